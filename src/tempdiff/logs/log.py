@@ -1,0 +1,186 @@
+"""A checked, time-stamped log."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Bools, Floats, Ints
+from ..errors import LogError
+from .columns import Columns, frame_names, numbers, require_finite
+from .times import Duration, read_times
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a log's rows came from: their numbers in the source, and counts of rows left out."""
+
+    row_numbers: Ints | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
+
+
+class Log:
+    """Rows of time, state and reward rate, from one run or from many, in any interleaving.
+
+    Args:
+        time: (n,) numbers, calendar stamps or ISO 8601 text. It never goes back within a run.
+        state: (n, d) or (n,) array, or a data frame.
+        reward: (n,) reward per unit of time, or a constant. It is optional with `payoff`.
+        episode: (n,) labels of the run that each row belongs to.
+        terminal: (n,) true where a run ends. A run that is merely cut short has no such row.
+        payoff: (n,) lump sums, paid on arriving at a row, or a constant paid at terminal rows.
+        reward_held: true if the reward holds until the next row, as in an event log; false if
+            rows are samples to interpolate. By default the gaps decide.
+        time_unit: the unit that numeric times count, or that calendar stamps are counted in.
+            V is in reward × this unit.
+        max_gap: a longer gap cuts the run. By default it is ten median gaps, in a sampled log.
+
+    Messages count rows from 1.
+    """
+
+    def __init__(
+        self,
+        time: ArrayLike,
+        state: Any,
+        reward: ArrayLike | None = None,
+        episode: ArrayLike | None = None,
+        terminal: ArrayLike | None = None,
+        payoff: ArrayLike | None = None,
+        *,
+        reward_held: bool | None = None,
+        time_unit: str | None = None,
+        max_gap: Duration | None = None,
+        columns: Columns | None = None,
+        provenance: Provenance | None = None,
+    ) -> None:
+        self.time, self.timebase = read_times(time, time_unit)
+        if self.time.ndim != 1 or len(self.time) == 0:
+            raise LogError(f"time must have shape (n,), with n at least 1, not {self.time.shape}")
+        if reward is None and payoff is None:
+            raise LogError("there is nothing to value: give a reward (it may be 1) or a payoff")
+        self.provenance = provenance or Provenance()
+        self.state = self._state_matrix(state)
+        self.columns = columns or _columns_of(state, self.state.shape[1])
+        self.terminal = self._flags(terminal)
+        self.reward = self._numbers(0.0 if reward is None else reward, "reward")
+        self.payoff = self._numbers(0.0 if payoff is None else payoff, "payoff")
+        if payoff is not None and np.ndim(payoff) == 0:
+            self.payoff = self.payoff * self.terminal
+        self.episode, self.episode_labels = self._episodes(episode)
+        self.reward_held = reward_held
+        self.max_gap = None if max_gap is None else self.timebase.span(max_gap, "max_gap")
+        self._blank_terminal_rows()
+        self._check_numbers()
+        self._check_order()
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __repr__(self) -> str:
+        return f"Log({len(self):,} rows, state {list(self.columns.state)})"
+
+    def row_number(self, index: int) -> int:
+        """The number by which messages name a row."""
+        numbers = self.provenance.row_numbers
+        return int(index + 1 if numbers is None else numbers[index])
+
+    def neighbours(self) -> tuple[Ints, Ints]:
+        """The indices of each row that has a next row in its run, and of that next row."""
+        order = np.argsort(self.episode, kind="stable") if self._has_episodes else None
+        if order is None:
+            earlier = np.flatnonzero(~self.terminal[:-1])
+            return earlier, earlier + 1
+        earlier, later = order[:-1], order[1:]
+        linked = (self.episode[earlier] == self.episode[later]) & ~self.terminal[earlier]
+        return earlier[linked], later[linked]
+
+    @property
+    def _has_episodes(self) -> bool:
+        return len(self.episode_labels) > 1
+
+    def _state_matrix(self, state: Any) -> Floats:
+        names = frame_names(state)
+        if names is not None and isinstance(state, dict):
+            state = np.column_stack([numbers(state[key], str(key)) for key in state])
+        matrix = numbers(state, "state", copy=True)
+        if matrix.ndim not in (1, 2) or len(matrix) != len(self) or matrix.size == 0:
+            raise LogError(
+                f"state must have shape ({len(self)}, d), a row for each time, not {matrix.shape}"
+            )
+        return matrix.reshape(len(self), -1)
+
+    def _per_row(self, values: NDArray[Any], name: str) -> NDArray[Any]:
+        if values.ndim == 0:
+            return np.broadcast_to(values, len(self))
+        if values.shape not in ((len(self),), (len(self), 1)):
+            raise LogError(
+                f"{name} must have shape ({len(self)},), one for each time, not {values.shape}"
+            )
+        return values.reshape(-1)
+
+    def _numbers(self, values: ArrayLike, name: str) -> Floats:
+        return self._per_row(numbers(values, name, copy=True), name)
+
+    def _flags(self, terminal: ArrayLike | None) -> Bools:
+        if terminal is None:
+            return np.zeros(len(self), dtype=np.bool_)
+        flags = self._numbers(terminal, "terminal")
+        odd = np.flatnonzero((flags != 0) & (flags != 1))
+        if len(odd):
+            raise LogError(
+                f"row {self.row_number(odd[0])}: terminal is {flags[odd[0]]:g}; "
+                "it must be true or false"
+            )
+        return flags.astype(np.bool_)
+
+    def _episodes(self, episode: ArrayLike | None) -> tuple[Ints, NDArray[Any]]:
+        """A code for each row, and the label of each code."""
+        if episode is None:
+            return np.broadcast_to(np.int64(0), len(self)), np.array([None])
+        labels = self._per_row(np.asarray(episode), "episode")
+        try:
+            changes = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
+            distinct, codes = np.unique(labels[changes], return_inverse=True)
+        except TypeError:
+            raise LogError(
+                "episode has missing labels, or both numbers and text: give every row one kind"
+            ) from None
+        if labels.dtype.kind == "f":
+            require_finite(labels, ("episode",), self.provenance.row_numbers)
+        return np.repeat(codes, np.diff(changes, append=len(self))), distinct
+
+    def _blank_terminal_rows(self) -> None:
+        """A terminal row's reward and state are never read, so they may be missing."""
+        if self.terminal.any():
+            ordinary = np.argmin(self.terminal)
+            self.reward = np.where(self.terminal, self.reward[ordinary], self.reward)
+            ends = np.flatnonzero(self.terminal)
+            self.state[ends[np.isnan(self.state[ends]).any(axis=1)]] = self.state[ordinary]
+
+    def _check_numbers(self) -> None:
+        for values, names in (
+            (self.time, (self.columns.time,)),
+            (self.state, self.columns.state),
+            (self.reward, (self.columns.reward,)),
+            (self.payoff, ("payoff",)),
+        ):
+            require_finite(values, names, self.provenance.row_numbers)
+
+    def _check_order(self) -> None:
+        if (self.time[1:] >= self.time[:-1]).all():
+            return
+        earlier, later = self.neighbours()
+        backwards = later[self.time[later] < self.time[earlier]]
+        if len(backwards):
+            raise LogError(
+                f"row {self.row_number(backwards.min())}: {self.columns.time} goes back; sort the "
+                "rows by time, or name the column that tells runs apart with episode (--episode)"
+            )
+
+
+def _columns_of(state: Any, width: int) -> Columns:
+    names = frame_names(state)
+    if names is None:
+        return Columns(tuple(f"x{column + 1}" for column in range(width)), named=False)
+    return Columns(tuple(names))

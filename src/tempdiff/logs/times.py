@@ -1,0 +1,157 @@
+"""Time stamps and durations, as plain numbers in one unit."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats
+from ..errors import LogError
+
+Duration = float | str | timedelta | np.timedelta64
+
+_UNITS = {
+    1e-9: ("ns", "nanosecond"),
+    1e-6: ("us", "µs", "microsecond"),
+    1e-3: ("ms", "millisecond"),
+    1.0: ("s", "sec", "second"),
+    60.0: ("min", "m", "minute"),
+    3600.0: ("h", "hr", "hour"),
+    86400.0: ("d", "day"),
+    604800.0: ("w", "week"),
+    31557600.0: ("y", "yr", "year"),
+}
+_SECONDS = {name: seconds for seconds, names in _UNITS.items() for name in names}
+_AMOUNT_AND_UNIT = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([^\W\d]+)\s*")
+
+
+def unit_seconds(unit: str) -> float:
+    if unit == "M":
+        raise LogError("'M' could be minutes or months: write min, or a month as 30d")
+    for spelling in (str(unit).lower(), str(unit).lower().removesuffix("s")):
+        if spelling in _SECONDS:
+            return _SECONDS[spelling]
+    known = ", ".join(names[0] for names in _UNITS.values())
+    raise LogError(f"{unit!r} is not a unit of time: use one of {known}")
+
+
+@dataclass(frozen=True)
+class Timebase:
+    """What a log's times mean.
+
+    `origin` has been subtracted from every stamp, in integers, so that no precision is lost.
+    For calendar stamps it counts nanoseconds since 1970.
+    """
+
+    calendar: bool = False
+    declared_unit: str | None = None
+    origin: int = 0
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of time, or None for bare numbers."""
+        return self.declared_unit or ("s" if self.calendar else None)
+
+    def span(self, duration: Duration, name: str) -> float:
+        """A number, or a duration such as '90s', in this unit. `name` is for messages."""
+        amount, has_unit = _parse_duration(duration, name)
+        if not amount >= 0:
+            raise LogError(f"{name} must be positive, not {duration!r}")
+        if has_unit:
+            if self.unit is None:
+                raise LogError(
+                    f"{name} is {duration!r}, but the log's times are bare numbers: give a number "
+                    "too, or say what the times count with time_unit (--time-unit)"
+                )
+            return amount / unit_seconds(self.unit)
+        if self.calendar and self.declared_unit is None and 0 < amount < math.inf:
+            raise LogError(
+                f"the log has calendar times, so {name} needs a unit: give a duration such as "
+                f"'{amount:g}s' or '{amount:g}d', or set time_unit (--time-unit)"
+            )
+        return amount
+
+    def convert(self, time: Floats, source: "Timebase") -> Floats:
+        """Times from another log, in this one's unit and from this one's origin."""
+        if source.calendar != self.calendar:
+            raise LogError("one log has calendar times and the other numbers: use one kind")
+        scale = self.units_per(source)
+        tick = 1e-9 / unit_seconds(self.unit or "s") if self.calendar else 1.0
+        shift = source.origin - self.origin if self.calendar or scale == 1 else None
+        if shift is None:
+            return (time + source.origin) * scale - self.origin
+        return time if scale == 1 and shift == 0 else time * scale + shift * tick
+
+    def units_per(self, source: "Timebase") -> float:
+        """How many of this timebase's units make one of `source`'s."""
+        if self.unit is None or source.unit is None:
+            return 1.0
+        return unit_seconds(source.unit) / unit_seconds(self.unit)
+
+
+def _parse_duration(duration: Duration, name: str) -> tuple[float, bool]:
+    """The amount, in seconds if it came with a unit, and whether it did."""
+    if isinstance(duration, timedelta):
+        return duration.total_seconds(), True
+    if isinstance(duration, np.timedelta64):
+        return float(duration / np.timedelta64(1, "s")), True
+    try:
+        return float(duration), False
+    except (TypeError, ValueError):
+        match = _AMOUNT_AND_UNIT.fullmatch(str(duration))
+    if match is None:
+        raise LogError(f"{name} is {duration!r}: give a number, or a duration such as 90s or 2h")
+    return float(match[1]) * unit_seconds(match[2]), True
+
+
+def read_times(stamps: Any, unit: str | None) -> tuple[Floats, Timebase]:
+    """Numbers or calendar stamps as floats, with NaN where a stamp is missing."""
+    seconds = unit_seconds(unit or "s")
+    array = _stamp_array(stamps)
+    if array.size == 0 or array.dtype.kind == "f":
+        return array.astype(np.float64), Timebase(False, unit)
+    first = array.flat[0]
+    if array.dtype.kind in "iu":
+        elapsed = array.astype(np.int64) - first.astype(np.int64)
+        return elapsed.astype(np.float64), Timebase(False, unit, int(first))
+    tick, count = np.datetime_data(array.dtype)
+    if tick in ("Y", "M", "generic"):
+        return read_times(array.astype(f"{array.dtype.kind}8[s]"), unit)
+    tick_nanoseconds = int(np.timedelta64(count, tick) / np.timedelta64(1, "ns"))  # type: ignore[call-overload]
+    origin = int(first.astype(np.int64)) * tick_nanoseconds
+    return (array - first) / np.timedelta64(1, "s") / seconds, Timebase(True, unit, origin)
+
+
+def _stamp_array(stamps: Any) -> NDArray[Any]:
+    # A pandas column with a time zone gives plain UTC stamps through `values`.
+    array = np.asarray(getattr(stamps, "values", stamps))
+    if array.dtype.kind in "fiumM":
+        return array
+    parsed = [_stamp(stamp, row) for row, stamp in enumerate(array.ravel().tolist(), 1)]
+    try:
+        array = np.array(parsed).reshape(array.shape)
+    except TypeError:
+        array = np.array(None)
+    if array.dtype.kind not in "fiumM":
+        raise LogError("time mixes numbers and calendar stamps: use one kind")
+    return array
+
+
+def _stamp(stamp: Any, row: int) -> Any:
+    try:
+        if isinstance(stamp, int | float | np.number | np.datetime64):
+            return stamp
+        if isinstance(stamp, timedelta):
+            return np.timedelta64(stamp)
+        moment = datetime.fromisoformat(stamp) if isinstance(stamp, str) else stamp
+        if getattr(moment, "tzinfo", None) is not None:
+            moment = moment.astimezone(UTC).replace(tzinfo=None)
+        elif isinstance(stamp, str) and "-" in stamp:
+            moment = stamp  # NumPy keeps nanoseconds
+        return np.datetime64(moment.to_datetime64() if hasattr(moment, "nanosecond") else moment)
+    except (TypeError, ValueError):
+        raise LogError(f"row {row}: time is {stamp!r}; give a number or an ISO 8601 time") from None

@@ -1,0 +1,69 @@
+"""An ordered map over threads. Results never depend on how many there are."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any, ClassVar, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def available_threads() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Holders:
+    """BLAS's thread count is global, so only the last caller to leave may restore it."""
+
+    lock: ClassVar = Lock()
+    count = 0
+    limit: Any = None
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that its pool does not fight ours for the cores."""
+    with _Holders.lock:
+        if _Holders.count == 0:
+            _Holders.limit = _blas().limit(limits=1)
+        _Holders.count += 1
+    try:
+        yield
+    finally:
+        with _Holders.lock:
+            _Holders.count -= 1
+            if _Holders.count == 0:
+                _Holders.limit.restore_original_limits()
+
+
+def ordered_map(
+    function: Callable[[Job], Result], jobs: Iterable[Job], threads: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, with only a few jobs in flight at a time, so that memory stays bounded."""
+    threads = threads or available_threads()
+    with serial_blas():
+        if threads == 1:
+            yield from map(function, jobs)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            running: deque[Future[Result]] = deque()
+            for job in jobs:
+                running.append(pool.submit(function, job))
+                if len(running) > 2 * threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
