@@ -1,4 +1,4 @@
-"""Names for the array types that every room shares."""
+"""The array types that every room shares, and sampling from them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,14 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def sample_indices(length: int, size: int) -> Ints:
+    """At most `size` sorted indices, spread over `length`, and the same on every call.
+
+    They are jittered, since an even stride can lock onto a cycle in the data.
+    """
+    if length <= size:
+        return np.arange(length)
+    edges = np.arange(size + 1) * length // size
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

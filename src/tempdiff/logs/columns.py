@@ -40,6 +40,17 @@ class Columns:
         require_finite(matrix, self.state)
         return matrix
 
+    def aligned(self, states: Floats, theirs: "Columns") -> Floats:
+        """Another log's states, with their columns in this order."""
+        if self.named and theirs.named and theirs.state != self.state:
+            return self.states(dict(zip(theirs.state, states.T, strict=True)))
+        if len(theirs.state) != len(self.state):
+            raise LogError(
+                f"this log's state has {len(theirs.state)} columns, but the model's has "
+                f"{len(self.state)}: give the columns {list(self.state)}"
+            )
+        return states
+
 
 def frame_names(table: Any) -> list[str] | None:
     """The column names of a pandas, Polars or Arrow frame or a dict; None for anything else."""

@@ -85,6 +85,10 @@ class Log:
         numbers = self.provenance.row_numbers
         return int(index + 1 if numbers is None else numbers[index])
 
+    def ordinary_states(self) -> Floats:
+        """The states of the rows that are not terminal, which are the ones that have a value."""
+        return self.state[~self.terminal] if 0 < self.terminal.sum() < len(self) else self.state
+
     def neighbours(self) -> tuple[Ints, Ints]:
         """The indices of each row that has a next row in its run, and of that next row."""
         order = np.argsort(self.episode, kind="stable") if self._has_episodes else None
@@ -94,6 +98,15 @@ class Log:
         earlier, later = order[:-1], order[1:]
         linked = (self.episode[earlier] == self.episode[later]) & ~self.terminal[earlier]
         return earlier[linked], later[linked]
+
+    def episode_ends(self) -> tuple[Ints, Ints]:
+        """The indices of each episode's first and last rows."""
+        if not self._has_episodes:
+            return np.array([0]), np.array([len(self) - 1])
+        first, last = np.full(len(self.episode_labels), len(self)), np.zeros_like(self.episode_labels, np.int64)
+        np.minimum.at(first, self.episode, np.arange(len(self)))
+        np.maximum.at(last, self.episode, np.arange(len(self)))
+        return first, last
 
     @property
     def _has_episodes(self) -> bool:

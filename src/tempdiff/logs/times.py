@@ -80,17 +80,38 @@ class Timebase:
         if source.calendar != self.calendar:
             raise LogError("one log has calendar times and the other numbers: use one kind")
         scale = self.units_per(source)
-        tick = 1e-9 / unit_seconds(self.unit or "s") if self.calendar else 1.0
-        shift = source.origin - self.origin if self.calendar or scale == 1 else None
-        if shift is None:
-            return (time + source.origin) * scale - self.origin
-        return time if scale == 1 and shift == 0 else time * scale + shift * tick
+        if self.calendar:
+            shift = (source.origin - self.origin) / 1e9 / unit_seconds(self.unit or "s")
+        else:
+            shift = (source.origin if scale == 1 else source.origin * scale) - self.origin
+        return time if scale == 1 and shift == 0 else time * scale + shift
 
     def units_per(self, source: "Timebase") -> float:
         """How many of this timebase's units make one of `source`'s."""
         if self.unit is None or source.unit is None:
             return 1.0
         return unit_seconds(source.unit) / unit_seconds(self.unit)
+
+
+def rate_of_discount(
+    timebase: Timebase, horizon: Duration | None, discount_rate: float | None
+) -> float:
+    """γ, from exactly one of `horizon` and `discount_rate`."""
+    if horizon is not None and discount_rate is None:
+        span = timebase.span(horizon, "horizon")
+        if span == 0:
+            raise LogError("horizon must be positive, not 0")
+        return 1 / span
+    if horizon is not None or discount_rate is None:
+        raise LogError("give either horizon or discount_rate, which is 1 / horizon")
+    if isinstance(discount_rate, str) or not 0 <= discount_rate < math.inf:
+        raise LogError(f"discount_rate must be a finite number from 0 up, not {discount_rate!r}")
+    if discount_rate > 0 and timebase.calendar and timebase.declared_unit is None:
+        raise LogError(
+            "the log has calendar times, so discount_rate needs a unit: set time_unit, or give "
+            "a horizon such as '2h'"
+        )
+    return float(discount_rate)
 
 
 def _parse_duration(duration: Duration, name: str) -> tuple[float, bool]:

@@ -1,0 +1,24 @@
+"""Bases: recipes that are placed on a log's states, and then fill blocks of features."""
+
+from .basis import Basis
+from .features import Features
+from .fourier import Fourier
+from .function import Function, as_basis
+from .gaussian import Gaussian
+from .indicator import Indicator
+from .polynomial import Polynomial
+from .sample import Sample
+from .spline import Spline
+
+__all__ = [
+    "Basis",
+    "Features",
+    "Fourier",
+    "Function",
+    "Gaussian",
+    "Indicator",
+    "Polynomial",
+    "Sample",
+    "Spline",
+    "as_basis",
+]

@@ -1,0 +1,140 @@
+"""A basis is a recipe. Placing it on some states fixes its scales and centres."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..errors import LogError
+from ..logs.log import Log
+from .combine import Constant, Multiplied, OnColumns, SideBySide
+from .features import Features, require_size
+from .sample import Sample
+
+
+class Basis(ABC):
+    """Bases add (`a + b`) and multiply (`a * b`). Each includes the constant."""
+
+    @abstractmethod
+    def place(self, sample: Sample) -> Features: ...
+
+    def fit(self, data: Any) -> "Placed":
+        """This basis, with scales and centres fixed by a `Log` or an array of states."""
+        log = data if isinstance(data, Log) else Log(np.zeros(len(data)), data, 0.0)
+        return Placed(self.place(Sample(log.ordinary_states(), log.columns.state)), self)
+
+    def user_code(self) -> list["Basis"]:
+        """The parts that are a user's code, which a saved model cannot hold."""
+        return []
+
+    def __add__(self, other: "Basis") -> "Basis":
+        return _Combined(self, other, "+") if isinstance(other, Basis) else NotImplemented
+
+    def __mul__(self, other: "Basis") -> "Basis":
+        return _Combined(self, other, "*") if isinstance(other, Basis) else NotImplemented
+
+
+@dataclass(frozen=True, repr=False)
+class Placed(Basis):
+    """A basis that no later log can move."""
+
+    features: Features
+    recipe: Basis
+
+    def place(self, sample: Sample) -> Features:
+        if sample.dimension != self.features.dimension:
+            raise LogError(
+                f"the basis was fitted to {self.features.dimension} columns, but the state has "
+                f"{sample.dimension}: fit it to these states"
+            )
+        return self.features
+
+    def user_code(self) -> list[Basis]:
+        return self.recipe.user_code()
+
+    def __repr__(self) -> str:
+        return repr(self.recipe)
+
+
+@dataclass(frozen=True, repr=False)
+class _Combined(Basis):
+    left: Basis
+    right: Basis
+    operator: str
+
+    def place(self, sample: Sample) -> Features:
+        pair = SideBySide if self.operator == "+" else Multiplied
+        features = pair(self.left.place(sample), self.right.place(sample))
+        require_size(features.size, self)
+        return features
+
+    def user_code(self) -> list[Basis]:
+        return self.left.user_code() + self.right.user_code()
+
+    def __repr__(self) -> str:
+        def term(basis: Basis) -> str:
+            looser = isinstance(basis, _Combined) and basis.operator + self.operator == "+*"
+            return f"({basis})" if looser else repr(basis)
+
+        return f"{term(self.left)} {self.operator} {term(self.right)}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ColumnBasis(Basis):
+    """A basis on the state's `columns`, given by name or position; by default on all."""
+
+    columns: Sequence[int | str] | int | str | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def place_on(self, sample: Sample) -> Features:
+        """Features of all this sample's columns."""
+
+    @property
+    def needs_every_column(self) -> bool:
+        """True if the recipe has a setting for each column, so that none may be dropped."""
+        return False
+
+    def place(self, sample: Sample) -> Features:
+        chosen = self.columns
+        positions = sample.positions([chosen] if isinstance(chosen, int | str) else chosen)
+        if not self.needs_every_column:
+            useless = sample.select(positions).useless
+            positions = [p for k, p in enumerate(positions) if k not in useless]
+        if not positions:
+            return Constant(sample.dimension)
+        selected = sample.select(positions)
+        features = self.place_on(selected)
+        if selected is sample:
+            return features
+        return OnColumns(features, tuple(positions), sample.dimension)
+
+    def __repr__(self) -> str:
+        def brief(setting: Any) -> str:
+            if callable(setting):
+                return getattr(setting, "__name__", type(setting).__name__)
+            return f"<{len(setting)} given>" if hasattr(setting, "__len__") else repr(setting)
+
+        own = [(f.name, getattr(self, f.name)) for f in fields(self) if f.name != "columns"]
+        settings = [f"{name}={brief(setting)}" for name, setting in own if setting is not None]
+        if self.columns is not None:
+            settings.append(f"columns={self.columns!r}")
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def require_count(count: Any, name: str, least: int) -> None:
+    if not isinstance(count, Integral) or int(count) < least:
+        raise LogError(f"{name} must be a whole number of at least {least}, not {count!r}")
+
+
+def per_column(setting: Any, name: str, dimension: int) -> Any:
+    """A positive number, or one for each column, as one for each column."""
+    values = np.asarray(setting, dtype=np.float64)
+    if values.shape not in ((), (dimension,)) or not np.all((values > 0) & np.isfinite(values)):
+        raise LogError(
+            f"{name} must be a positive number, or one for each of {dimension} columns, "
+            f"not {setting!r}"
+        )
+    return np.full(dimension, values)

@@ -1,0 +1,145 @@
+"""Features made from other features: on some columns, side by side, or multiplied."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..errors import LogError
+from .features import Features
+
+
+@dataclass(frozen=True)
+class Constant(Features):
+    """What is left of a basis when none of its columns varies."""
+
+    width: int
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    @property
+    def dimension(self) -> int:
+        return self.width
+
+    def __call__(self, states: Floats) -> Floats:
+        return np.ones((len(states), 1))
+
+    def gradient(self, states: Floats) -> Floats:
+        return np.zeros((len(states), 1, self.width))
+
+
+@dataclass(frozen=True)
+class OnColumns(Features):
+    inner: Features
+    columns: tuple[int, ...]
+    width: int
+
+    def __post_init__(self) -> None:
+        if len(self.columns) != self.inner.dimension or max(self.columns) >= self.width:
+            raise LogError(f"columns {self.columns} do not suit these features")
+
+    @property
+    def size(self) -> int:
+        return self.inner.size
+
+    @property
+    def dimension(self) -> int:
+        return self.width
+
+    @property
+    def nonzeros(self) -> int:
+        return self.inner.nonzeros
+
+    @property
+    def magnitudes(self) -> Floats:
+        return self.inner.magnitudes
+
+    def __call__(self, states: Floats) -> Floats:
+        return self.inner(states.take(self.columns, axis=1))
+
+    def entries(self, states: Floats) -> tuple[Ints, Floats]:
+        return self.inner.entries(states.take(self.columns, axis=1))
+
+    def gradient(self, states: Floats) -> Floats:
+        gradient = np.zeros((len(states), self.size, self.width))
+        gradient[:, :, self.columns] = self.inner.gradient(states.take(self.columns, axis=1))
+        return gradient
+
+
+@dataclass(frozen=True)
+class _Pair(Features):
+    left: Features
+    right: Features
+
+    def __post_init__(self) -> None:
+        if self.left.dimension != self.right.dimension:
+            raise LogError("the two bases were placed on states of different widths")
+
+    @property
+    def dimension(self) -> int:
+        return self.left.dimension
+
+
+class SideBySide(_Pair):
+    """Both sets of features, with one constant between them."""
+
+    @property
+    def size(self) -> int:
+        return self.left.size + self.right.size - 1
+
+    @property
+    def nonzeros(self) -> int:
+        return self.left.nonzeros + self.right.nonzeros - 1
+
+    @property
+    def magnitudes(self) -> Floats:
+        return np.append(self.left.magnitudes, self.right.magnitudes[1:])
+
+    def __call__(self, states: Floats) -> Floats:
+        return np.hstack([self.left(states), self.right(states)[:, 1:]])
+
+    def entries(self, states: Floats) -> tuple[Ints, Floats]:
+        left_columns, left = self.left.entries(states)
+        right_columns, right = self.right.entries(states)
+        columns = np.hstack([left_columns, right_columns[:, 1:] + self.left.size - 1])
+        return columns, np.hstack([left, right[:, 1:]])
+
+    def gradient(self, states: Floats) -> Floats:
+        return np.hstack([self.left.gradient(states), self.right.gradient(states)[:, 1:]])
+
+
+class Multiplied(_Pair):
+    """Every feature of one set times every feature of the other."""
+
+    @property
+    def size(self) -> int:
+        return self.left.size * self.right.size
+
+    @property
+    def nonzeros(self) -> int:
+        return self.left.nonzeros * self.right.nonzeros
+
+    @property
+    def magnitudes(self) -> Floats:
+        return np.outer(self.left.magnitudes, self.right.magnitudes).ravel()
+
+    def __call__(self, states: Floats) -> Floats:
+        return _row_products(self.left(states), self.right(states))
+
+    def entries(self, states: Floats) -> tuple[Ints, Floats]:
+        left_columns, left = self.left.entries(states)
+        right_columns, right = self.right.entries(states)
+        columns = left_columns[:, :, None] * self.right.size + right_columns[:, None, :]
+        return columns.reshape(len(states), self.nonzeros), _row_products(left, right)
+
+    def gradient(self, states: Floats) -> Floats:
+        gradient = np.einsum("nid,nj->nijd", self.left.gradient(states), self.right(states))
+        gradient += np.einsum("ni,njd->nijd", self.left(states), self.right.gradient(states))
+        return np.reshape(gradient, (len(states), self.size, self.dimension))
+
+
+def _row_products(left: Floats, right: Floats) -> Floats:
+    size = left.shape[1] * right.shape[1]
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), size)

@@ -1,0 +1,101 @@
+"""Features: a basis whose scales and centres are fixed."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..compiled import compiled
+from ..errors import LogError
+
+MAX_FEATURES = 4096
+_TILE_NUMBERS = 2**16  # with its differences, a tile of features fits a core's cache
+
+
+class Features(ABC):
+    """φ(x). Feature 0 is always the constant 1. States are C-ordered, writable, (n, d) floats."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def dimension(self) -> int: ...
+
+    @abstractmethod
+    def __call__(self, states: Floats) -> Floats:
+        """A new (n, size) array."""
+
+    @abstractmethod
+    def gradient(self, states: Floats) -> Floats:
+        """An (n, size, d) array."""
+
+    @property
+    def nonzeros(self) -> int:
+        """How many features can be non-zero at one state."""
+        return self.size
+
+    @property
+    def sparse(self) -> bool:
+        return self.nonzeros < self.size
+
+    @property
+    def magnitudes(self) -> Floats:
+        """A typical size for each feature, so that a penalty treats them alike."""
+        return np.ones(self.size)
+
+    @property
+    def tile(self) -> int:
+        """How many states to take at a time."""
+        return max(_TILE_NUMBERS // self.nonzeros, 512)
+
+    def entries(self, states: Floats) -> tuple[Ints, Floats]:
+        """The columns and values of the non-zero features, each (n, nonzeros), constant first."""
+        return np.tile(np.arange(self.size), (len(states), 1)), self(states)
+
+    def combine(self, states: Floats, coefficients: Floats) -> Floats:
+        """φ(x)ᵀc, for one vector of coefficients or for each column of a matrix."""
+        if not self.sparse:
+            return self(states) @ coefficients
+        columns, values = self.entries(states)
+        combined: Floats = np.einsum("nk,nk...->n...", values, coefficients[columns])
+        return combined
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+class SparseFeatures(Features):
+    """Features that are defined by their entries."""
+
+    @abstractmethod
+    def entries(self, states: Floats) -> tuple[Ints, Floats]: ...
+
+    def __call__(self, states: Floats) -> Floats:
+        return scatter(*self.entries(states), self.size)
+
+
+@compiled
+def scatter(columns: Ints, values: Floats, size: int) -> Floats:
+    dense = np.zeros((len(values), size))
+    for row in range(len(values)):
+        for entry in range(values.shape[1]):
+            dense[row, columns[row, entry]] += values[row, entry]
+    return dense
+
+
+def require_size(size: int, basis: object) -> None:
+    if size > MAX_FEATURES:
+        raise LogError(
+            f"{basis} needs {size:,} features on these states, and the limit is "
+            f"{MAX_FEATURES:,}: use a smaller basis or fewer columns"
+        )
+
+
+def require_shapes(*pairs: tuple[Any, tuple[int, ...]]) -> None:
+    """Kernels do not check their indices, so features check their arrays, wherever made."""
+    for array, shape in pairs:
+        if array.shape != shape:
+            raise LogError(f"expected an array of shape {shape}, not {array.shape}")

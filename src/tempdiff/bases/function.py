@@ -1,0 +1,110 @@
+"""A user's own features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats
+from ..errors import LogError
+from ..logs.columns import numbers
+from .basis import Basis, ColumnBasis
+from .features import Features, require_size
+from .sample import Sample
+
+StateFunction = Callable[[Floats], ArrayLike]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Function(ColumnBasis):
+    """`function` maps (n, d) states, in their own units, to (n, m) features.
+
+    `gradient` maps them to (n, m, d); without it, central differences are used. Both may be
+    called from several threads at once.
+    """
+
+    function: StateFunction
+    gradient: StateFunction | None = None
+
+    @property
+    def needs_every_column(self) -> bool:
+        return True
+
+    def user_code(self) -> list[Basis]:
+        return [self]
+
+    def place_on(self, sample: Sample) -> Features:
+        require_size(1 + _evaluate(self.function, sample.subset[:2]).shape[1], self)
+        typical = np.sqrt(np.mean(_evaluate(self.function, sample.subset) ** 2, axis=0))
+        return UserFeatures(np.append(1.0, np.where(typical, typical, 1.0)), sample.scale, self)
+
+
+def as_basis(basis: Any) -> Basis:
+    if isinstance(basis, Basis):
+        return basis
+    if callable(basis) and not isinstance(basis, type):
+        return Function(basis)
+    raise LogError(f"basis must be a function, or a basis such as Polynomial(2), not {basis!r}")
+
+
+@dataclass(frozen=True)
+class UserFeatures(Features):
+    typical: Floats
+    scale: Floats
+    code: Function  # never saved
+
+    @property
+    def size(self) -> int:
+        return len(self.typical)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.scale)
+
+    @property
+    def magnitudes(self) -> Floats:
+        return self.typical
+
+    def __call__(self, states: Floats) -> Floats:
+        own = _evaluate(self.code.function, states)
+        if own.shape[1] != self.size - 1:
+            raise LogError(
+                f"the basis function gave {own.shape[1]} features, but the model has "
+                f"{self.size - 1}: use the function that it was fitted with"
+            )
+        features = np.ones((len(states), self.size))
+        features[:, 1:] = own
+        return features
+
+    def gradient(self, states: Floats) -> Floats:
+        if self.code.gradient is None:
+            return central_differences(self, states, self.scale)
+        own = numbers(self.code.gradient(states.copy()), "the basis function's gradient")
+        shape = (len(states), self.size - 1, self.dimension)
+        if own.shape != shape:
+            raise LogError(f"the basis function's gradient must be {shape}, not {own.shape}")
+        return np.pad(own, ((0, 0), (1, 0), (0, 0)))
+
+
+def central_differences(features: Features, states: Floats, scale: Floats) -> Floats:
+    slopes = [
+        (features(states + nudge) - features(states - nudge)) / (2 * nudge.sum())
+        for nudge in np.diag(1e-5 * scale)
+    ]
+    return np.stack(slopes, axis=-1)
+
+
+def _evaluate(function: StateFunction, states: Floats) -> Floats:
+    features = numbers(function(states.copy()), "the basis function's result")
+    if features.ndim not in (1, 2) or len(features) != len(states):
+        raise LogError(
+            f"the basis function must turn states of shape {states.shape} into features of "
+            f"shape ({len(states)}, m), not {features.shape}"
+        )
+    features = features[:, None] if features.ndim == 1 else features
+    if not np.isfinite(features).all():
+        state = states[np.argmin(np.isfinite(features).all(axis=1))]
+        raise LogError(f"the basis function is not finite at the state {state.tolist()}")
+    return features

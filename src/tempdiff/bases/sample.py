@@ -1,0 +1,90 @@
+"""The states on which a basis is placed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Floats, sample_indices
+from ..errors import LogError
+
+_SUBSET_ROWS = 4096
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`complete` is false for a warm-up, where a column that is still constant may yet move."""
+
+    states: Floats
+    names: tuple[str, ...]
+    complete: bool = True
+
+    @property
+    def dimension(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def subset(self) -> Floats:
+        """Enough rows to estimate scales and place centres."""
+        return self.states[sample_indices(len(self.states), _SUBSET_ROWS)]
+
+    @cached_property
+    def center(self) -> Floats:
+        return np.asarray(self.subset.mean(axis=0))
+
+    @cached_property
+    def scale(self) -> Floats:
+        """Each column's standard deviation, or its size if it is constant."""
+        scale: Floats = self.subset.std(axis=0)
+        for column in np.flatnonzero(_is_constant(self.subset)):
+            values = self.states[:, column]
+            scale[column] = (abs(values[0]) or 1.0) if _is_constant(values) else np.ptp(values)
+        return scale
+
+    def standardise(self, states: Floats) -> Floats:
+        return (states - self.center) / self.scale
+
+    @cached_property
+    def useless(self) -> dict[int, str]:
+        """The columns that add nothing, each with the reason."""
+        if not self.complete:
+            return {}
+        reasons = {
+            int(column): "constant"
+            for column in np.flatnonzero(_is_constant(self.subset))
+            if _is_constant(self.states[:, column])
+        }
+        standard = self.standardise(self.subset)
+        alike = np.abs(standard.T @ standard) > (1 - 1e-9) * len(standard)
+        for column, twin in np.argwhere(np.tril(alike, -1)).tolist():
+            if column not in reasons and twin not in reasons and self._same(column, twin):
+                reasons[column] = f"a copy of {self.names[twin]}"
+        return reasons
+
+    def _same(self, column: int, twin: int) -> bool:
+        a, b = ((self.states[:, k] - self.center[k]) / self.scale[k] for k in (column, twin))
+        return bool(min(np.abs(a - b).max(), np.abs(a + b).max()) < 1e-6)
+
+    def positions(self, columns: Sequence[int | str] | None) -> list[int]:
+        if columns is None:
+            return list(range(self.dimension))
+        for column in columns:
+            if column not in self.names and column not in range(self.dimension):
+                raise LogError(
+                    f"the basis asks for column {column!r}, but the state is {list(self.names)}: "
+                    "give one of those names, or a position counted from 0"
+                )
+        return [self.names.index(c) if isinstance(c, str) else int(c) for c in columns]
+
+    def select(self, positions: list[int]) -> "Sample":
+        if positions == list(range(self.dimension)):
+            return self
+        names = tuple(self.names[position] for position in positions)
+        return Sample(self.states.take(positions, axis=1), names, self.complete)
+
+
+def _is_constant(values: Floats) -> np.bool_:
+    constant: np.bool_ = np.ptp(values, axis=0) <= _ROUNDING * np.abs(values[0])
+    return constant

@@ -1,0 +1,8 @@
+"""The learners: one file for each algorithm, and the machinery that feeds them."""
+
+from .ctlspe import CTLSPE
+from .ctlstd import CTLSTD
+from .cttd import CTTD
+from .learner import Learner
+
+__all__ = ["CTLSPE", "CTLSTD", "CTTD", "Learner"]

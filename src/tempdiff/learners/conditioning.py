@@ -1,0 +1,80 @@
+"""Running statistics of the features, which free a step size from their units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, sample_indices
+from ..moments import Terms
+from ..steps import Steps
+
+MAX_CORRELATED = 512  # past this many features, only the diagonal is kept
+_STEPS_INSPECTED = 256
+_FLOOR = 3e-4  # directions that hardly vary are not magnified without limit
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Turns z into a direction in which all the modes of V converge at about the same pace."""
+
+    center: Floats
+    precision: Floats  # a matrix, or just its diagonal
+    slowness: float  # the mean of zᵀ(precision)z: the modes' relaxation times in steps, summed
+
+    def apply(self, centred: Floats) -> Floats:
+        return centred @ self.precision if self.precision.ndim == 2 else centred * self.precision
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """Sums over steps, which add."""
+
+    first: Floats  # Σ φ
+    second: Floats  # Σ φφᵀ
+    motion: Floats  # Σ (φ' − φ)(φ' − φ)ᵀ
+    discount: float  # Σ (1 − β)
+
+    @classmethod
+    def of(cls, steps: Steps, terms: Terms, z: Floats, weight: float) -> "Conditioning":
+        """Estimated from a sample of the steps, whose total weight is `weight`."""
+        some = sample_indices(len(steps), _STEPS_INSPECTED)
+        features, discount = terms.features[some], 1 - steps.decay[some, None]
+        motion = terms.differences[some, :-1] + discount * features
+        motion[:, 0] = 0.0
+        if z is not terms.features:  # a trace sees the motion across its whole memory
+            span = z[some, :1]
+            motion = (motion + features - z[some] / span) * np.sqrt((2 - 1 / span) / span)
+        share = weight / len(some)
+        sums = (features.sum(axis=0), _squares(features), _squares(motion))
+        return cls(*(share * part for part in sums), discount=share * float(discount.sum()))
+
+    @property
+    def count(self) -> float:
+        return float(self.first[0])
+
+    def after(self, past: "Conditioning", kept: float) -> "Conditioning":
+        pairs = zip(vars(self).values(), vars(past).values(), strict=True)
+        return Conditioning(*(new + kept * old for new, old in pairs))
+
+    def frame(self, magnitudes: Floats) -> Frame:
+        """The precision inverts the symmetric part of −A: (1 − β) Cov φ + ½ E (φ' − φ)²."""
+        full = self.second.ndim == 2
+        square = np.outer if full else np.multiply
+        center, units = self.first / self.count, square(magnitudes, magnitudes)
+        covariance = self.second / self.count - square(center, center)
+        # Single features move faster than the slow modes that they add up to.
+        motion = self.motion / (2 if full else 32)
+        stiffness = (self.discount * covariance + motion) / self.count / units
+        floor = max(_FLOOR * np.mean(np.diag(stiffness) if full else stiffness), 1e-14)
+        if full:
+            precision = np.linalg.inv(stiffness + floor * np.eye(len(center))) / units
+            precision[:, 0] = 0.0
+        else:
+            precision = 1 / (stiffness + 100 * floor) / units
+        precision[0] = 0.0
+        return Frame(center, precision, max(float(np.sum(precision * covariance)), 1.0))
+
+
+def _squares(rows: Floats) -> Floats:
+    few = rows.shape[1] <= MAX_CORRELATED
+    return np.asarray(rows.T @ rows if few else np.einsum("nk,nk->k", rows, rows))

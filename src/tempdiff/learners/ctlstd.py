@@ -1,0 +1,76 @@
+"""CT-LSTD: the equilibrium A_t c + b_t = 0, solved directly."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import LogError
+from ..moments import Equation, Moments, Traces
+from ..moments.moments import DEFAULT_PENALTY, equilibrium
+from ..steps import Steps
+from ..threads import ordered_map
+from .algorithm import Algorithm
+from .learner import Learner
+
+
+@dataclass
+class LeastSquares(Algorithm):
+    penalty: float
+    total: Moments | None = None
+
+    @property
+    def needs_gram(self) -> bool:
+        return self.equation.average
+
+    @property
+    def moments(self) -> Moments:
+        assert self.total is not None, "a session asks only after the first step"
+        return self.total
+
+    def learn(self, pieces: Iterable[Steps], threads: int | None) -> None:
+        def moments_of(piece: Steps) -> Moments:
+            return self.equation.moments(piece, self.traces, self.needs_gram)
+
+        for moments in ordered_map(moments_of, pieces, 1 if self.traces else threads):
+            self.absorb(moments)
+
+    def absorb(self, moments: Moments) -> None:
+        half_life = self.equation.half_life
+        self.total = moments if self.total is None else self.total.merge(moments, half_life)
+
+    def penalised(self) -> tuple[Floats, Floats]:
+        features = self.equation.features
+        prior = np.zeros(features.size) if self.initial is None else self.initial
+        return self.moments.penalised(self.penalty, features.magnitudes, prior)
+
+    def solution(self) -> Floats:
+        return equilibrium(*self.penalised())
+
+    def mean_features(self) -> Floats:
+        return np.asarray(self.moments.gram[0] / self.moments.duration)
+
+
+@dataclass(eq=False)
+class CTLSTD(Learner):
+    """Continuous-time least-squares temporal-differential learning. See `Learner` for more.
+
+    `penalty` pulls every coefficient but the constant's towards `initial`, or towards zero.
+    The default only settles what the data leave open; 1e-4 smooths a rich basis.
+    """
+
+    method = "CT-LSTD"
+
+    _: KW_ONLY
+    penalty: float = DEFAULT_PENALTY
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.penalty < np.inf:
+            raise LogError(f"penalty must be a finite number from 0 up, not {self.penalty!r}")
+
+    def _algorithm(
+        self, equation: Equation, traces: Traces | None, initial: Floats | None
+    ) -> Algorithm:
+        return LeastSquares(equation, traces, initial, self.penalty)

@@ -1,0 +1,133 @@
+"""Rows that have arrived but are not yet learned."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Ints
+from ..errors import LogError
+from ..logs.columns import Columns
+from ..logs.log import Log
+from ..logs.times import Timebase
+from ..steps import Rows
+
+_ROUNDING = 1e-15
+
+
+@dataclass
+class Inbox:
+    """Puts logs and single rows on one clock, and gives each open run a number.
+
+    Rows leave in blocks whose size does not depend on how they arrived. That is why a whole
+    log, any chunks of it and its single rows all give the same result.
+    """
+
+    columns: Columns
+    timebase: Timebase
+    reward_held: bool | None
+    max_gap: float | None
+    received: int = 0
+    waiting: int = 0
+    runs: int = 0
+    left_out: dict[str, int] = field(default_factory=dict)
+    run_numbers: dict[Hashable, int] = field(default_factory=dict)
+    latest_times: dict[Hashable, float] = field(default_factory=dict)
+    parts: list[Rows] = field(default_factory=list)
+    singles: list[float] = field(default_factory=list)  # flat, since appending must be cheap
+
+    @classmethod
+    def like(cls, log: Log) -> "Inbox":
+        return cls(log.columns, log.timebase, log.reward_held, log.max_gap)
+
+    def add_row(
+        self, t: float, x: list[float], r: float, episode: Hashable, terminal: bool, payoff: float
+    ) -> None:
+        latest = self.latest_times.get(episode)
+        if latest is None:
+            self.run_numbers[episode] = self.runs
+            self.runs += 1
+        elif t < latest:
+            self._require_order(t, latest, self.received + 1)
+        self.singles += (t, r, self.run_numbers[episode], terminal, payoff, *x)
+        self.latest_times[episode] = t
+        if terminal:
+            del self.run_numbers[episode], self.latest_times[episode]
+        self.received += 1
+        self.waiting += 1
+
+    def add_log(self, log: Log) -> None:
+        rows = Rows.conformed(log, self.columns, self.timebase)
+        labels = log.episode_labels.tolist()
+        first, last = log.episode_ends()
+        numbers = self._number_runs(log, rows, labels, first)
+        self.runs += int(rows.terminal.sum() - rows.terminal[last].sum())
+        self.run_numbers.update(zip(labels, numbers.tolist(), strict=True))
+        self.latest_times.update(zip(labels, rows.time[last].tolist(), strict=True))
+        for ended in np.flatnonzero(rows.terminal[last]).tolist():
+            del self.run_numbers[labels[ended]], self.latest_times[labels[ended]]
+        for reason, count in log.provenance.left_out.items():
+            self.left_out[reason] = self.left_out.get(reason, 0) + count
+        self._gather_singles()
+        episode = np.broadcast_to(numbers, len(log)) if len(labels) == 1 else numbers[rows.episode]
+        self.parts.append(replace(rows, episode=episode))
+        self.received += len(log)
+        self.waiting += len(log)
+
+    def _number_runs(self, log: Log, rows: Rows, labels: list[Any], first: Ints) -> Ints:
+        numbers = np.full(len(labels), -1)
+        if self.run_numbers:
+            for code, label in enumerate(labels):
+                if label in self.run_numbers:
+                    t, latest = rows.time[first[code]], self.latest_times[label]
+                    self._require_order(t, latest, log.row_number(first[code]))
+                    numbers[code] = self.run_numbers[label]
+        new = np.flatnonzero(numbers < 0)
+        numbers[new] = self.runs + np.arange(len(new))
+        self.runs += len(new)
+        return numbers
+
+    @staticmethod
+    def _require_order(t: float, latest: float, row: int) -> None:
+        if t < latest and not math.isclose(t, latest, rel_tol=_ROUNDING):
+            raise LogError(
+                f"row {row}: time goes back by {latest - t:g} from the run's last row; give a "
+                "new run its own episode, or call fit to start afresh"
+            )
+
+    def peek(self, count: int) -> Rows:
+        self._gather_singles()
+        if len(self.parts[0]) >= count:
+            return self.parts[0][:count]
+        parts = []
+        for part in self.parts:
+            parts.append(part[:count])
+            count -= len(parts[-1])
+        return Rows.join(parts)
+
+    def take(self, count: int) -> Rows:
+        rows = self.peek(count)
+        self.waiting -= len(rows)
+        spent = 0
+        while spent < len(self.parts) and len(self.parts[spent]) <= count:
+            count -= len(self.parts[spent])
+            spent += 1
+        del self.parts[:spent]
+        if self.parts:
+            self.parts[0] = self.parts[0][count:]
+        return rows
+
+    def release(self) -> None:
+        """Copy what is left of the last log, so that the log itself can be freed or changed."""
+        if self.parts:
+            self.parts[-1] = Rows.join(self.parts[-1:])
+
+    def _gather_singles(self) -> None:
+        if self.singles:
+            table = np.array(self.singles).reshape(-1, 5 + len(self.columns.state))
+            t, r, run, terminal, payoff = table[:, :5].T
+            state = np.ascontiguousarray(table[:, 5:])
+            self.parts.append(Rows(t, state, r, run.astype(np.int64), terminal != 0, payoff))
+            self.singles = []

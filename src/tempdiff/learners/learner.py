@@ -1,0 +1,233 @@
+"""The interface that all learners share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..arrays import Floats
+from ..bases import Features, Sample, as_basis
+from ..errors import LogError
+from ..logs.columns import numbers
+from ..logs.log import Log, Provenance
+from ..logs.times import Duration, Timebase, rate_of_discount, read_times
+from ..moments import Equation, Traces
+from ..steps import Stepper, choose_reading
+from ..threads import serial_blas
+from ..value import ValueFunction
+from .algorithm import Algorithm
+from .inbox import Inbox
+from .session import BLOCK_ROWS, Session
+
+
+@dataclass(eq=False)
+class Learner(ABC):
+    """Learns V online, in memory that does not grow with the number of rows.
+
+    Args:
+        basis: a basis, or a function from (n, d) states to (n, m) features.
+        horizon, discount_rate: give one; each is the other's inverse.
+        average: learn the long-run average reward, `mean`, and the relative value instead.
+        trace: the memory of the eligibility trace.
+        step: join rows into steps about this long.
+        half_life: forget old steps at this pace.
+        initial: the starting V, as a number, a function of states, or coefficients.
+        threads: by default one for each core. The result does not depend on it.
+        time_unit, reward_held, max_gap: as in `Log`, for rows that come through `update`.
+
+    Scales, centres and the reading of gaps come from the whole log in `fit`, and from the first
+    16,384 rows in `partial_fit` and `update`. `basis.fit(states)` fixes the first two yourself.
+    """
+
+    method: ClassVar[str]
+
+    basis: Any
+    _: KW_ONLY
+    horizon: Duration | None = None
+    discount_rate: float | None = None
+    average: bool = False
+    trace: Duration | None = None
+    step: Duration | None = None
+    half_life: Duration | None = None
+    initial: Any = None
+    threads: int | None = None
+    time_unit: str | None = None
+    reward_held: bool | None = None
+    max_gap: Duration | None = None
+
+    _inbox: Inbox | None = field(default=None, init=False, repr=False)
+    _session: Session | None = field(default=None, init=False, repr=False)
+    _snapshot: ValueFunction | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.basis = as_basis(self.basis)
+        self._discount_rate(Timebase(declared_unit="s"))
+        if self.threads is not None and self.threads < 1:
+            raise LogError(f"threads must be at least 1, not {self.threads}")
+
+    @abstractmethod
+    def _algorithm(
+        self, equation: Equation, traces: Traces | None, initial: Floats | None
+    ) -> Algorithm: ...
+
+    def fit(self, log: Log) -> Self:
+        """Forget everything, then learn from this log."""
+        _require_log(log)
+        self._session, self._inbox = self._start(log, complete=True), None
+        self.partial_fit(log)
+        self._snapshot = self.value
+        return self
+
+    def partial_fit(self, log: Log) -> Self:
+        """Learn from more rows, which continue the runs that are open."""
+        _require_log(log)
+        inbox = self._inbox or self._open(log)
+        inbox.add_log(log)
+        self._snapshot = None
+        self._learn(inbox)
+        inbox.release()
+        return self
+
+    def update(
+        self,
+        t: Any,
+        x: Any,
+        r: float,
+        episode: Hashable = None,
+        terminal: bool = False,
+        payoff: float = 0.0,
+    ) -> None:
+        """Learn from one row."""
+        inbox = self._inbox
+        if inbox is None:
+            first = self._log_of_row(t, x, r, terminal, payoff)
+            inbox = self._open(first)
+        timebase = inbox.timebase
+        try:
+            state = x.tolist() if isinstance(x, np.ndarray | np.generic) else x
+            if not isinstance(state, list | tuple):
+                state = [state]
+            if timebase.calendar:
+                time = float(timebase.convert(*read_times([t], timebase.unit))[0])
+            else:
+                time = float((int(t) if isinstance(t, np.integer) else t) - timebase.origin)
+            sound = len(state) == len(inbox.columns.state) and math.isfinite(
+                time + r + payoff + sum(state)
+            )
+        except TypeError:
+            sound = False
+        if sound:
+            inbox.add_row(time, state, float(r), episode, bool(terminal), float(payoff))
+        else:  # a Log converts what is merely unusual, and explains what is wrong
+            log = self._log_of_row(t, x, r, terminal, payoff)
+            time = float(timebase.convert(log.time, log.timebase)[0])
+            state = inbox.columns.aligned(log.state, log.columns)[0].tolist()
+            inbox.add_row(time, state, log.reward[0], episode, bool(terminal), log.payoff[0])
+        self._snapshot = None
+        if inbox.waiting >= BLOCK_ROWS:
+            self._learn(inbox)
+
+    @property
+    def value(self) -> ValueFunction:
+        """V from every row so far. Later rows do not change the function that is returned."""
+        if self._snapshot is None:
+            if self._inbox is None:
+                raise LogError("the learner has seen no rows: call fit, partial_fit or update")
+            with serial_blas():
+                session = self._session or self._start(self._warm_up(self._inbox), complete=False)
+                self._snapshot = session.finished(self._inbox, self.threads).value(self._inbox)
+        return self._snapshot
+
+    @property
+    def mean(self) -> float:
+        """The long-run average reward, ρ."""
+        if not self.average:
+            raise AttributeError("only a learner made with average=True has a mean")
+        return self.value.mean or 0.0
+
+    def _open(self, log: Log) -> Inbox:
+        self._discount_rate(log.timebase)  # a missing unit should not wait for the warm-up
+        self._inbox = Inbox.like(log)
+        return self._inbox
+
+    def _learn(self, inbox: Inbox) -> None:
+        if self._session is None and inbox.waiting >= BLOCK_ROWS:
+            self._session = self._start(self._warm_up(inbox), complete=False)
+        if self._session is not None:
+            self._session.learn_full_blocks(inbox, self.threads)
+
+    def _log_of_row(self, t: Any, x: Any, r: float, terminal: bool, payoff: float) -> Log:
+        state = {name: [x[name]] for name in x} if isinstance(x, dict) else [np.ravel(x)]
+        return Log(
+            *([t], state, [r], None, [terminal], [payoff]),
+            time_unit=self.time_unit,
+            reward_held=self.reward_held,
+            max_gap=self.max_gap,
+            provenance=Provenance(np.array([self._inbox.received + 1 if self._inbox else 1])),
+        )
+
+    def _warm_up(self, inbox: Inbox) -> Log:
+        # Runs may be so many and so interleaved that one block holds no step.
+        rows = inbox.peek(inbox.waiting if inbox.waiting < BLOCK_ROWS else BLOCK_ROWS)
+        log = Log(
+            *(rows.time, rows.state, rows.reward, rows.episode, rows.terminal, rows.payoff),
+            reward_held=inbox.reward_held,
+            max_gap=inbox.max_gap,
+            columns=inbox.columns,
+        )
+        log.timebase = inbox.timebase
+        return log
+
+    def _start(self, log: Log, complete: bool) -> Session:
+        """Fix everything that is taken from the data."""
+
+        def span(name: str) -> float:
+            duration = getattr(self, name)
+            return 0.0 if duration is None else log.timebase.span(duration, name)
+
+        discount_rate = self._discount_rate(log.timebase)
+        stepper = Stepper(discount_rate, choose_reading(log, discount_rate), span("step"))
+        sample = Sample(log.ordinary_states(), log.columns.state, complete)
+        with serial_blas():
+            features = self.basis.place(sample)
+            initial = self._initial_coefficients(features, sample)
+            unused = {sample.names[column]: why for column, why in sample.useless.items()}
+        equation = Equation(features, self.average, span("half_life") or math.inf)
+        traces = Traces(span("trace")) if span("trace") else None
+        algorithm = self._algorithm(equation, traces, initial)
+        return Session(stepper, algorithm, self.method, repr(self.basis), unused)
+
+    def _discount_rate(self, timebase: Timebase) -> float:
+        if not self.average:
+            return rate_of_discount(timebase, self.horizon, self.discount_rate)
+        if self.horizon is not None or self.discount_rate is not None:
+            raise LogError("a long-run average has no horizon or discount_rate: leave them out")
+        return 0.0
+
+    def _initial_coefficients(self, features: Features, sample: Sample) -> Floats | None:
+        if self.initial is None:
+            return None
+        if callable(self.initial):
+            states = sample.subset
+            target = numbers(self.initial(states.copy()), "initial's result").reshape(-1)
+            if len(target) != len(states) or not np.isfinite(target).all():
+                raise LogError("initial must give one finite value for each of (n, d) states")
+            scaled = features(states) / features.magnitudes
+            return np.asarray(np.linalg.lstsq(scaled, target, rcond=1e-8)[0] / features.magnitudes)
+        given, size = numbers(self.initial, "initial"), features.size
+        if given.shape not in ((), (size - 1,), (size,)) or not np.isfinite(given).all():
+            raise LogError(
+                f"initial must be a number, a function, or {size} finite coefficients (the "
+                f"constant's first, which may be left out), not shape {given.shape}"
+            )
+        if given.ndim == 0:
+            return np.append(given, np.zeros(size - 1))
+        return np.append(np.zeros(size - len(given)), given)
+
+
+def _require_log(log: object) -> None:
+    if not isinstance(log, Log):
+        raise LogError(f"expected a Log, not {type(log).__name__}: make one with Log or read_log")

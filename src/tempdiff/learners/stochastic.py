@@ -1,0 +1,219 @@
+"""What the stochastic learners share: conditioned steps, a falling gain and averaged iterates.
+
+The level of V is a slow mode, so it is not learned by small steps. It solves Σδ = 0 at all
+times, and the other coefficients see the errors that remain. A plain learner does none of this.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import DivergenceError, LogError
+from ..moments import Equation, Terms, Traces
+from ..steps import Steps
+from ..threads import ordered_map
+from .algorithm import Algorithm
+from .conditioning import Conditioning, Frame
+from .learner import Learner
+
+LearningRate = float | Callable[[Floats], Floats | float]
+
+_BATCH_NUMBERS = 2**18
+_GROWTH = 1 / 8  # the frame is renewed whenever the log has grown by this share
+_GAIN, _GAIN_POWER = 2.5, 0.9
+_PLAIN_GAIN = 0.01
+_RUNAWAY = 1e3
+
+
+def _empty() -> Floats:
+    return np.empty(0)
+
+
+@dataclass
+class Batch:
+    """Steps on their way to a learner's inner loop. Each stage fills in some more."""
+
+    steps: Steps
+    terms: Terms
+    z: Floats
+    now: float
+    weights: Floats  # what forgetting leaves of each step
+    conditioning: Conditioning | None = None
+    level_sums: Floats = field(default_factory=_empty)  # Σ z₀ (βφ' − φ, R)
+    occupancy: Floats = field(default_factory=_empty)  # Σ Δφ
+    kept: float = 1.0  # what forgetting leaves of the past
+    frame: Frame | None = None
+    gains: Floats = field(default_factory=_empty)
+    directions: Floats = field(default_factory=_empty)
+
+
+@dataclass
+class Stochastic(Algorithm):
+    # A step that waited long would be learned out of turn, and only steps that go on ever wait.
+    patience = 256
+
+    learning_rate: LearningRate | None
+    plain: bool
+    learns_level: bool
+    coefficients: Floats = field(default_factory=_empty)
+    weighted_sum: Floats = field(default_factory=_empty)
+    level_sums: Floats = field(default_factory=_empty)
+    occupancy: Floats = field(default_factory=_empty)
+    conditioning: Conditioning | None = None
+    frame: Frame | None = None
+    stale: int = 0
+    total_weight: float = 0.0
+    steps: int = 0
+    time: float = 0.0
+    clock: float = 0.0
+    reward_size: float = 0.0
+    discounting: float = 0.0
+
+    def __post_init__(self) -> None:
+        size = self.equation.features.size
+        if len(self.coefficients) == 0:
+            self.coefficients = np.zeros(size) if self.initial is None else self.initial.copy()
+            self.weighted_sum, self.occupancy = np.zeros(size), np.zeros(size)
+            self.level_sums = np.zeros(size + 1)
+
+    @abstractmethod
+    def descend(self, batch: Batch, level: Floats, shares: Floats) -> None:
+        """Take each step of the batch, and add `shares` of each iterate to the weighted sum."""
+
+    def learn(self, pieces: Iterable[Steps], threads: int | None) -> None:
+        threads = 1 if self.traces else threads
+        length = max(_BATCH_NUMBERS // self.equation.features.size, 256)
+        tiles = (tile for piece in pieces for tile in piece.tiles(length))
+        batches: Iterable[Batch] = map(self._schedule, ordered_map(self._prepare, tiles, threads))
+        for batch in batches if self.plain else ordered_map(self.aim, batches, threads):
+            self._absorb(batch)
+
+    def solution(self) -> Floats:
+        if self.plain:
+            return self.coefficients
+        coefficients = self.weighted_sum / self.total_weight
+        coefficients[0] = 0.0
+        coefficients[0] = -self._level() @ np.append(coefficients, 1.0)
+        return coefficients
+
+    def mean_features(self) -> Floats:
+        return np.asarray(self.occupancy / self.occupancy[0])
+
+    def _prepare(self, steps: Steps) -> Batch:
+        """The work that needs nothing from earlier batches, unless there is a trace."""
+        terms, now = self.equation.terms(steps), float(steps.clock.max())
+        batch = Batch(steps, terms, terms.features, now, self.equation.weights(steps, now))
+        if self.traces:
+            batch.z = terms.features.copy()
+            self.traces.advance(steps, batch.z)
+        if self.equation.average:
+            batch.occupancy = (batch.weights * steps.duration) @ terms.features
+        if self.plain:
+            batch.z[:, 0] *= self.learns_level
+            batch.directions = batch.z
+        else:
+            batch.conditioning = Conditioning.of(steps, terms, batch.z, batch.weights.sum())
+            batch.level_sums = (batch.weights * batch.z[:, 0]) @ terms.differences
+        return batch
+
+    def _schedule(self, batch: Batch) -> Batch:
+        """Choose the batch's frame and gains."""
+        batch.kept = 0.5 ** (max(batch.now - self.clock, 0.0) / self.equation.half_life)
+        self.clock = max(batch.now, self.clock)
+        rate, duration = self.learning_rate, batch.steps.duration
+        if callable(rate):
+            times = self.time + np.append(0.0, duration[:-1].cumsum())
+            batch.gains = np.full(len(duration), rate(times), dtype=np.float64)
+        else:
+            batch.gains = np.full(len(duration), rate or (_PLAIN_GAIN if self.plain else 1.0))
+        self.time += float(duration.sum())
+        if batch.conditioning is not None:
+            total, past = batch.conditioning, self.conditioning
+            self.conditioning = total = total.after(past, batch.kept) if past else total
+            self.stale += len(duration)
+            if self.frame is None or self.stale >= _GROWTH * total.count:
+                self.frame, self.stale = total.frame(self.equation.features.magnitudes), 0
+            batch.frame, slowness = self.frame, self.frame.slowness
+            batch.gains *= _GAIN / (slowness * (1 + total.count / slowness) ** _GAIN_POWER)
+        return batch
+
+    def aim(self, batch: Batch) -> Batch:
+        """Centre and condition z, and make the gain implicit, which keeps each step stable."""
+        assert batch.frame is not None
+        span = batch.z[:, 0].mean()
+        batch.z = (batch.z - batch.z[:, :1] * batch.frame.center) / span
+        batch.directions = batch.frame.apply(batch.z)
+        batch.gains /= 1 + batch.gains * np.einsum("nk,nk->n", batch.z, batch.directions)
+        return batch
+
+    def _absorb(self, batch: Batch) -> None:
+        if len(batch.level_sums):
+            self.level_sums = batch.kept * self.level_sums + batch.level_sums
+        if len(batch.occupancy):
+            self.occupancy = batch.kept * self.occupancy + batch.occupancy
+        # Later iterates count for more, so that the start is soon forgotten.
+        shares = batch.weights * np.arange(self.steps + 1, self.steps + 1 + len(batch.steps))
+        self.steps += len(batch.steps)
+        self.weighted_sum *= batch.kept
+        self.total_weight = batch.kept * self.total_weight + float(shares.sum())
+        self.descend(batch, self._level(), shares)
+        self._check_for_divergence(batch)
+
+    def _level(self) -> Floats:
+        """The u for which Σδ = 0 makes the level −u·(c, 1), leaving out c's own level."""
+        if self.level_sums[0] == 0:  # plain, or an endless horizon before any run has ended
+            return self.level_sums * 0
+        return np.asarray(self.level_sums / self.level_sums[0])
+
+    def _check_for_divergence(self, batch: Batch) -> None:
+        """V has run away if it dwarfs both the rewards and its own starting point."""
+        self.reward_size += float(np.abs(batch.steps.reward).sum())
+        self.discounting += float(len(batch.steps) - batch.steps.decay.sum())
+        plausible = self.reward_size / max(self.discounting, 1.0)
+        magnitudes = self.equation.features.magnitudes
+        if self.initial is not None:
+            plausible += float(np.abs(self.initial) @ magnitudes)
+        with np.errstate(all="ignore"):
+            values = batch.terms.features[:: len(batch.steps) // 16 + 1] @ self.coefficients
+            if not np.abs(values).mean() <= _RUNAWAY * plausible:
+                raise DivergenceError(
+                    f"the learner diverged within {self.steps:,} steps: lower learning_rate if "
+                    "you set it, shorten the horizon, or use CTLSTD or CTGTD, which do not need "
+                    "the log to be stationary"
+                )
+
+
+@dataclass(eq=False)
+class StochasticLearner(Learner):
+    """A learner that takes one small step for each step of the log. See `Learner` for more.
+
+    Args:
+        learning_rate: a number, or a function of an array of process times. By default it
+            multiplies a gain that falls on its own and has no unit. If `plain`, it is α itself,
+            by default 0.01.
+        plain: the literal recursion, with no centring, normalising or averaging. On a basis of
+            your own functions, it adds no constant either.
+    """
+
+    kind: ClassVar[type[Stochastic]]
+
+    _: KW_ONLY
+    learning_rate: LearningRate | None = None
+    plain: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rate = self.learning_rate
+        if rate is not None and not callable(rate) and not 0 < rate < math.inf:
+            raise LogError(f"learning_rate must be a positive number or a function, not {rate!r}")
+
+    def _algorithm(
+        self, equation: Equation, traces: Traces | None, initial: Floats | None
+    ) -> Algorithm:
+        learns_level = self.average or not self.basis.user_code()
+        return self.kind(equation, traces, initial, self.learning_rate, self.plain, learns_level)

@@ -1,0 +1,7 @@
+"""The sums Σ z (R + (βφ' − φ)ᵀc) that every learner drives to zero."""
+
+from .moments import Moments
+from .terms import Equation, Terms
+from .traces import Traces
+
+__all__ = ["Equation", "Moments", "Terms", "Traces"]

@@ -1,0 +1,7 @@
+"""Rows become steps. Only this room knows quadrature, discounting and the ends of runs."""
+
+from .reading import Reading, choose_reading
+from .records import Rows, Steps
+from .stepper import Stepper, steps_of
+
+__all__ = ["Reading", "Rows", "Stepper", "Steps", "choose_reading", "steps_of"]

@@ -1,0 +1,92 @@
+"""What goes into the stepper, and what comes out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..logs.columns import Columns
+from ..logs.log import Log
+from ..logs.times import Timebase
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked rows in order of arrival, as bare numbers."""
+
+    time: Floats
+    state: Floats
+    reward: Floats
+    episode: Ints
+    terminal: Bools
+    payoff: Floats
+
+    @classmethod
+    def of(cls, log: Log) -> "Rows":
+        return cls(log.time, log.state, log.reward, log.episode, log.terminal, log.payoff)
+
+    @classmethod
+    def conformed(cls, log: Log, columns: Columns, timebase: Timebase) -> "Rows":
+        """A log's rows in the column order and the time unit of an earlier one."""
+        return replace(
+            cls.of(log),
+            time=timebase.convert(log.time, log.timebase),
+            state=columns.aligned(log.state, log.columns),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        """A copy, in the one memory layout that the kernels are compiled for."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(column) for column in columns))
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, which: Any) -> "Rows":
+        return Rows(*(column[which] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Steps from x = states[start] to x' = states[start + 1], in the order of their first rows.
+
+    Consecutive steps of a run share a state, so that its features are computed once.
+    """
+
+    states: Floats
+    start: Ints
+    duration: Floats  # Δ
+    decay: Floats  # β: e^{−γΔ}, or 0 into a terminal row
+    reward: Floats  # R: the discounted reward earned on the way
+    episode: Ints
+    fresh: Bools  # the first step of a run, or the first after an outage
+    clock: Floats  # how much of the log's time had passed at the start
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def between(self, first: int, stop: int) -> "Steps":
+        states, start, *rest = vars(self).values()
+        offset = start[first]
+        return Steps(
+            states[offset : start[stop - 1] + 2],
+            start[first:stop] - offset,
+            *(column[first:stop] for column in rest),
+        )
+
+    def split(self, count: int) -> Iterator["Steps"]:
+        """At most `count` consecutive pieces of nearly equal length."""
+        count = min(count, len(self))
+        if count == 1:
+            yield self
+        elif count > 1:
+            for first, stop in pairwise(len(self) * k // count for k in range(count + 1)):
+                yield self.between(first, stop)
+
+    def tiles(self, length: int) -> Iterator["Steps"]:
+        """Consecutive pieces no longer than `length`."""
+        return self.split(-(-len(self) // length))

@@ -1,0 +1,90 @@
+"""One resumable stepper, for whole logs, chunks and single rows alike."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..logs.log import Log
+from .kernels import link, walk
+from .reading import Reading
+from .records import Rows, Steps
+
+
+@dataclass
+class Stepper:
+    """Turns rows into steps, and carries over the last rows of each open run.
+
+    `length` joins rows: a step ends at the first row that is at least this long after its start.
+    """
+
+    discount_rate: float
+    reading: Reading
+    length: float = 0.0
+    outages: int = 0
+    clock: float = 0.0
+    last_time: float = 0.0
+    carried: Rows | None = None
+    carried_fresh: Bools = field(default_factory=lambda: np.empty(0, np.bool_))
+    carried_clock: Floats = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def backlog(self) -> int:
+        return len(self.carried_clock)
+
+    def feed(self, rows: Rows, patience: int | None = None) -> Steps:
+        """The steps that these rows complete.
+
+        A run waits for the rows that its last step needs, unless it has been silent for
+        `patience` rows. So 0 gives every step there is, and None waits for ever.
+        """
+        carried = self.backlog
+        table = Rows.join([rows] if self.carried is None else [self.carried, rows])
+        following, heads, ticks, outages = link(
+            table.time,
+            _small_codes(table.episode),
+            table.terminal,
+            self.reading.max_gap,
+            carried,
+            self.last_time,
+        )
+        visited, start, duration, decay, reward, waiting = walk(
+            table.time,
+            table.reward,
+            table.terminal,
+            table.payoff,
+            following,
+            heads,
+            self.discount_rate,
+            self.length,
+            self.reading.held,
+            0 if patience is None else len(table) - patience,
+        )
+        fresh = np.concatenate([self.carried_fresh, heads[carried:]])
+        clock = np.concatenate([self.carried_clock, self.clock + ticks[carried:].cumsum()])
+        keep, first = np.flatnonzero(waiting), visited[start]
+        self.carried, self.carried_fresh, self.carried_clock = table[keep], fresh[keep], clock[keep]
+        self.outages += outages
+        if len(rows):
+            self.clock, self.last_time = float(clock[-1]), float(rows.time[-1])
+        return Steps(
+            table.state.take(visited, axis=0),
+            start,
+            duration,
+            decay,
+            reward,
+            table.episode[first],
+            fresh[first],
+            clock[first],
+        )
+
+
+def steps_of(log: Log, discount_rate: float, reading: Reading, length: float = 0.0) -> Steps:
+    """All the steps of a whole log."""
+    return Stepper(discount_rate, reading, length).feed(Rows.of(log), patience=0)
+
+
+def _small_codes(episode: Ints) -> Ints:
+    """The same runs, numbered so that a table with one entry for each is small."""
+    codes: Ints = episode - episode.min()
+    return codes if codes.max() < 4 * len(codes) else np.unique(codes, return_inverse=True)[1]

@@ -1,0 +1,113 @@
+"""V(x) = φ(x)ᵀc, with the recipe for reading its inputs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..bases import Features
+from ..bases.features import require_shapes
+from ..files import PathLike
+from ..logs.columns import Columns
+from ..logs.log import Log
+from ..logs.times import Timebase
+from ..moments import Equation
+from ..steps import Reading, Rows, Stepper, Steps
+from ..threads import ordered_map
+from . import archive
+
+_TILES_PER_JOB = 16
+
+
+@dataclass(frozen=True)
+class Facts:
+    """How a value function was learned, and from what."""
+
+    method: str
+    basis: str
+    rows: int
+    runs: int
+    steps: int
+    duration: float
+    outages: int
+    left_out: dict[str, int] = field(default_factory=dict)
+    unused_columns: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ValueFunction:
+    """Call it on an (n, d) array or a data frame of states. V is in reward × time.
+
+    For a long-run average, `mean` is ρ and the function is the relative value.
+    """
+
+    features: Features
+    coefficients: Floats
+    discount_rate: float
+    columns: Columns
+    timebase: Timebase
+    reading: Reading
+    facts: Facts
+    mean: float | None = None
+
+    def __post_init__(self) -> None:
+        require_shapes(
+            (self.coefficients, (self.features.size,)),
+            (np.array(self.columns.state), (self.features.dimension,)),
+        )
+
+    @property
+    def horizon(self) -> float:
+        return 1 / self.discount_rate if self.discount_rate else math.inf
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.timebase.unit
+
+    def __call__(self, states: Any) -> Floats:
+        return self._map(lambda tile: self.features.combine(tile, self.coefficients), states)
+
+    def gradient(self, states: Any) -> Floats:
+        """∂V/∂x, as an (n, d) array."""
+        return self._map(lambda tile: self.coefficients @ self.features.gradient(tile), states)
+
+    def differential_errors(self, log: Log) -> Floats:
+        """δ = R + βV(x') − V(x) for each step between rows, in the order of their first rows."""
+        steps = self.steps(log)
+        errors = Equation(self.features).errors(steps, self.coefficients)
+        return errors - (self.mean or 0.0) * steps.duration
+
+    def steps(self, log: Log) -> Steps:
+        """A log's steps, read as the training log was unless it has settings of its own."""
+        reading = self.reading
+        if log.reward_held is not None:
+            reading = replace(reading, held=bool(log.reward_held))
+        if log.max_gap is not None:
+            reading = replace(reading, max_gap=log.max_gap * self.timebase.units_per(log.timebase))
+        rows = Rows.conformed(log, self.columns, self.timebase)
+        return Stepper(self.discount_rate, reading).feed(rows, patience=0)
+
+    def save(self, path: PathLike) -> None:
+        archive.write(path, self)
+
+    def __repr__(self) -> str:
+        horizon = f"{self.horizon:.6g} {self.time_unit or ''}".strip()
+        return (
+            f"ValueFunction(state {list(self.columns.state)}, horizon {horizon}, "
+            f"{self.facts.method} on {self.facts.basis}, {self.facts.rows:,} rows)"
+        )
+
+    def _map(self, function: Callable[[Floats], Floats], states: Any) -> Floats:
+        """Apply a function a tile at a time, so that memory never grows as rows × features."""
+        matrix, tile = self.columns.states(states), self.features.tile
+        if len(matrix) <= tile:
+            return function(matrix.copy())
+
+        def job(first: int) -> Floats:
+            part = matrix[first : first + tile * _TILES_PER_JOB].copy()
+            return np.concatenate([function(part[k : k + tile]) for k in range(0, len(part), tile)])
+
+        return np.concatenate(list(ordered_map(job, range(0, len(matrix), tile * _TILES_PER_JOB))))
