@@ -38,7 +38,9 @@ class Fourier(ColumnBasis):
         vectors: list[tuple[int, ...]] = [()]
         for _ in range(d):
             spare = [order - sum(map(abs, vector)) for vector in vectors]
-            vectors = [(*v, k) for v, n in zip(vectors, spare, strict=True) for k in range(-n, n + 1)]
+            vectors = [
+                (*v, k) for v, n in zip(vectors, spare, strict=True) for k in range(-n, n + 1)
+            ]
         frequencies = np.array([vector for vector in vectors if vector > (0,) * d])
         if self.period is None:
             period = 2 * np.maximum([np.ptp(values) for values in sample.states.T], sample.scale)

@@ -51,7 +51,9 @@ def place_centers(
     else:
         points = numbers(centers, "centers", copy=True)
         points = points[:, None] if points.ndim == 1 else points
-        if points.shape[1:] != (sample.dimension,) or not (points.size and np.isfinite(points).all()):
+        if points.shape[1:] != (sample.dimension,) or not (
+            points.size and np.isfinite(points).all()
+        ):
             raise LogError(
                 f"centers must be finite, of shape (m, {sample.dimension}), not {points.shape}"
             )

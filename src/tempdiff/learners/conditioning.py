@@ -10,7 +10,7 @@ from ..steps import Steps
 
 MAX_CORRELATED = 512  # past this many features, only the diagonal is kept
 _STEPS_INSPECTED = 256
-_FLOOR = 3e-4  # directions that hardly vary are not magnified without limit
+_FLOOR = 5e-3  # directions that hardly vary are not magnified without limit
 
 
 @dataclass(frozen=True)

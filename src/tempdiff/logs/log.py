@@ -103,7 +103,10 @@ class Log:
         """The indices of each episode's first and last rows."""
         if not self._has_episodes:
             return np.array([0]), np.array([len(self) - 1])
-        first, last = np.full(len(self.episode_labels), len(self)), np.zeros_like(self.episode_labels, np.int64)
+        first, last = (
+            np.full(len(self.episode_labels), len(self)),
+            np.zeros_like(self.episode_labels, np.int64),
+        )
         np.minimum.at(first, self.episode, np.arange(len(self)))
         np.maximum.at(last, self.episode, np.arange(len(self)))
         return first, last

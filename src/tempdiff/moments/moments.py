@@ -59,7 +59,9 @@ def equilibrium(a: Floats, b: Floats) -> Floats:
     # Pivoting is blind to scale, so give it a unit diagonal.
     scale = 1 / np.sqrt(np.where(np.diag(a), np.abs(np.diag(a)), 1.0))
     try:
-        return np.asarray((scale * np.linalg.solve(a * np.outer(scale, scale), -(scale * b.T).T).T).T)
+        return np.asarray(
+            (scale * np.linalg.solve(a * np.outer(scale, scale), -(scale * b.T).T).T).T
+        )
     except np.linalg.LinAlgError:
         raise LogError(
             "the log does not determine the value: give more rows, a shorter horizon or a "
