@@ -1,0 +1,137 @@
+"""What every simulator shares: starts, sampling times, sensor noise and the log."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ..arrays import Floats, Ints
+from ..errors import LogError
+from ..logs.columns import Columns
+from ..logs.log import Log
+from ..threads import ordered_map
+from .checks import positive, whole
+
+DEFAULT_PERIOD = 0.05
+_BLOCK_RUNS = 1024  # each block has its own random stream, so threads cannot change a result
+
+
+class Rows(NamedTuple):
+    time: Floats
+    state: Floats
+    run: Ints
+    are_events: bool = False
+
+
+class System(ABC):
+    """A Markov process with a reward rate. States are (n, d) arrays or data frames."""
+
+    names: tuple[str, ...]
+
+    @property
+    def dimension(self) -> int:
+        return len(self.names)
+
+    def reward(self, states: Any) -> Floats:
+        """The reward per unit of time at each state."""
+        return self._reward(self._states(states))
+
+    def simulate(
+        self,
+        duration: float,
+        period: float | None = None,
+        *,
+        seed: int = 0,
+        runs: int = 1,
+        start: Any = None,
+        irregular: bool = False,
+        sensor_noise: float = 0.0,
+    ) -> Log:
+        """A log of independent runs, one after another, each from time 0.
+
+        Args:
+            duration: the length of each run, which is rounded down to whole periods.
+            period: the time between rows. By default it is 0.05, except that a Markov chain
+                writes a row at each event.
+            start: one state, or one for each run. By default, draws from the invariant measure.
+            irregular: sample at Poisson times, conditioned on the same number of rows.
+            sensor_noise: the standard deviation of Gaussian noise on the logged state. The
+                reward is that of the true state.
+        """
+        duration = positive(duration, "duration")
+        period = None if period is None else positive(period, "period")
+        sensor_noise = positive(sensor_noise, "sensor_noise", or_zero=True)
+        random = np.random.default_rng(whole(seed, "seed", least=0))
+        starts = self._starts(start, whole(runs, "runs"), random)
+        rows = self._rows(starts, duration, period, irregular, random)
+        readings = rows.state
+        if sensor_noise:
+            readings = random.normal(readings, sensor_noise)
+        return Log(
+            *(rows.time, readings, self._reward(rows.state), rows.run if runs > 1 else None),
+            reward_held=rows.are_events,
+            max_gap=2 * duration,  # a simulation has no outages, however long a gap
+            columns=Columns(self.names),
+        )
+
+    @abstractmethod
+    def _reward(self, states: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _draw(self, count: int, random: Generator) -> Floats:
+        """Independent states from the invariant measure."""
+
+    @abstractmethod
+    def _advance(self, paths: Floats, times: Floats, random: Generator) -> None:
+        """Fill (runs, rows, d) paths onward from their first rows, at (runs, rows) times."""
+
+    def _states(self, states: Any) -> Floats:
+        return Columns(self.names).states(states)
+
+    def _starts(self, start: Any, runs: int, random: Generator) -> Floats:
+        if start is None:
+            return self._draw(runs, random)
+        try:
+            starts = self._states(start)
+        except LogError as error:
+            raise LogError(f"start: {error}") from None
+        if len(starts) not in (1, runs):
+            raise LogError(f"start has {len(starts)} states: give one, or one for each of {runs=}")
+        return np.broadcast_to(starts, (runs, self.dimension)).copy()
+
+    def _rows(
+        self,
+        starts: Floats,
+        duration: float,
+        period: float | None,
+        irregular: bool,
+        random: Generator,
+    ) -> Rows:
+        times = _sampling_times(len(starts), duration, period or DEFAULT_PERIOD, irregular, random)
+        states = self._paths(starts, times, random).reshape(-1, self.dimension)
+        return Rows(times.ravel(), states, np.repeat(np.arange(len(starts)), times.shape[1]))
+
+    def _paths(self, starts: Floats, times: Floats, random: Generator) -> Floats:
+        paths = np.empty((*times.shape, self.dimension))
+        paths[:, 0] = starts
+        blocks = [slice(first, first + _BLOCK_RUNS) for first in range(0, len(paths), _BLOCK_RUNS)]
+        streams = random.spawn(len(blocks))
+
+        def advance(index: int) -> None:
+            self._advance(paths[blocks[index]], times[blocks[index]], streams[index])
+
+        list(ordered_map(advance, range(len(blocks)), 1 if len(blocks) == 1 else None))
+        return paths
+
+
+def _sampling_times(
+    runs: int, duration: float, period: float, irregular: bool, random: Generator
+) -> Floats:
+    gaps = int(duration / period * (1 + 1e-12))
+    if gaps == 0:
+        raise LogError(f"duration {duration:g} is shorter than period {period:g}: lower period")
+    if not irregular:
+        return np.tile(period * np.arange(gaps + 1), (runs, 1))
+    arrivals = random.standard_exponential((runs, gaps)).cumsum(axis=1)
+    return np.column_stack([np.zeros(runs), arrivals / arrivals[:, -1:] * (gaps * period)])
