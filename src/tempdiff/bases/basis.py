@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import LogError
+from ..logs.columns import numbers
 from ..logs.log import Log
 from .combine import Constant, Multiplied, OnColumns, SideBySide
 from .features import Features, require_size
@@ -131,7 +132,7 @@ def require_count(count: Any, name: str, least: int) -> None:
 
 def per_column(setting: Any, name: str, dimension: int) -> Any:
     """A positive number, or one for each column, as one for each column."""
-    values = np.asarray(setting, dtype=np.float64)
+    values = numbers(setting, name)
     if values.shape not in ((), (dimension,)) or not np.all((values > 0) & np.isfinite(values)):
         raise LogError(
             f"{name} must be a positive number, or one for each of {dimension} columns, "

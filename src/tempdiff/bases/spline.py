@@ -71,7 +71,7 @@ def _cubics(knots: Floats) -> Floats:
     widths = np.diff(knots)[:, None]
     terms = [splines(knots[:-1], nu=k) * widths**k / math.factorial(k) for k in range(4)]
     cells = np.arange(len(widths))[:, None]
-    return np.stack(terms, axis=-1)[cells, cells + np.arange(4)]
+    return np.asarray(np.stack(terms, axis=-1)[cells, cells + np.arange(4)])
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ class Conditioning:
             motion = (motion + features - z[some] / span) * np.sqrt((2 - 1 / span) / span)
         share = weight / len(some)
         sums = (features.sum(axis=0), _squares(features), _squares(motion))
-        return cls(*(share * part for part in sums), discount=share * float(discount.sum()))
+        first, second, moved = (share * part for part in sums)
+        return cls(first, second, moved, share * float(discount.sum()))
 
     @property
     def count(self) -> float:

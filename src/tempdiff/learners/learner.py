@@ -22,6 +22,8 @@ from .algorithm import Algorithm
 from .inbox import Inbox
 from .session import BLOCK_ROWS, Session
 
+_WARM_UP_STEPS = 1024
+
 
 @dataclass(eq=False)
 class Learner(ABC):
@@ -40,6 +42,7 @@ class Learner(ABC):
 
     Scales, centres and the reading of gaps come from the whole log in `fit`, and from the first
     16,384 rows in `partial_fit` and `update`. `basis.fit(states)` fixes the first two yourself.
+    That warm-up doubles until 1,024 of its rows have a next row in their run.
     """
 
     method: ClassVar[str]
@@ -61,6 +64,7 @@ class Learner(ABC):
     _inbox: Inbox | None = field(default=None, init=False, repr=False)
     _session: Session | None = field(default=None, init=False, repr=False)
     _snapshot: ValueFunction | None = field(default=None, init=False, repr=False)
+    _warm_up_rows: int = field(default=BLOCK_ROWS, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.basis = as_basis(self.basis)
@@ -150,12 +154,16 @@ class Learner(ABC):
 
     def _open(self, log: Log) -> Inbox:
         self._discount_rate(log.timebase)  # a missing unit should not wait for the warm-up
-        self._inbox = Inbox.like(log)
+        self._inbox, self._warm_up_rows = Inbox.like(log), BLOCK_ROWS
         return self._inbox
 
     def _learn(self, inbox: Inbox) -> None:
-        if self._session is None and inbox.waiting >= BLOCK_ROWS:
-            self._session = self._start(self._warm_up(inbox), complete=False)
+        while self._session is None and inbox.waiting >= self._warm_up_rows:
+            log = self._warm_up(inbox)
+            if len(log.neighbours()[0]) >= _WARM_UP_STEPS:
+                self._session = self._start(log, complete=False)
+            else:  # the runs are so many and so interleaved that few have a second row yet
+                self._warm_up_rows *= 2
         if self._session is not None:
             self._session.learn_full_blocks(inbox, self.threads)
 
@@ -170,8 +178,7 @@ class Learner(ABC):
         )
 
     def _warm_up(self, inbox: Inbox) -> Log:
-        # Runs may be so many and so interleaved that one block holds no step.
-        rows = inbox.peek(inbox.waiting if inbox.waiting < BLOCK_ROWS else BLOCK_ROWS)
+        rows = inbox.peek(min(inbox.waiting, self._warm_up_rows))
         log = Log(
             *(rows.time, rows.state, rows.reward, rows.episode, rows.terminal, rows.payoff),
             reward_held=inbox.reward_held,

@@ -65,8 +65,14 @@ class Session:
             *(stepper.outages, dict(inbox.left_out), self.unused_columns),
         )
         return ValueFunction(
-            *(equation.features, coefficients, stepper.discount_rate),
-            *(inbox.columns, inbox.timebase, stepper.reading, facts, mean),
+            equation.features,
+            coefficients,
+            stepper.discount_rate,
+            inbox.columns,
+            inbox.timebase,
+            stepper.reading,
+            facts,
+            mean,
         )
 
     def _pieces(self, blocks: Iterable[Rows], patience: int | None) -> Iterator[Steps]:

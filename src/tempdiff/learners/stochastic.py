@@ -73,6 +73,7 @@ class Stochastic(Algorithm):
     clock: float = 0.0
     reward_size: float = 0.0
     discounting: float = 0.0
+    diverged: bool = False
 
     def __post_init__(self) -> None:
         size = self.equation.features.size
@@ -94,6 +95,7 @@ class Stochastic(Algorithm):
             self._absorb(batch)
 
     def solution(self) -> Floats:
+        self._refuse_if_diverged()
         if self.plain:
             return self.coefficients
         coefficients = self.weighted_sum / self.total_weight
@@ -180,12 +182,16 @@ class Stochastic(Algorithm):
             plausible += float(np.abs(self.initial) @ magnitudes)
         with np.errstate(all="ignore"):
             values = batch.terms.features[:: len(batch.steps) // 16 + 1] @ self.coefficients
-            if not np.abs(values).mean() <= _RUNAWAY * plausible:
-                raise DivergenceError(
-                    f"the learner diverged within {self.steps:,} steps: lower learning_rate if "
-                    "you set it, shorten the horizon, or use CTLSTD or CTGTD, which do not need "
-                    "the log to be stationary"
-                )
+            self.diverged |= not np.abs(values).mean() <= _RUNAWAY * plausible
+        self._refuse_if_diverged()
+
+    def _refuse_if_diverged(self) -> None:
+        if self.diverged:
+            raise DivergenceError(
+                f"the learner diverged within {self.steps:,} steps: lower learning_rate if "
+                "you set it, shorten the horizon, or use CTLSTD or CTGTD, which do not need "
+                "the log to be stationary"
+            )
 
 
 @dataclass(eq=False)

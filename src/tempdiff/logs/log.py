@@ -118,7 +118,7 @@ class Log:
     def _state_matrix(self, state: Any) -> Floats:
         names = frame_names(state)
         if names is not None and isinstance(state, dict):
-            state = np.column_stack([numbers(state[key], str(key)) for key in state])
+            state = numbers([numbers(state[key], str(key)).ravel() for key in state], "state").T
         matrix = numbers(state, "state", copy=True)
         if matrix.ndim not in (1, 2) or len(matrix) != len(self) or matrix.size == 0:
             raise LogError(
@@ -169,10 +169,10 @@ class Log:
     def _blank_terminal_rows(self) -> None:
         """A terminal row's reward and state are never read, so they may be missing."""
         if self.terminal.any():
-            ordinary = np.argmin(self.terminal)
-            self.reward = np.where(self.terminal, self.reward[ordinary], self.reward)
-            ends = np.flatnonzero(self.terminal)
-            self.state[ends[np.isnan(self.state[ends]).any(axis=1)]] = self.state[ordinary]
+            # Borrowing an ordinary row's reward keeps a constant reward constant.
+            ordinary = np.nan_to_num(self.reward[np.argmin(self.terminal)])
+            self.reward = np.where(self.terminal, ordinary, self.reward)
+            self.state[self.terminal[:, None] & np.isnan(self.state)] = 0.0
 
     def _check_numbers(self) -> None:
         for values, names in (

@@ -27,6 +27,7 @@ _UNITS = {
 }
 _SECONDS = {name: seconds for seconds, names in _UNITS.items() for name in names}
 _AMOUNT_AND_UNIT = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([^\W\d]+)\s*")
+_PAST_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")  # the digits that `datetime` drops
 
 
 def unit_seconds(unit: str) -> float:
@@ -148,8 +149,9 @@ def read_times(stamps: Any, unit: str | None) -> tuple[Floats, Timebase]:
 
 
 def _stamp_array(stamps: Any) -> NDArray[Any]:
-    # A pandas column with a time zone gives plain UTC stamps through `values`.
-    array = np.asarray(getattr(stamps, "values", stamps))
+    # A pandas column with a time zone gives plain UTC stamps as its base type.
+    zoned = hasattr(getattr(stamps, "dtype", None), "tz")
+    array = np.asarray(stamps, dtype=stamps.dtype.base if zoned else None)
     if array.dtype.kind in "fiumM":
         return array
     parsed = [_stamp(stamp, row) for row, stamp in enumerate(array.ravel().tolist(), 1)]
@@ -168,11 +170,11 @@ def _stamp(stamp: Any, row: int) -> Any:
             return stamp
         if isinstance(stamp, timedelta):
             return np.timedelta64(stamp)
-        moment = datetime.fromisoformat(stamp) if isinstance(stamp, str) else stamp
+        moment: Any = datetime.fromisoformat(stamp) if isinstance(stamp, str) else stamp
         if getattr(moment, "tzinfo", None) is not None:
             moment = moment.astimezone(UTC).replace(tzinfo=None)
-        elif isinstance(stamp, str) and "-" in stamp:
-            moment = stamp  # NumPy keeps nanoseconds
+        if isinstance(stamp, str) and (digits := _PAST_MICROSECONDS.search(stamp)):
+            return np.datetime64(moment) + np.timedelta64(int(digits[1].ljust(3, "0")), "ns")
         return np.datetime64(moment.to_datetime64() if hasattr(moment, "nanosecond") else moment)
     except (TypeError, ValueError):
         raise LogError(f"row {row}: time is {stamp!r}; give a number or an ISO 8601 time") from None

@@ -60,11 +60,9 @@ class Equation:
             weights = self.weights(tile, now)
             if sparse:
                 level = -tile.duration if self.average else tile.decay - 1
-                _add_sparse(
-                    *self.features.entries(tile.states),
-                    *(tile.start, tile.decay, tile.reward, tile.duration, level, weights),
-                    *(system, gram),
-                )
+                columns, values = self.features.entries(tile.states)
+                per_step = (tile.start, tile.decay, tile.reward, tile.duration, level, weights)
+                _add_sparse(columns, values, *per_step, system, gram)
                 continue
             features, differences = self.terms(tile)
             if with_gram:

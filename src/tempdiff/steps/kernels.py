@@ -129,7 +129,8 @@ def walk(
             if states == 0 or visited[states - 1] != first:
                 visited[states] = first
                 states += 1
-            start[steps], visited[states] = states - 1, row
+            # A terminal state has no value, and a user's function may not be defined there.
+            start[steps], visited[states] = states - 1, first if terminal[row] else row
             durations[steps] = max(time[row] - time[first], 0.0)
             decays[steps] = 0.0 if terminal[row] else decay
             rewards[steps] = earned

@@ -55,6 +55,7 @@ class Steps:
     """Steps from x = states[start] to x' = states[start + 1], in the order of their first rows.
 
     Consecutive steps of a run share a state, so that its features are computed once.
+    A step into a terminal row repeats x as x', since β is 0.
     """
 
     states: Floats

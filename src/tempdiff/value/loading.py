@@ -13,7 +13,7 @@ from . import archive
 from .function import Facts, ValueFunction
 
 
-def _descendants(kind: type) -> Iterator[type]:
+def _descendants(kind: type[object]) -> Iterator[type]:
     for child in kind.__subclasses__():
         yield child
         yield from _descendants(child)
