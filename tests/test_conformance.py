@@ -110,7 +110,8 @@ def test_memory_does_not_grow_with_the_rows(make, scenario):
     for block in range(6):
         learner.partial_fit(part(rows, block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS))
         sizes.append(len(pickle.dumps(learner)))
-    assert max(sizes) < BLOCK_ROWS  # under a byte for each row of one block
+    survey = 4096 * 16  # the fixed sample of states from which a model learns where its data lie
+    assert max(sizes) < survey + BLOCK_ROWS  # and under a byte for each row of one block
     assert sizes[-1] < 1.5 * sizes[0]
 
 

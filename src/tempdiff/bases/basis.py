@@ -1,8 +1,10 @@
 """A basis is a recipe. Placing it on some states fixes its scales and centres."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +17,8 @@ from .combine import Constant, Multiplied, OnColumns, SideBySide
 from .features import Features, require_size
 from .sample import Sample
 
+_MAX_COPIED_FEATURES = 512
+
 
 class Basis(ABC):
     """Bases add (`a + b`) and multiply (`a * b`). Each includes the constant."""
@@ -25,7 +29,7 @@ class Basis(ABC):
     def fit(self, data: Any) -> "Placed":
         """This basis, with scales and centres fixed by a `Log` or an array of states."""
         log = data if isinstance(data, Log) else Log(np.zeros(len(data)), data, 0.0)
-        return Placed(self.place(Sample(log.ordinary_states(), log.columns.state)), self)
+        return Placed(self.place(Sample.of(log)), self)
 
     def user_code(self) -> list["Basis"]:
         """The parts that are a user's code, which a saved model cannot hold."""
@@ -98,12 +102,23 @@ class ColumnBasis(Basis):
         """True if the recipe has a setting for each column, so that none may be dropped."""
         return False
 
+    @property
+    def takes_categories(self) -> bool:
+        return False
+
     def place(self, sample: Sample) -> Features:
         chosen = self.columns
         positions = sample.positions([chosen] if isinstance(chosen, int | str) else chosen)
         if not self.needs_every_column:
             useless = sample.select(positions).useless
             positions = [p for k, p in enumerate(positions) if k not in useless]
+        labelled = [p for p in positions if sample.names[p] in sample.categorical]
+        if not labelled or self.takes_categories:
+            return self._place_at(sample, positions)
+        numeric = self._place_at(sample, [p for p in positions if p not in labelled])
+        return _for_each_category(numeric, sample, labelled)
+
+    def _place_at(self, sample: Sample, positions: list[int]) -> Features:
         if not positions:
             return Constant(sample.dimension)
         selected = sample.select(positions)
@@ -123,6 +138,18 @@ class ColumnBasis(Basis):
         if self.columns is not None:
             settings.append(f"columns={self.columns!r}")
         return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def _for_each_category(numeric: Features, sample: Sample, labelled: list[int]) -> Features:
+    """A copy of the features for each combination of categories or, if those are many, a level."""
+    from .indicator import Indicator  # it is a ColumnBasis itself
+
+    tables = [Indicator(columns=column).place(sample) for column in labelled]
+    if math.prod(table.size for table in tables) * numeric.size <= _MAX_COPIED_FEATURES:
+        return Multiplied(Indicator(columns=labelled).place(sample), numeric)
+    features = reduce(SideBySide, tables, numeric)
+    require_size(features.size, "a feature for each category")
+    return features
 
 
 def require_count(count: Any, name: str, least: int) -> None:

@@ -21,6 +21,10 @@ class Indicator(ColumnBasis):
 
     bins: int | None = None
 
+    @property
+    def takes_categories(self) -> bool:
+        return self.bins is None
+
     def place_on(self, sample: Sample) -> Features:
         edges = np.empty((sample.dimension, 0))
         if self.bins is not None:

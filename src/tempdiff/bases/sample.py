@@ -8,6 +8,9 @@ import numpy as np
 
 from ..arrays import Floats, sample_indices
 from ..errors import LogError
+from ..logs.categories import code_of
+from ..logs.columns import Columns
+from ..logs.log import Log
 
 _SUBSET_ROWS = 4096
 _ROUNDING = 1e-12
@@ -20,6 +23,20 @@ class Sample:
     states: Floats
     names: tuple[str, ...]
     complete: bool = True
+    categorical: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, log: Log, complete: bool = True) -> "Sample":
+        columns = log.columns
+        return cls(log.ordinary_states(), columns.state, complete, frozenset(columns.categories))
+
+    def labels(self, columns: Columns) -> dict[str, tuple[str, ...]]:
+        """Those of the columns' categories that occur here."""
+        present = {}
+        for name, labels in columns.categories.items():
+            codes = set(np.unique(self.states[:, self.names.index(name)]).tolist())
+            present[name] = tuple(label for label in labels if code_of(label) in codes)
+        return present
 
     @property
     def dimension(self) -> int:
@@ -82,7 +99,7 @@ class Sample:
         if positions == list(range(self.dimension)):
             return self
         names = tuple(self.names[position] for position in positions)
-        return Sample(self.states.take(positions, axis=1), names, self.complete)
+        return Sample(self.states.take(positions, axis=1), names, self.complete, self.categorical)
 
 
 def _is_constant(values: Floats) -> np.bool_:

@@ -50,7 +50,7 @@ class Inbox:
             self.run_numbers[episode] = self.runs
             self.runs += 1
         elif t < latest:
-            self._require_order(t, latest, self.received + 1)
+            self._require_order(t, latest, f"row {self.received + 1}")
         self.singles += (t, r, self.run_numbers[episode], terminal, payoff, *x)
         self.latest_times[episode] = t
         if terminal:
@@ -63,6 +63,7 @@ class Inbox:
         labels = log.episode_labels.tolist()
         first, last = log.episode_ends()
         numbers = self._number_runs(log, rows, labels, first)
+        self.columns = self.columns.with_categories_of(log.columns)
         self.runs += int(rows.terminal.sum() - rows.terminal[last].sum())
         self.run_numbers.update(zip(labels, numbers.tolist(), strict=True))
         self.latest_times.update(zip(labels, rows.time[last].tolist(), strict=True))
@@ -82,7 +83,7 @@ class Inbox:
             for code, label in enumerate(labels):
                 if label in self.run_numbers:
                     t, latest = rows.time[first[code]], self.latest_times[label]
-                    self._require_order(t, latest, log.row_number(first[code]))
+                    self._require_order(t, latest, log.provenance.where(first[code]))
                     numbers[code] = self.run_numbers[label]
         new = np.flatnonzero(numbers < 0)
         numbers[new] = self.runs + np.arange(len(new))
@@ -90,10 +91,10 @@ class Inbox:
         return numbers
 
     @staticmethod
-    def _require_order(t: float, latest: float, row: int) -> None:
+    def _require_order(t: float, latest: float, row: str) -> None:
         if t < latest and not math.isclose(t, latest, rel_tol=_ROUNDING):
             raise LogError(
-                f"row {row}: time goes back by {latest - t:g} from the run's last row; give a "
+                f"{row}: time goes back by {latest - t:g} from the run's last row; give a "
                 "new run its own episode, or call fit to start afresh"
             )
 

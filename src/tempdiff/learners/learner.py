@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..bases import Features, Sample, as_basis
+from ..bases.basis import Placed
 from ..errors import LogError
 from ..logs.columns import numbers
 from ..logs.log import Log, Provenance
@@ -18,6 +19,7 @@ from ..moments import Equation, Traces
 from ..steps import Stepper, choose_reading
 from ..threads import serial_blas
 from ..value import ValueFunction
+from ..value.support import Survey
 from .algorithm import Algorithm
 from .inbox import Inbox
 from .session import BLOCK_ROWS, Session
@@ -118,9 +120,8 @@ class Learner(ABC):
                 time = float(timebase.convert(*read_times([t], timebase.unit))[0])
             else:
                 time = float((int(t) if isinstance(t, np.integer) else t) - timebase.origin)
-            sound = len(state) == len(inbox.columns.state) and math.isfinite(
-                time + r + payoff + sum(state)
-            )
+            sound = len(state) == len(inbox.columns.state) and not inbox.columns.categories
+            sound = sound and math.isfinite(time + r + payoff + sum(state))
         except TypeError:
             sound = False
         if sound:
@@ -130,6 +131,7 @@ class Learner(ABC):
             time = float(timebase.convert(log.time, log.timebase)[0])
             state = inbox.columns.aligned(log.state, log.columns)[0].tolist()
             inbox.add_row(time, state, log.reward[0], episode, bool(terminal), log.payoff[0])
+            inbox.columns = inbox.columns.with_categories_of(log.columns)
         self._snapshot = None
         if inbox.waiting >= BLOCK_ROWS:
             self._learn(inbox)
@@ -197,7 +199,7 @@ class Learner(ABC):
 
         discount_rate = self._discount_rate(log.timebase)
         stepper = Stepper(discount_rate, choose_reading(log, discount_rate), span("step"))
-        sample = Sample(log.ordinary_states(), log.columns.state, complete)
+        sample = Sample.of(log, complete)
         with serial_blas():
             features = self.basis.place(sample)
             initial = self._initial_coefficients(features, sample)
@@ -205,7 +207,9 @@ class Learner(ABC):
         equation = Equation(features, self.average, span("half_life") or math.inf)
         traces = Traces(span("trace")) if span("trace") else None
         algorithm = self._algorithm(equation, traces, initial)
-        return Session(stepper, algorithm, self.method, repr(self.basis), unused)
+        survey = Survey.empty(sample.dimension)
+        placed = None if isinstance(self.basis, Placed) else sample.labels(log.columns)
+        return Session(stepper, algorithm, survey, self.method, repr(self.basis), unused, placed)
 
     def _discount_rate(self, timebase: Timebase) -> float:
         if not self.average:

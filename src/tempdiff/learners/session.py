@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ..arrays import Floats
 from ..errors import LogError
 from ..steps import Rows, Stepper, Steps
 from ..value import Facts, ValueFunction
+from ..value.support import Support, Survey
 from .algorithm import Algorithm
 from .inbox import Inbox
 
@@ -18,10 +22,13 @@ _PIECES = 16
 class Session:
     stepper: Stepper
     algorithm: Algorithm
+    survey: Survey
     method: str
     basis: str
     unused_columns: dict[str, str]
+    categories: dict[str, tuple[str, ...]] | None  # those with features; None if all have
     steps: int = 0
+    runs_begun: int = 0
     duration: float = 0.0
     endings: int = 0
 
@@ -60,19 +67,33 @@ class Session:
         if equation.average:
             mean = float(coefficients[0])
             coefficients[0] = -self.algorithm.mean_features()[1:] @ coefficients[1:]
-        facts = Facts(
-            *(self.method, self.basis, inbox.received, inbox.runs, self.steps, self.duration),
-            *(stepper.outages, dict(inbox.left_out), self.unused_columns),
-        )
+        columns = replace(inbox.columns, categories=self.categories or inbox.columns.categories)
+        values = equation.features.combine(self.survey.states, coefficients)
         return ValueFunction(
-            equation.features,
-            coefficients,
-            stepper.discount_rate,
-            inbox.columns,
-            inbox.timebase,
-            stepper.reading,
-            facts,
-            mean,
+            features=equation.features,
+            coefficients=coefficients,
+            discount_rate=stepper.discount_rate,
+            columns=columns,
+            timebase=inbox.timebase,
+            reading=stepper.reading,
+            support=Support.of(self.survey, columns),
+            facts=self._facts(inbox, values),
+            mean=mean,
+        )
+
+    def _facts(self, inbox: Inbox, values: Floats) -> Facts:
+        alone = inbox.runs + self.stepper.outages - self.runs_begun
+        return Facts(
+            method=self.method,
+            basis=self.basis,
+            rows=inbox.received,
+            runs=inbox.runs,
+            steps=self.steps,
+            duration=self.duration,
+            outages=self.stepper.outages,
+            spread=tuple(np.quantile(values, (0.05, 0.5, 0.95)).tolist()),
+            left_out=inbox.left_out | ({"alone in its run": alone} if alone else {}),
+            unused_columns=self.unused_columns,
         )
 
     def _pieces(self, blocks: Iterable[Rows], patience: int | None) -> Iterator[Steps]:
@@ -82,7 +103,9 @@ class Session:
                 steps = self.stepper.feed(rows, patience)
                 self.steps += len(steps)
                 self.duration += float(steps.duration.sum())
-                self.endings += int(rows.terminal.sum())
+                self.runs_begun += int(np.count_nonzero(steps.fresh))
+                self.survey.observe(steps)
+                self.endings += int(np.count_nonzero(rows.terminal))
                 yield from steps.split(-(-_PIECES * len(steps) // max(self.steps, 1)))
 
     def _no_rows(self) -> Rows:

@@ -1,12 +1,21 @@
 """The names of a log's columns, and reading states by those names."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..errors import LogError
+from . import categories
+
+MAX_STATE_COLUMNS = 1000
+
+
+def counted_from_one(index: int) -> str:
+    return f"row {index + 1}"
 
 
 @dataclass(frozen=True)
@@ -20,54 +29,165 @@ class Columns:
     named: bool = True
     time: str = "time"
     reward: str = "reward"
+    missing: tuple[float, ...] = ()
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def states(self, states: Any) -> Floats:
         """An array or a data frame as an (n, d) array of finite numbers."""
-        names = frame_names(states)
+        names, width = frame_names(states), len(self.state)
         if names is not None and (self.named or set(self.state) <= set(names)):
             absent = [name for name in self.state if name not in names]
             if absent:
                 raise LogError(f"the states have no column {absent[0]!r}: they have {names}")
-            states = np.column_stack([_frame_column(states, name) for name in self.state])
-        matrix, width = numbers(states, "state"), len(self.state)
-        if matrix.ndim < 2 and (width == 1 or matrix.size == width):
-            matrix = matrix.reshape(-1, width)
-        if matrix.ndim != 2 or matrix.shape[1] != width:
-            raise LogError(
-                f"states must have shape (n, {width}), for the columns {list(self.state)}, "
-                f"not {matrix.shape}"
+            table = _frame_columns(states, self.state)
+        else:
+            table = _array(states, "states")
+            if table.ndim < 2 and (width == 1 or table.size == width):
+                table = table.reshape(-1, width)
+            if table.ndim != 2 or table.shape[1] != width:
+                raise LogError(
+                    f"states must have shape (n, {width}), for the columns {list(self.state)}, "
+                    f"not {table.shape}"
+                )
+        if isinstance(table, np.ndarray) and not self.categories:
+            matrix = numbers(table, "states")
+        else:
+            cells = table.T if isinstance(table, np.ndarray) else table
+            matrix = _stack(
+                [self._known(*column) for column in zip(self.state, cells, strict=True)]
             )
         require_finite(matrix, self.state)
         return matrix
 
+    def encode(self, name: str, values: NDArray[Any]) -> Floats:
+        """One column as numbers, with NaN for a category that is not among those known."""
+        if name not in self.categories:
+            return numbers(values, name)
+        codes = categories.encode(values)[0]
+        known = [categories.code_of(label) for label in self.categories[name]]
+        return np.where(np.isin(codes, known), codes, np.nan)
+
+    def _known(self, name: str, values: NDArray[Any]) -> Floats:
+        codes = self.encode(name, values)
+        if name in self.categories and np.isnan(codes).any():
+            row = int(np.isnan(codes).argmax())
+            raise LogError(
+                f"row {row + 1}: {name} is {str(values[row])!r}, which the model has not seen; "
+                f"use one of {list(self.categories[name][:20])}"
+            )
+        return codes
+
     def aligned(self, states: Floats, theirs: "Columns") -> Floats:
         """Another log's states, with their columns in this order."""
-        if self.named and theirs.named and theirs.state != self.state:
-            return self.states(dict(zip(theirs.state, states.T, strict=True)))
-        if len(theirs.state) != len(self.state):
+        order = list(range(len(theirs.state)))
+        if self.named and theirs.named:
+            order = [theirs.state.index(name) for name in self.state if name in theirs.state]
+        if len(order) != len(self.state):
             raise LogError(
-                f"this log's state has {len(theirs.state)} columns, but the model's has "
-                f"{len(self.state)}: give the columns {list(self.state)}"
+                f"this log's state has the columns {list(theirs.state)}, but the model's has "
+                f"{list(self.state)}: give those"
             )
-        return states
+        for name, column in zip(self.state, order, strict=True):
+            if (name in self.categories) != (theirs.state[column] in theirs.categories):
+                raise LogError(f"{name} holds text in one log and numbers in another: use one kind")
+        return states if order == list(range(states.shape[1])) else states.take(order, axis=1)
+
+    def with_categories_of(self, theirs: "Columns") -> "Columns":
+        if not theirs.categories:
+            return self
+        names = self.state if self.named and theirs.named else theirs.state
+        merged = {
+            name: tuple(sorted({*self.categories[name], *theirs.categories[their_name]}))
+            for name, their_name in zip(self.state, names, strict=True)
+            if name in self.categories
+        }
+        return replace(self, categories=merged)
+
+
+def read_state(state: Any, columns: Columns | None) -> tuple[Floats, Columns]:
+    """A log's state as a new array, and its columns, of which those with text are categories."""
+    names = frame_names(state)
+    table = _array(state, "state") if names is None else _frame_columns(state, names)
+    if isinstance(table, np.ndarray):
+        if table.ndim not in (1, 2) or table.size == 0:
+            raise LogError(f"state must have shape (n, d), a row for each time, not {table.shape}")
+        table = table.reshape(len(table), -1)
+    cells = table.T if isinstance(table, np.ndarray) else table
+    if not 0 < len(cells) <= MAX_STATE_COLUMNS:
+        raise LogError(
+            f"the state has {len(cells):,} columns: give from 1 up to the limit of "
+            f"{MAX_STATE_COLUMNS:,}, with a row for each time"
+        )
+    if columns is None:
+        numbered = (f"x{column + 1}" for column in range(len(cells)))
+        columns = Columns(tuple(names or numbered), named=names is not None)
+    if isinstance(table, np.ndarray) and table.dtype.kind not in "OUST":
+        return numbers(table, "state", copy=True), columns
+    encoded, found = [], {}
+    for name, values in zip(columns.state, cells, strict=True):
+        if name in columns.categories or _holds_text(name, values):
+            codes, found[name] = categories.encode(values)
+            categories.require_categories(name, found[name])
+            encoded.append(codes)
+        else:
+            encoded.append(numbers(values, name))
+    return _stack(encoded), replace(columns, categories=found)
+
+
+def _holds_text(name: str, values: NDArray[Any]) -> bool:
+    def is_number(cell: Any) -> bool:
+        try:
+            float(cell)
+        except (TypeError, ValueError):
+            return categories.is_missing(cell)
+        return True
+
+    if values.dtype.kind not in "OUST":
+        return False
+    head = [cell for cell in values[:1000] if not categories.is_missing(cell)]
+    if 2 * sum(map(is_number, head)) < len(head):
+        return True
+    odd = next((row for row, cell in enumerate(values) if not is_number(cell)), None)
+    if odd is not None:
+        raise LogError(f"row {odd + 1}: {name} is {str(values[odd])!r}; give a number")
+    return False
 
 
 def frame_names(table: Any) -> list[str] | None:
     """The column names of a pandas, Polars or Arrow frame or a dict; None for anything else."""
+    keys = _keys(table)
+    return None if keys is None else [str(key) for key in keys]
+
+
+def _keys(table: Any) -> Any:
     if isinstance(table, dict):
-        return [str(name) for name in table]
-    names = getattr(table, "column_names", getattr(table, "columns", None))
-    return None if names is None else [str(name) for name in names]
+        return table
+    return getattr(table, "column_names", None) or getattr(table, "columns", None)
 
 
-def _frame_column(table: Any, name: str) -> Floats:
-    keys = table if isinstance(table, dict) else getattr(table, "column_names", table.columns)
-    return numbers(table[next(key for key in keys if str(key) == name)], name)
+def _frame_columns(table: Any, names: Any) -> Any:
+    keys = {str(key): key for key in _keys(table)}
+    return [_array(table[keys[name]], name).ravel() for name in names]
+
+
+def _array(values: Any, name: str) -> NDArray[Any]:
+    if np.ma.is_masked(values):  # a masked cell is missing, whatever lies under the mask
+        return np.asarray(values.astype(np.float64).filled(np.nan))
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise LogError(f"{name} must be a rectangular array, but its rows differ") from None
+
+
+def _stack(columns: list[Floats]) -> Floats:
+    if len(set(map(len, columns))) > 1:
+        raise LogError(f"the state's columns differ in length: {[len(c) for c in columns]}")
+    return np.column_stack(columns)
 
 
 def numbers(values: Any, name: str, *, copy: bool | None = None) -> Floats:
     try:
-        array = np.asarray(values)
+        array = _array(values, name)
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")
         return np.array(array, dtype=np.float64, order="C", copy=copy)
@@ -75,12 +195,13 @@ def numbers(values: Any, name: str, *, copy: bool | None = None) -> Floats:
         raise LogError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
 
-def require_finite(values: Floats, names: tuple[str, ...], row_numbers: Any = None) -> None:
+def require_finite(
+    values: Floats, names: tuple[str, ...], where: Callable[[int], str] = counted_from_one
+) -> None:
     if np.isfinite(values).all():
         return
     matrix = values.reshape(len(values), -1)
     row, column = np.argwhere(~np.isfinite(matrix))[0]
-    number = row + 1 if row_numbers is None else row_numbers[row]
     raise LogError(
-        f"row {number}: {names[column]} is {matrix[row, column]}; correct that row or leave it out"
+        f"{where(row)}: {names[column]} is {matrix[row, column]}; correct that row or leave it out"
     )

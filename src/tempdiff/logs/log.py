@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import LogError
-from .columns import Columns, frame_names, numbers, require_finite
+from .categories import factorise, is_missing
+from .columns import Columns, numbers, read_state, require_finite
 from .times import Duration, read_times
 
 
@@ -18,6 +19,14 @@ class Provenance:
 
     row_numbers: Ints | None = None
     left_out: dict[str, int] = field(default_factory=dict)
+    sources: tuple[str, ...] = ()
+    source_of_row: Ints | None = None  # only where there are several sources
+
+    def where(self, index: int) -> str:
+        """How messages name a row."""
+        row = f"row {index + 1 if self.row_numbers is None else self.row_numbers[index]}"
+        source = 0 if self.source_of_row is None else self.source_of_row[index]
+        return f"{row} of {self.sources[source]}" if self.sources else row
 
 
 class Log:
@@ -25,7 +34,7 @@ class Log:
 
     Args:
         time: (n,) numbers, calendar stamps or ISO 8601 text. It never goes back within a run.
-        state: (n, d) or (n,) array, or a data frame.
+        state: (n, d) or (n,) array, or a data frame. A column of text holds categories.
         reward: (n,) reward per unit of time, or a constant. It is optional with `payoff`.
         episode: (n,) labels of the run that each row belongs to.
         terminal: (n,) true where a run ends. A run that is merely cut short has no such row.
@@ -60,8 +69,12 @@ class Log:
         if reward is None and payoff is None:
             raise LogError("there is nothing to value: give a reward (it may be 1) or a payoff")
         self.provenance = provenance or Provenance()
-        self.state = self._state_matrix(state)
-        self.columns = columns or _columns_of(state, self.state.shape[1])
+        self.state, self.columns = read_state(state, columns)
+        if len(self.state) != len(self):
+            raise LogError(
+                f"state must have shape ({len(self)}, d), a row for each time, "
+                f"not {self.state.shape}"
+            )
         self.terminal = self._flags(terminal)
         self.reward = self._numbers(0.0 if reward is None else reward, "reward")
         self.payoff = self._numbers(0.0 if payoff is None else payoff, "payoff")
@@ -80,14 +93,12 @@ class Log:
     def __repr__(self) -> str:
         return f"Log({len(self):,} rows, state {list(self.columns.state)})"
 
-    def row_number(self, index: int) -> int:
-        """The number by which messages name a row."""
-        numbers = self.provenance.row_numbers
-        return int(index + 1 if numbers is None else numbers[index])
-
     def ordinary_states(self) -> Floats:
-        """The states of the rows that are not terminal, which are the ones that have a value."""
-        return self.state[~self.terminal] if 0 < self.terminal.sum() < len(self) else self.state
+        """The states that have a value: neither terminal, nor alone in their episode."""
+        odd = self.terminal
+        if self._has_episodes and (alone := np.bincount(self.episode) == 1).any():
+            odd = odd | alone[self.episode]
+        return self.state[~odd] if 0 < np.count_nonzero(odd) < len(self) else self.state
 
     def neighbours(self) -> tuple[Ints, Ints]:
         """The indices of each row that has a next row in its run, and of that next row."""
@@ -103,10 +114,8 @@ class Log:
         """The indices of each episode's first and last rows."""
         if not self._has_episodes:
             return np.array([0]), np.array([len(self) - 1])
-        first, last = (
-            np.full(len(self.episode_labels), len(self)),
-            np.zeros_like(self.episode_labels, np.int64),
-        )
+        first = np.full(len(self.episode_labels), len(self))
+        last = np.zeros_like(first)
         np.minimum.at(first, self.episode, np.arange(len(self)))
         np.maximum.at(last, self.episode, np.arange(len(self)))
         return first, last
@@ -114,17 +123,6 @@ class Log:
     @property
     def _has_episodes(self) -> bool:
         return len(self.episode_labels) > 1
-
-    def _state_matrix(self, state: Any) -> Floats:
-        names = frame_names(state)
-        if names is not None and isinstance(state, dict):
-            state = numbers([numbers(state[key], str(key)).ravel() for key in state], "state").T
-        matrix = numbers(state, "state", copy=True)
-        if matrix.ndim not in (1, 2) or len(matrix) != len(self) or matrix.size == 0:
-            raise LogError(
-                f"state must have shape ({len(self)}, d), a row for each time, not {matrix.shape}"
-            )
-        return matrix.reshape(len(self), -1)
 
     def _per_row(self, values: NDArray[Any], name: str) -> NDArray[Any]:
         if values.ndim == 0:
@@ -145,7 +143,7 @@ class Log:
         odd = np.flatnonzero((flags != 0) & (flags != 1))
         if len(odd):
             raise LogError(
-                f"row {self.row_number(odd[0])}: terminal is {flags[odd[0]]:g}; "
+                f"{self.provenance.where(odd[0])}: terminal is {flags[odd[0]]:g}; "
                 "it must be true or false"
             )
         return flags.astype(np.bool_)
@@ -156,15 +154,15 @@ class Log:
             return np.broadcast_to(np.int64(0), len(self)), np.array([None])
         labels = self._per_row(np.asarray(episode), "episode")
         try:
-            changes = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
-            distinct, codes = np.unique(labels[changes], return_inverse=True)
-        except TypeError:
-            raise LogError(
-                "episode has missing labels, or both numbers and text: give every row one kind"
-            ) from None
+            distinct, codes = factorise(labels)
+        except TypeError:  # pandas' missing value cannot be compared
+            distinct, codes = labels, np.arange(len(self))
         if labels.dtype.kind == "f":
-            require_finite(labels, ("episode",), self.provenance.row_numbers)
-        return np.repeat(codes, np.diff(changes, append=len(self))), distinct
+            require_finite(labels, ("episode",), self.provenance.where)
+        if labels.dtype.kind == "O" and any(blank := list(map(is_missing, distinct))):
+            row = self.provenance.where(int(np.argmax(codes == blank.index(True))))
+            raise LogError(f"{row}: episode is missing; give every row a label")
+        return codes, distinct
 
     def _blank_terminal_rows(self) -> None:
         """A terminal row's reward and state are never read, so they may be missing."""
@@ -181,7 +179,7 @@ class Log:
             (self.reward, (self.columns.reward,)),
             (self.payoff, ("payoff",)),
         ):
-            require_finite(values, names, self.provenance.row_numbers)
+            require_finite(values, names, self.provenance.where)
 
     def _check_order(self) -> None:
         if (self.time[1:] >= self.time[:-1]).all():
@@ -190,13 +188,7 @@ class Log:
         backwards = later[self.time[later] < self.time[earlier]]
         if len(backwards):
             raise LogError(
-                f"row {self.row_number(backwards.min())}: {self.columns.time} goes back; sort the "
-                "rows by time, or name the column that tells runs apart with episode (--episode)"
+                f"{self.provenance.where(backwards.min())}: {self.columns.time} goes back; sort "
+                "the rows, tell runs apart with episode (--episode), or start a new run there by "
+                "reading with restarts='split' (--restarts split)"
             )
-
-
-def _columns_of(state: Any, width: int) -> Columns:
-    names = frame_names(state)
-    if names is None:
-        return Columns(tuple(f"x{column + 1}" for column in range(width)), named=False)
-    return Columns(tuple(names))

@@ -42,7 +42,7 @@ def read(path: PathLike, kinds: Iterable[type], user_code: Iterable[Basis] = ())
             raise LogError(f"{path} {error}") from None
         except Exception as error:  # damage can surface as almost any exception
             raise LogError(
-                f"{path} is damaged, or is not a tempdiff model: restore it from a copy or fit again"
+                f"{path} is damaged, or is not a tempdiff model: restore it or fit again"
             ) from error
 
 

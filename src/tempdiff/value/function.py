@@ -18,6 +18,7 @@ from ..moments import Equation
 from ..steps import Reading, Rows, Stepper, Steps
 from ..threads import ordered_map
 from . import archive
+from .support import Support
 
 _TILES_PER_JOB = 16
 
@@ -33,6 +34,7 @@ class Facts:
     steps: int
     duration: float
     outages: int
+    spread: tuple[float, ...]  # the 5th, 50th and 95th percentiles of V over the rows
     left_out: dict[str, int] = field(default_factory=dict)
     unused_columns: dict[str, str] = field(default_factory=dict)
 
@@ -50,6 +52,7 @@ class ValueFunction:
     columns: Columns
     timebase: Timebase
     reading: Reading
+    support: Support
     facts: Facts
     mean: float | None = None
 
@@ -68,11 +71,16 @@ class ValueFunction:
         return self.timebase.unit
 
     def __call__(self, states: Any) -> Floats:
-        return self._map(lambda tile: self.features.combine(tile, self.coefficients), states)
+        return self.at(self.columns.states(states))
+
+    def at(self, matrix: Floats) -> Floats:
+        """V at states that are already checked, with categories as their codes."""
+        return self._map(lambda tile: self.features.combine(tile, self.coefficients), matrix)
 
     def gradient(self, states: Any) -> Floats:
         """∂V/∂x, as an (n, d) array."""
-        return self._map(lambda tile: self.coefficients @ self.features.gradient(tile), states)
+        matrix = self.columns.states(states)
+        return self._map(lambda tile: self.coefficients @ self.features.gradient(tile), matrix)
 
     def differential_errors(self, log: Log) -> Floats:
         """δ = R + βV(x') − V(x) for each step between rows, in the order of their first rows."""
@@ -100,9 +108,9 @@ class ValueFunction:
             f"{self.facts.method} on {self.facts.basis}, {self.facts.rows:,} rows)"
         )
 
-    def _map(self, function: Callable[[Floats], Floats], states: Any) -> Floats:
+    def _map(self, function: Callable[[Floats], Floats], matrix: Floats) -> Floats:
         """Apply a function a tile at a time, so that memory never grows as rows × features."""
-        matrix, tile = self.columns.states(states), self.features.tile
+        tile = self.features.tile
         if len(matrix) <= tile:
             return function(matrix.copy())
 

@@ -11,6 +11,7 @@ from ..logs.times import Timebase
 from ..steps import Reading
 from . import archive
 from .function import Facts, ValueFunction
+from .support import Support
 
 
 def _descendants(kind: type[object]) -> Iterator[type]:
@@ -21,7 +22,7 @@ def _descendants(kind: type[object]) -> Iterator[type]:
 
 def value_kinds() -> list[type]:
     """Everything that a saved value function may be built from."""
-    return [ValueFunction, Facts, Columns, Timebase, Reading, *_descendants(Features)]
+    return [ValueFunction, Facts, Columns, Timebase, Reading, Support, *_descendants(Features)]
 
 
 def load(path: PathLike, basis: Any = None) -> ValueFunction:

@@ -1,0 +1,43 @@
+"""tempdiff fit"""
+
+from typing import Any
+
+import click
+
+from . import console, options
+
+
+@click.command()
+@options.log
+@options.horizon
+@click.option(
+    "--method",
+    type=click.Choice(["ctlstd", "ctlspe", "cttd"]),
+    default="ctlstd",
+    show_default=True,
+    help="The learner.",
+)
+@options.learning
+@options.output
+@options.as_json
+def fit(horizon: str, method: str, output: str | None, as_json: bool, **settings: Any) -> None:
+    """Learn V, the discounted reward to come, from log files.
+
+    \b
+    Example:
+      tempdiff fit pump.csv --time t --state flow,temp --reward power --horizon 2h -o pump.tdv
+    """
+    from .. import api
+    from ..report.summary import record, summarise
+
+    options.check_target(output, settings["logs"])
+    learning = options.learner_options(settings)
+    log = options.read(**settings)
+    with console.progress(f"Learning from {len(log):,} rows (a first run also compiles)"):
+        value = api.fit(log, horizon, method=method, **learning)
+    if output is not None:
+        value.save(output)
+    if as_json:
+        console.print_json(record(value))
+    else:
+        console.print_summary(summarise(value))

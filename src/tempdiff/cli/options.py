@@ -1,0 +1,151 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add, mul
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import LogError
+
+if TYPE_CHECKING:
+    from ..bases import Basis
+    from ..logs.log import Log
+
+Decorator = Callable[[Any], Any]
+_TERM = re.compile(r"\s*(?P<name>[a-z]+)(?::(?P<size>\d{1,9}))?(?:\[(?P<columns>[^]]+)\])?\s*")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, outer: outer(inner), decorators[::-1], command)
+
+
+def _codes(_context: object, _option: object, text: str | None) -> list[float] | None:
+    try:
+        return (
+            None if text is None else [float(c) for c in text.split(",") if c not in ("", "none")]
+        )
+    except ValueError:
+        raise click.BadParameter("give numbers separated by commas, or none") from None
+
+
+missing = click.option(
+    "--missing", metavar="N,N|none", callback=_codes, help="Numbers that mean no reading."
+)
+decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+output = click.option("-o", "--output", metavar="MODEL", help="Save the model here.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+horizon = click.option(
+    "--horizon", required=True, metavar="H", help="How far V looks: 2.5, 90s, 30d or inf."
+)
+
+columns = together(
+    click.option("--time", required=True, metavar="COL[,COL]", help="Time, or date and time."),
+    click.option("--state", required=True, metavar="COL,COL", help="What V depends on."),
+    click.option("--reward", metavar="EXPR", help="Reward per unit of time: a column or SQL."),
+    click.option("--episode", metavar="COL", help="Tells runs apart."),
+    click.option("--terminal", metavar="EXPR|last", help="True at a row where a run ends."),
+    click.option("--payoff", metavar="EXPR", help="A lump sum, paid on reaching a row."),
+)
+
+reading = together(
+    click.option("--time-unit", metavar="UNIT", help="What times count, and V's unit: s, h, d."),
+    missing,
+    click.option(
+        "--reward-held/--reward-sampled",
+        default=None,
+        help="Rows are events, or samples. By default the gaps decide.",
+    ),
+    click.option("--max-gap", metavar="T", help="A longer gap cuts the run."),
+    click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024."),
+    decimal,
+)
+
+log = together(
+    click.argument("logs", nargs=-1, required=True, metavar="LOG..."),
+    columns,
+    reading,
+    click.option("--timezone", metavar="ZONE", help="The zone of local stamps: Europe/Rome."),
+    click.option(
+        "--restarts",
+        type=click.Choice(["error", "split"]),
+        default="error",
+        help="What to do where time goes back.",
+    ),
+)
+
+learning = together(
+    click.option(
+        "--basis",
+        metavar="SPEC",
+        help="polynomial:2, gaussian:32, spline:8, fourier:4 or indicator, joined by + or *, "
+        "each on all the state or on some, as in spline:8[x].",
+    ),
+    click.option("--trace", metavar="T", help="The memory of the eligibility trace."),
+    click.option("--step", metavar="T", help="Join rows into steps about this long."),
+    click.option("--half-life", metavar="T", help="Forget old rows at this pace."),
+)
+
+
+def read(logs: Sequence[str], state: str, **options: Any) -> "Log":
+    """Read the log that the `log` options describe."""
+    from ..logs.read import read_log
+    from ..logs.tables.names import column_list
+    from .console import progress
+
+    with progress("Reading"):
+        return read_log(list(logs), state=column_list(state), **options)
+
+
+def learner_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the `learning` options out of a command's, leaving out those that were not given."""
+    taken = {name: options.pop(name) for name in ("basis", "trace", "step", "half_life")}
+    if taken["basis"] is not None:
+        taken["basis"] = parse_basis(taken["basis"])
+    return {name: setting for name, setting in taken.items() if setting is not None}
+
+
+def check_target(target: str | None, sources: Sequence[str]) -> None:
+    """Refuse, before any long work, a target that cannot be written or that is an input."""
+    if target is None:
+        return
+    path = Path(target)
+    if not path.parent.is_dir() or path.is_dir():
+        raise LogError(f"cannot write {target}: give a file's name, in a folder that exists")
+    if any(path.resolve().match(str(Path(source).resolve())) for source in sources):
+        raise LogError(f"{target} is an input, and would be overwritten: choose another name")
+
+
+def parse_basis(spec: str) -> "Basis":
+    from .. import bases
+    from ..logs.tables.names import column_list
+
+    kinds: dict[str, Any] = {
+        "polynomial": bases.Polynomial,
+        "gaussian": bases.Gaussian,
+        "spline": bases.Spline,
+        "fourier": bases.Fourier,
+        "indicator": bases.Indicator,
+    }
+
+    def term(text: str) -> Any:
+        match = _TERM.fullmatch(text)
+        if match is None or match["name"] not in kinds:
+            raise LogError(
+                f"--basis cannot read {text!r}: use {', '.join(kinds)}, as in polynomial:2 or "
+                "spline:8[x]+gaussian:16"
+            )
+        size = [int(match["size"])] if match["size"] else []
+        return kinds[match["name"]](
+            *size, columns=match["columns"] and column_list(match["columns"])
+        )
+
+    def outside_brackets(mark: str, text: str) -> list[str]:
+        return re.split(rf"[{mark}](?![^[]*\])", text)
+
+    products = (map(term, outside_brackets("*", part)) for part in outside_brackets("+", spec))
+    basis: Basis = reduce(add, (reduce(mul, factors) for factors in products))
+    return basis

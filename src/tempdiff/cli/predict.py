@@ -1,0 +1,37 @@
+"""tempdiff predict"""
+
+import click
+
+from . import options
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file")
+@click.option("--keep", metavar="COL,COL", help="Columns to carry through to the output.")
+@options.missing
+@options.decimal
+def predict(
+    model: str, file: str, keep: str | None, missing: list[float] | None, decimal: str | None
+) -> None:
+    """Write V for each row of FILE, as CSV on standard output.
+
+    A row whose state is missing gets empty cells.
+    """
+    import numpy as np
+
+    from ..api import load
+    from ..logs.read_states import read_states
+    from ..logs.tables.names import column_list
+    from ..logs.write import write_csv
+
+    value = load(model)
+    kept = column_list(keep) if keep else []
+    for number, part in enumerate(read_states(file, value.columns, kept, missing, decimal)):
+        usable = np.isfinite(part.states).all(axis=1)
+        values = np.full(len(usable), np.nan)
+        values[usable] = value.at(part.states[usable])
+        columns = [*part.kept, ("value", values)]
+        write_csv(click.get_binary_stream("stdout"), columns, header=number == 0)
+        for reason, count in part.unusable.items():
+            click.echo(f"{count:,} rows have no value: {reason}", err=True)

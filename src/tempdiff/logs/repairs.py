@@ -1,0 +1,70 @@
+"""What real logs contain: codes for missing values, reversed order, restarts and clock changes."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Bools, Floats, Ints, sample_indices
+
+_HIGH_CODES = (999, 9999, 99999, 32767, 65535)
+
+
+def suspected_code(values: Floats) -> float | None:
+    """A repeated extreme that looks like a code, and stands well clear of the real readings."""
+    low, high = np.fmin.reduce(values, initial=0.0), np.fmax.reduce(values, initial=0.0)
+    for extreme in [low] * bool(low <= -9 and low.is_integer()) + [high] * (high in _HIGH_CODES):
+        rest = values[(values != extreme) & np.isfinite(values)]
+        repeated = np.count_nonzero(values == extreme) > 1
+        if repeated and len(np.unique(rest[sample_indices(len(rest), 10_000)])) >= 10:
+            clearance = np.abs(rest - extreme).min()
+            # On a lattice, such as counts, the next value is always a step away.
+            if clearance >= 0.5 * rest.std() and clearance > 1:
+                return float(extreme)
+    return None
+
+
+def _in_runs(episode: Ints | None, rows: int) -> tuple[Ints | slice, Bools]:
+    """An order that groups rows by run, and whether each row in it continues the one before."""
+    if episode is None:
+        return slice(None), np.ones(max(rows - 1, 0), dtype=np.bool_)
+    order = np.argsort(episode, kind="stable")
+    return order, np.diff(episode[order]) == 0
+
+
+def is_newest_first(time: NDArray[Any], episode: Ints | None) -> bool:
+    if (time[1:] >= time[:-1]).all():
+        return False
+    order, continues = _in_runs(episode, len(time))
+    earlier, later = time[order][:-1][continues], time[order][1:][continues]
+    return bool((later < earlier).any() and not (later > earlier).any())
+
+
+def split_at_restarts(time: NDArray[Any], episode: Ints | None) -> Ints:
+    """Episodes in which time never goes back."""
+    order, continues = _in_runs(episode, len(time))
+    runs = np.empty(len(time), np.int64)
+    runs[order] = np.append(0, np.cumsum(~continues | (time[order][1:] < time[order][:-1])))
+    return runs
+
+
+def last_rows(episode: Ints | None, rows: int) -> Bools:
+    order, continues = _in_runs(episode, rows)
+    last = np.empty(rows, dtype=np.bool_)
+    last[order] = np.append(~continues, True)
+    return last
+
+
+def resolve_repeated_hour(stamps: NDArray[Any], episode: Ints | None) -> NDArray[Any]:
+    """Of each row's earlier and later meaning, the earlier until the run's clock goes back."""
+    earlier, later = stamps.T
+    time = earlier.copy()
+    latest: dict[Hashable, Any] = {}
+    for row in np.flatnonzero(earlier < later):
+        run = None if episode is None else episode[row]
+        on_the_hour = earlier[row] == earlier[row].astype("datetime64[h]")
+        if run in latest and (earlier[row] < latest[run] + on_the_hour.astype(np.int64)):
+            time[row] = later[row]
+        latest[run] = time[row]
+    return time

@@ -1,0 +1,5 @@
+"""Files and data frames as tables of named columns, read by DuckDB."""
+
+from .table import Table, open_tables
+
+__all__ = ["Table", "open_tables"]

@@ -1,0 +1,66 @@
+"""How numbers are spelled in text, and the SQL that reads them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .engine import literal
+
+NOTHING = ("", "na", "n/a", "nan", "null", "none", "nil", "?", ".", "-", "--", "#n/a", "<na>")
+_WORDS = {"true": 1.0, "false": 0.0}
+_SPACES = " \u00a0\u202f'"
+
+
+def _grouped(marks: str, decimal: str) -> str:
+    return rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal}]\d*)?"
+
+
+@dataclass(frozen=True)
+class Numerals:
+    """`decimal` is None where nothing shows whether 1,234 is more than a thousand."""
+
+    decimal: str | None
+
+    @classmethod
+    def of(cls, cells: Iterable[str], separator: str | None) -> "Numerals":
+        votes = {".": 0, ",": 0}
+        for cell in cells:
+            match = re.fullmatch(r"[-+−]?[\d., ]*?([.,])\d+(?:[eE][-+]?\d+)?", cell)
+            if match and cell.count(match[1]) == 1:
+                unclear = re.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", cell)
+                # Semicolons separate cells because commas are taken.
+                votes[match[1]] += not unclear or (match[1], separator) == (",", ";")
+        return cls(max(votes, key=votes.__getitem__) if any(votes.values()) else None)
+
+    @property
+    def _thousands(self) -> str:
+        return _SPACES + {".": ",", ",": ".", None: ""}[self.decimal]
+
+    def sql(self, cell: str) -> str:
+        """The cell's number, NaN if it says that there is none, and NULL if it is anything else."""
+        tidy = f"replace(trim({cell}), '−', '-')"
+        grouped = literal(_grouped(self._thousands, self.decimal or "."))
+        ungrouped = f"regexp_replace({tidy}, {literal(f'[{self._thousands}]')}, '', 'g')"
+        usual, unusual = cell, f"if(regexp_full_match({tidy}, {grouped}), {ungrouped}, {tidy})"
+        if self.decimal == ",":  # swapping the marks makes a stray point unreadable
+            usual, unusual = (
+                f"replace(replace({text}, '.', '!'), ',', '.')" for text in (usual, unusual)
+            )
+        words = " ".join(f"WHEN '{word}' THEN {number}" for word, number in _WORDS.items())
+        nothing = " ".join(f"WHEN '{word}' THEN 'nan'::DOUBLE" for word in NOTHING)
+        return (
+            f"coalesce(try_cast({usual} AS DOUBLE), "
+            f"CASE lower(trim(coalesce({cell}, ''))) {words} {nothing} END, "
+            f"try_cast({unusual} AS DOUBLE))"
+        )
+
+
+def is_text(cells: list[str]) -> bool:
+    """Whether a column holds labels, as opposed to numbers, however badly they are spelled."""
+    filled = [cell for cell in cells if cell.lower() not in NOTHING]
+    plain = r"[-+−]?([\d.,' \u00a0\u202f]+(e[-+]?\d+)?|inf|infinity)|true|false"
+    if 2 * sum(bool(re.fullmatch(plain, cell, re.IGNORECASE)) for cell in filled) >= len(filled):
+        return False
+    amounts = [cell for cell in filled if re.match(r"\W{0,2}\d", cell)]  # such as 3.5 kg or $12
+    measured = len(set(amounts)) > 20 or any(re.search(r"\d[.,]\d", cell) for cell in amounts)
+    return not (2 * len(amounts) > len(filled) and measured)

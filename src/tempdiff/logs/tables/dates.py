@@ -1,0 +1,106 @@
+"""How calendar times are spelled in text, and the SQL that reads them as nanoseconds."""
+
+import re
+from itertools import product
+
+from .engine import Connection, literal
+
+_ISO = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:\d\d.*)?")
+_ZONE = re.compile(r":\d\d(\.\d+)?\s*[-+A-Za-z]")
+_HALF_DAY = re.compile(r"[\d\s][ap]m$", re.IGNORECASE)
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?")
+_COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_CLOCK = re.compile(r"\d+:\d\d(:\d\d(\.\d+)?)?")
+
+_NAMED_DATES = [
+    *("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d%b%Y", "%d %B %Y", "%b %d %Y", "%b %d, %Y"),
+    *("%B %d %Y", "%B %d, %Y", "%a, %d %b %Y", "%Y-%b-%d", "%b %Y", "%B %Y"),
+]
+_YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m"]
+_CLOCKS = [
+    *("%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%H:%M:%S,%n", "%H.%M.%S", "%H.%M", "%H%M%S"),
+    *("%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p", "%I:%M%p", "%I:%M:%S%p"),
+]
+_TIMES = [
+    "",
+    *map("".join, product((" ", "T", ", ", ":"), _CLOCKS, ("", "%z", " %z", "Z", " GMT"))),
+]
+
+
+def is_compact_date(cells: list[str]) -> bool:
+    """20240131 is a number too, but the next day is not 20240132."""
+    return len(set(map(len, cells))) == 1 and all(map(_COMPACT.fullmatch, cells))
+
+
+def readings(
+    connection: Connection, cell: str, head: list[str], day_first: bool | None
+) -> list[str]:
+    """SQL for each spelling that suits the first cells. It is NULL where a cell does not."""
+    text = f"trim({cell})"
+    if is_compact_date(head):
+        return [f"epoch_ns(try_strptime({text}, '{_COMPACT_FORMATS[len(head[0])]}'))"]
+    if _mostly(_CLOCK, head):
+        return [f"epoch_ns(try_cast({text} AS INTERVAL))"]
+    if _mostly(_ISO, head) and not any(map(_HALF_DAY.search, head)):
+        return [_iso(cell, head)]
+    sample = head[:: len(head) // 16 + 1]
+    scores = {
+        date: (len(parsed), list(dict.fromkeys(parsed)))
+        for date, parsed in _formats_that_parse(connection, sample, day_first).items()
+    }
+    best = max((count for count, _ in scores.values()), default=0)
+    return [
+        f"epoch_ns(try_strptime({text}, [{', '.join(map(literal, _with_variants(date, found)))}]))"
+        for date, (count, found) in scores.items()
+        if count == best
+    ]
+
+
+def has_zone(head: list[str]) -> bool:
+    return any(_ZONE.search(cell) and not _HALF_DAY.search(cell) for cell in head)
+
+
+def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells)
+
+
+def _iso(cell: str, head: list[str]) -> str:
+    # A cast to TIMESTAMP drops an offset, and the slower one to TIMESTAMPTZ drops nanoseconds.
+    local = f"epoch_ns(try_cast({cell} AS TIMESTAMP_NS))"
+    zoned = f"epoch_ns(try_cast({cell} AS TIMESTAMPTZ)) + {local} % 1000"
+    if has_zone(head):
+        return zoned
+    return f"if(strlen({cell}) <= {max(map(len, head))}, {local}, {zoned})"
+
+
+def _formats_that_parse(
+    connection: Connection, sample: list[str], day_first: bool | None
+) -> dict[str, list[str]]:
+    """For each spelling of the date, the format that reads each cell that it can read."""
+    orders = {True: ["%d-%m-%Y"], False: ["%m-%d-%Y"], None: ["%d-%m-%Y", "%m-%d-%Y"]}[day_first]
+    dates = [order.replace("-", mark) for order in orders for mark in "/.-"] + _NAMED_DATES
+    if not any(re.search(r"(?<![\d.,+])\d{4}|\.\d{4}\b", cell) for cell in sample):
+        dates = [date.replace("%Y", "%y") for date in dates] + ["%y-%m-%d"] * (day_first is None)
+    elif any(re.match(r"\d{4}", cell) for cell in sample):
+        dates = [*_YEAR_FIRST, "%Y-%b-%d"]
+    cells = f"unnest([{', '.join(map(literal, sample))}]) AS sample(cell)"
+    any_time = (
+        f"count(try_strptime(cell, [{', '.join(literal(date + time) for time in _TIMES)}]))"
+        for date in dates
+    )
+    counts = connection.sql(f"SELECT {', '.join(any_time)} FROM {cells}").fetchall()[0]
+    found = {}
+    for date in (date for date, count in zip(dates, counts, strict=True) if count):
+        cases = " ".join(
+            f"WHEN try_strptime(cell, {literal(date + time)}) NOTNULL THEN {literal(time)}"
+            for time in _TIMES
+        )
+        times = connection.sql(f"SELECT CASE {cases} END FROM {cells}").fetchall()
+        found[date] = [time for (time,) in times if time is not None]
+    return found
+
+
+def _with_variants(date: str, times: list[str]) -> list[str]:
+    """Later cells may drop or add seconds and fractions, and at midnight the whole time."""
+    variants = [*times, "", " %H:%M:%S", " %H:%M", " %H:%M:%S.%n"]
+    return [date + time for time in dict.fromkeys(variants)]

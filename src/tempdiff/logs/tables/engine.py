@@ -1,0 +1,50 @@
+"""Connecting to DuckDB, and quoting for it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from ...errors import LogError
+
+Connection = duckdb.DuckDBPyConnection
+MAX_LINE_BYTES = 2_000_000
+
+
+def connect(*, files: bool) -> Connection:
+    """A connection that never downloads or spills to disk, and without `files` reaches none."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": "",
+        }
+    )
+    connection.sql("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    if not files:
+        connection.sql("SET enable_external_access = false; SET lock_configuration = true")
+    return connection
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+@contextmanager
+def explained(subject: str, advice: str = "") -> Iterator[None]:
+    """Turn the engine's many-line errors into one line about `subject`."""
+    try:
+        yield
+    except (duckdb.Error, UnicodeError) as error:
+        message = str(error)
+        if isinstance(error, UnicodeError) or "unicode" in message.lower():
+            cause = "it is not UTF-8 text; save it as UTF-8 CSV, or as Parquet"
+        elif "line size" in message.lower():
+            cause = f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+        else:
+            cause = message.split("\n")[0].split("Error: ", 1)[-1]
+        raise LogError(f"{subject}: {cause}{advice}") from None

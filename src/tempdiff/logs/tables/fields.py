@@ -1,0 +1,161 @@
+"""Fields: what to select from a table, and how to check what comes back."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import LogError
+from . import dates
+from .cells import NOTHING
+from .engine import literal
+from .table import Table
+
+_NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
+
+
+@dataclass(frozen=True)
+class Field:
+    selections: list[str]
+    finish: Callable[..., NDArray[Any]]
+
+
+def fetch(table: Table, fields: dict[Any, Field]) -> dict[Any, NDArray[Any]]:
+    """All the fields, in one pass over the table."""
+    arrays = iter(table.fetch([sql for field in fields.values() for sql in field.selections]))
+    return {
+        key: field.finish(*(next(arrays) for _ in field.selections))
+        for key, field in fields.items()
+    }
+
+
+def number_field(table: Table, column: int) -> Field:
+    """Floats, with NaN for empty cells."""
+
+    def finish(values: NDArray[Any]) -> NDArray[Any]:
+        if np.ma.is_masked(values):
+            row = int(np.ma.getmaskarray(values).argmax())
+            cell = table.cell(f"c{column}", row)
+            marks = re.fullmatch(r"'[-+]?[\d.,]+'", cell)
+            advice = "name the decimal mark with decimal (--decimal)" if marks else "empty it"
+            raise LogError(
+                f"{table.where(row)}: {table.names[column]} is {cell}, which is not a plain "
+                f"number; correct the cell, or {advice}"
+            )
+        return np.asarray(values)
+
+    return Field([table.number_sql(column)], finish)
+
+
+def text_field(table: Table, column: int) -> Field:
+    """Strings, which are empty for empty cells."""
+    return Field([table.text_sql(column)], np.asarray)
+
+
+def verbatim_field(table: Table, column: int) -> Field:
+    return Field([f"coalesce(c{column}::VARCHAR, '')"], np.asarray)
+
+
+def value_field(table: Table, column: int) -> Field:
+    return (text_field if table.holds_text(column) else number_field)(table, column)
+
+
+def label_field(table: Table, column: int) -> Field:
+    """Labels: as numbers, which is faster, if every one is a short whole number."""
+    if not all(re.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0*)?", c) for c in table.first_cells(column)):
+        return text_field(table, column)
+
+    def finish(values: NDArray[Any]) -> NDArray[Any]:
+        if np.ma.is_masked(values) or (np.abs(values) > 2**53).any():
+            return table.fetch([table.text_sql(column)])[0]
+        return np.asarray(values)
+
+    return Field([table.number_sql(column)], finish)
+
+
+def time_field(
+    table: Table, columns: Sequence[int], day_first: bool | None, timezone: str | None
+) -> Field:
+    """Numbers or calendar stamps, with NaN or NaT for empty cells.
+
+    With a `timezone` there are two stamps for each row, which differ in the repeated hour.
+    """
+    first, kind = columns[0], table.types[columns[0]]
+    cell = " || ' ' || ".join(f"c{column}::VARCHAR" for column in columns)
+    rows = [[row[k] for k in columns if k < len(row)] for row in table.head]
+    head = [" ".join(row) for row in rows if row and all(c.lower() not in NOTHING for c in row)]
+    if len(columns) == 1 and re.match("TIMESTAMP|DATE|INTERVAL", kind):
+        readings, head = [f"epoch_ns(c{first})"], ["0:00Z"] * ("ZONE" in kind)
+    elif not head or (len(columns) == 1 and _numeric(head) and not dates.is_compact_date(head)):
+        if head and all(re.fullmatch(r"\d{16,19}", stamp) for stamp in head):
+            return _stamp_field(table, columns, cell, [f"try_cast(c{first} AS BIGINT)"], "int64")
+        return number_field(table, first)
+    else:
+        readings = dates.readings(table.connection, cell, head, day_first) or ["NULL::BIGINT"]
+    stamps = _stamp_field(table, columns, cell, readings, "datetime64[ns]")
+    if timezone is None or dates.has_zone(head):
+        return stamps
+    return Field(stamps.selections, lambda *found: _in_zone(stamps.finish(*found), timezone))
+
+
+def _numeric(head: list[str]) -> bool:
+    number = r"[-+−]?(\d*[.,]?\d*|[1-9]\d{0,2}([., ]\d{3})+([.,]\d*)?)([eE][-+]?\d+)?"
+    return 2 * sum(bool(re.fullmatch(number, cell)) for cell in head) >= len(head)
+
+
+def _stamp_field(
+    table: Table, columns: Sequence[int], cell: str, readings: list[str], dtype: str
+) -> Field:
+    name = " and ".join(table.names[column] for column in columns)
+    nothing = ", ".join(map(literal, NOTHING))
+    empty = " OR ".join(f"lower({table.text_sql(column)}) IN ({nothing})" for column in columns)
+
+    def finish(*candidates: NDArray[Any]) -> NDArray[Any]:
+        whole = [stamps for stamps in candidates if not np.ma.is_masked(stamps)]
+        if not whole:
+            row = max(int(np.ma.getmaskarray(stamps).argmax()) for stamps in candidates)
+            raise LogError(
+                f"{table.where(row)}: {name} is {table.cell(cell, row)}, which is not a time like "
+                "the other rows'; use numbers, or one spelling such as 2024-01-31 13:45:00"
+            )
+        for other in whole[1:]:
+            if (other != whole[0]).any():
+                row = int((other != whole[0]).argmax())
+                raise LogError(
+                    f"{table.where(row)}: {name} is {table.cell(cell, row)}, and no row shows "
+                    "whether the day or the month comes first; set day_first (--day-first or "
+                    "--month-first)"
+                )
+        return np.asarray(whole[0]).view(dtype)
+
+    blank = f"if({empty}, {_NO_TIME + 1} - 1, NULL)::BIGINT"
+    return Field([f"coalesce(try({reading}), {blank})" for reading in readings], finish)
+
+
+def _in_zone(local: NDArray[Any], timezone: str) -> NDArray[Any]:
+    """The earlier and the later UTC stamp that each local stamp can mean."""
+    try:
+        zone = ZoneInfo(timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise LogError(f"{timezone!r} is not a time zone: use a name such as Europe/Rome") from None
+    # Clocks change on the quarter hour, so one look-up serves each.
+    quarters, which = np.unique(local.astype("datetime64[15m]"), return_inverse=True)
+    offsets = [
+        [zone.utcoffset((moment or datetime.max).replace(fold=fold)) for fold in (0, 1)]
+        for moment in quarters.astype("datetime64[s]").tolist()
+    ]
+    return np.asarray(local[:, None] - np.array(offsets, dtype="timedelta64[s]")[which])
+
+
+def is_blank(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which rows of a field are empty."""
+    if values.ndim == 2:
+        return is_blank(values[:, 0])
+    if values.dtype.kind == "i":
+        return np.asarray(values == _NO_TIME)
+    return np.asarray(values == "" if values.dtype.kind == "O" else np.isnan(values))

@@ -1,0 +1,46 @@
+"""Matching the names that users type to the names in a table."""
+
+import csv
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+from ...errors import LogError
+
+MAX_COLUMNS = 10_000
+
+
+def folded(name: str) -> str:
+    """A name without the differences that a person would not see, or would not care about."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def matches(wanted: str, names: Sequence[str]) -> list[int]:
+    exact = [k for k, name in enumerate(names) if name == wanted]
+    return exact or [k for k, name in enumerate(names) if folded(name) == folded(wanted)]
+
+
+def position(wanted: str, names: Sequence[str], source: str) -> int:
+    found = matches(wanted, names)
+    if len(found) > 1:
+        raise LogError(f"{source} has {len(found)} columns called {wanted!r}: rename all but one")
+    if not found:
+        raise LogError(f"{source} has no column {wanted!r}: {suggestion(wanted, names)}")
+    return found[0]
+
+
+def suggestion(wanted: str, names: Sequence[str]) -> str:
+    listed = ", ".join(repr(name[:40]) for name in names[:30]) + (", …" if len(names) > 30 else "")
+    close = difflib.get_close_matches(wanted, names, n=1)
+    return (f"did you mean {close[0]!r}? " if close else "") + f"its columns are {listed}"
+
+
+def column_list(record: str) -> list[str]:
+    """A list of columns is one CSV record, so that a name may be quoted."""
+    try:
+        names = next(csv.reader([record], skipinitialspace=True), [])
+    except csv.Error:
+        names = []
+    if not names or not all(names):
+        raise LogError(f"{record!r} is not a list of columns: separate their names with commas")
+    return names

@@ -1,0 +1,171 @@
+"""One file or frame, whose columns can be fetched as numbers, labels or times."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import LogError
+from .cells import Numerals, is_text
+from .engine import Connection, connect, explained, identifier, literal
+from .layout import HEAD_LINES, find_layout
+from .names import position
+
+_PARQUET = (".parquet", ".pq")
+
+
+@dataclass
+class Table:
+    """`queries` select the columns as c0, c1 and so on; a later one is slower but reads more."""
+
+    connection: Connection
+    source: str
+    names: list[str]
+    types: list[str]
+    head: list[list[str]]
+    queries: list[str]
+    numerals: Numerals
+
+    def position(self, name: str) -> int:
+        return position(name, self.names, self.source)
+
+    def first_cells(self, column: int) -> list[str]:
+        return [row[column] for row in self.head if column < len(row) and row[column]]
+
+    def holds_text(self, column: int) -> bool:
+        kind = self.types[column]
+        return kind.startswith("ENUM") or (kind == "VARCHAR" and is_text(self.first_cells(column)))
+
+    def number_sql(self, column: int) -> str:
+        """NaN for an empty cell, and NULL for one that is not a number."""
+        if self.types[column] == "VARCHAR":
+            return self.numerals.sql(f"c{column}")
+        return f"if(c{column} IS NULL, 'nan'::DOUBLE, try_cast(c{column} AS DOUBLE))"
+
+    def text_sql(self, column: int) -> str:
+        return f"coalesce(trim(c{column}::VARCHAR), '')"
+
+    def fetch(self, selections: Sequence[str]) -> list[NDArray[Any]]:
+        """One array for each SQL selection, masked where it is NULL."""
+        listed = ", ".join(f"{sql} AS s{k}" for k, sql in enumerate([*selections, "ragged"]))
+        *arrays, ragged = self._run(f"SELECT {listed}", "").values()
+        if ragged.any():
+            raise LogError(
+                f"{self.where(int(ragged.argmax()))} does not have the {len(self.names)} cells "
+                "that the header has: correct it, and quote any cell that holds the separator"
+            )
+        return arrays
+
+    def where(self, row: int) -> str:
+        return f"row {row + 1} of {self.source}"
+
+    def cell(self, sql: str, row: int) -> str:
+        found = self._run(f"SELECT ({sql})::VARCHAR AS cell", f"LIMIT 1 OFFSET {row}")
+        return repr(str(found["cell"][0])[:60])
+
+    def _run(self, select: str, tail: str) -> dict[str, NDArray[Any]]:
+        with explained(self.source):
+            while True:
+                try:
+                    query = f"{select} FROM ({self.queries[0]}) {tail}"
+                    return dict(self.connection.sql(query).fetchnumpy())
+                except duckdb.Error as error:
+                    if "quoted new lines" not in str(error) or len(self.queries) == 1:
+                        raise
+                    del self.queries[0]
+
+
+def open_tables(source: Any, wanted: Sequence[str], decimal: str | None) -> Iterator[Table]:
+    """A table for each file that a path, a glob or a list of them names, or for a data frame."""
+    if decimal not in (None, ".", ","):
+        raise LogError(f"decimal must be '.' or ',', not {decimal!r}")
+    with connect(files=True) as connection:
+        if not isinstance(source, str | os.PathLike | list | tuple):
+            with explained("the data frame"):
+                table = _frame_table(connection, source, decimal)
+            yield table
+            return
+        for path in _paths(source):
+            with explained(str(path)):
+                table = _file_table(connection, path, wanted, decimal)
+            yield table
+
+
+def _paths(source: Any) -> list[Path]:
+    paths = []
+    for pattern in map(os.fspath, source if isinstance(source, list | tuple) else [source]):
+        found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
+        if not found:
+            raise LogError(f"there is no file {pattern}")
+        paths += map(Path, sorted(found, key=_natural_order))
+    if not paths:
+        raise LogError("the list of files is empty")
+    for path in paths:
+        if not path.is_file():
+            raise LogError(f"{path} is not a file: name files, or a glob such as 'logs/*.csv'")
+    return paths
+
+
+def _natural_order(name: str) -> list[Any]:
+    """So that part2 comes before part10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _file_table(
+    connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
+) -> Table:
+    if path.suffix.lower() in _PARQUET:
+        rows = f"read_parquet({literal(glob.escape(str(path.absolute())))})"
+        return _typed_table(connection, str(path), rows, decimal)
+    layout = find_layout(connection, path, wanted)
+    cells = (cell for row in layout.head for cell in row[:50])
+    return Table(
+        connection,
+        str(path),
+        layout.names,
+        ["VARCHAR"] * len(layout.names),
+        layout.head,
+        [layout.query(path, parallel) for parallel in (True, False)],
+        Numerals(decimal) if decimal else Numerals.of(cells, layout.separator),
+    )
+
+
+def _frame_table(connection: Connection, frame: Any, decimal: str | None) -> Table:
+    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas may index by time
+        frame = frame.reset_index(allow_duplicates=True)
+    elif isinstance(frame, dict):
+        frame = {str(name): np.asarray(values) for name, values in frame.items()}
+    try:
+        connection.register("frame", frame)
+    except duckdb.Error:
+        raise LogError(
+            f"cannot read a {type(frame).__name__}: give a path, a glob, or a pandas, Polars or "
+            "Arrow frame; for arrays, use Log"
+        ) from None
+    return _typed_table(connection, "the data frame", "frame", decimal)
+
+
+def _typed_table(connection: Connection, source: str, rows: str, decimal: str | None) -> Table:
+    relation = connection.sql(f"FROM {rows}")
+    names, types = relation.columns, [str(kind) for kind in relation.types]
+    renamed = ", ".join(f"{identifier(name)} AS c{k}" for k, name in enumerate(names))
+    as_text = "coalesce(trim(COLUMNS(*)::VARCHAR), '')"
+    head = connection.sql(f"SELECT {as_text} FROM (FROM {rows} LIMIT {HEAD_LINES})").fetchall()
+    texts = [k for k, kind in enumerate(types) if kind == "VARCHAR"]
+    cells = (row[k] for row in head for k in texts)
+    return Table(
+        connection,
+        source,
+        names,
+        types,
+        [list(row) for row in head],
+        [f"SELECT {renamed}, false AS ragged FROM {rows}"],
+        Numerals(decimal) if decimal else Numerals.of(cells, None),
+    )

@@ -1,0 +1,1 @@
+"""Presentation, with no mathematics: summaries, plots and the HTML report."""

@@ -1,0 +1,152 @@
+"""What a person wants to know about a value function, as text and as a record for JSON."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..logs.times import unit_seconds
+from ..value import ValueFunction
+from ..value.support import LEVELS
+
+_SHOWN_LEVELS = np.flatnonzero(np.isin(LEVELS, (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)))
+_SHOWN_COLUMNS, _SHOWN_CATEGORIES = 3, 12
+
+Table = tuple[list[str], list[list[str]]]
+
+
+@dataclass
+class Summary:
+    warnings: list[str] = field(default_factory=list)
+    headline: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    details: dict[str, str] = field(default_factory=dict)
+
+
+def number(amount: float) -> str:
+    return f"{amount:,.0f}" if 1e4 <= abs(amount) < 1e12 else f"{amount:.4g}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def time_unit(value: ValueFunction) -> str:
+    return value.time_unit or f"units of {value.columns.time}"
+
+
+def duration(amount: float, value: ValueFunction) -> str:
+    """Seconds are shown in the largest unit of which there are a few."""
+    if value.time_unit == "s":
+        for unit in ("d", "h", "min"):
+            if amount >= 2 * unit_seconds(unit):
+                return f"{number(amount / unit_seconds(unit))} {unit}"
+    return f"{number(amount)} {value.time_unit or ''}".strip()
+
+
+def scale_of(value: ValueFunction) -> tuple[str, float]:
+    """The quantity to lead with, and the factor that turns V into it."""
+    if value.discount_rate:
+        return "V / horizon", value.discount_rate
+    return ("V" if value.mean is None else "relative value"), 1.0
+
+
+def summarise(value: ValueFunction) -> Summary:
+    columns = range(min(len(value.support.paths), _SHOWN_COLUMNS))
+    return Summary(
+        _warnings(value), _headline(value), [_table(value, k) for k in columns], _details(value)
+    )
+
+
+def _warnings(value: ValueFunction) -> list[str]:
+    horizons = value.facts.duration * value.discount_rate
+    if 0 < horizons < 10:
+        return [
+            f"The log covers only {horizons:.2g} horizons, so V is rough. Ten or more are safer."
+        ]
+    return []
+
+
+def _headline(value: ValueFunction) -> list[str]:
+    name, factor = scale_of(value)
+    low, middle, high = (number(factor * quantile) for quantile in value.facts.spread)
+    reward = value.columns.reward
+    spread = f"{name} is typically {middle}, and from {low} to {high} on 90% of the rows."
+    if value.discount_rate:
+        return [
+            spread,
+            f"That is {reward} averaged over a horizon of {duration(value.horizon, value)}, in "
+            f"its own unit. V itself is in {reward} × {time_unit(value)}.",
+        ]
+    unit = {"1": time_unit(value), "payoff": "the payoff's unit"}.get(reward)
+    return [spread, f"It is in {unit or f'{reward} × {time_unit(value)}'}."]
+
+
+def _table(value: ValueFunction, column: int) -> Table:
+    name, path = value.columns.state[column], value.support.paths[column]
+    if name in value.columns.categories:
+        stops = list(value.columns.categories[name][:_SHOWN_CATEGORIES])
+        path = path[: len(stops)]
+    else:
+        path = path[_SHOWN_LEVELS]
+        path = path[np.unique(path[:, column], return_index=True)[1]]
+        stops = [f"{stop:.6g}" for stop in path[:, column]]
+    label, factor = scale_of(value)
+    values = value.at(path)
+    cells = {label: [number(factor * each) for each in values]}
+    if value.discount_rate:
+        cells["V"] = [number(each) for each in values]
+    return [name, *cells], [list(row) for row in zip(stops, *cells.values(), strict=True)]
+
+
+def _details(value: ValueFunction) -> dict[str, str]:
+    facts, reading = value.facts, value.reading
+    details = {
+        "Log": f"{count(facts.rows, 'row')} in {count(facts.runs, 'run')}, "
+        f"covering {duration(facts.duration, value)}",
+        "Reward": "held until the next row (an event log)"
+        if reading.held
+        else "interpolated between rows (a sampled log)",
+        "Method": f"{facts.method} on {facts.basis}, {count(value.features.size, 'feature')}",
+    }
+    if facts.outages:
+        details["Outages"] = (
+            f"{count(facts.outages, 'gap')} of more than {duration(reading.max_gap, value)}, "
+            "across which nothing was learned"
+        )
+    if facts.left_out:
+        details["Left out"] = "; ".join(
+            f"{count(rows, 'row')}: {reason}" for reason, rows in facts.left_out.items()
+        )
+    if facts.unused_columns:
+        details["Unused"] = "; ".join(f"{c} is {why}" for c, why in facts.unused_columns.items())
+    return details
+
+
+def record(value: ValueFunction) -> dict[str, Any]:
+    """The summary for programs. An endless horizon or gap is null."""
+    facts = asdict(value.facts)
+    spread = dict(zip(("p5", "median", "p95"), facts.pop("spread"), strict=True))
+    per_horizon = {name: each * value.discount_rate for name, each in spread.items()}
+    fields = {
+        "warnings": _warnings(value),
+        "value_per_horizon": per_horizon if value.discount_rate else None,
+        "value": spread,
+        "horizon": value.horizon,
+        "time_unit": value.time_unit,
+        "reward": value.columns.reward,
+        "state": value.columns.state,
+        "reward_held": value.reading.held,
+        "max_gap": value.reading.max_gap,
+        "features": value.features.size,
+    }
+    return dict(_finite(fields | facts))
+
+
+def _finite(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _finite(part) for key, part in node.items()}
+    if isinstance(node, list | tuple):
+        return [_finite(part) for part in node]
+    return None if isinstance(node, float) and not math.isfinite(node) else node

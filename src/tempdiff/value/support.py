@@ -1,0 +1,124 @@
+"""Where the data lie, kept as averages, so that a model holds no row of its log."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..bases.centers import spread_centers, squared_distances
+from ..bases.features import require_shapes
+from ..compiled import compiled
+from ..logs.categories import code_of
+from ..logs.columns import Columns
+from ..steps import Steps
+
+LEVELS = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
+MAX_PATHS = 12
+_KEPT_STATES = 4096
+_ANCHORS = 24
+_REACH = 1.25
+
+
+@dataclass
+class Survey:
+    """The range of the states so far, and an even sample of them that thins as it grows."""
+
+    low: Floats
+    high: Floats
+    states: Floats
+    keys: Floats
+    share: float = 1.0
+    count: int = 0
+
+    @classmethod
+    def empty(cls, dimension: int) -> "Survey":
+        infinite = np.full(dimension, np.inf)
+        return cls(infinite, -infinite, np.empty((0, dimension)), np.empty(0))
+
+    def observe(self, steps: Steps) -> None:
+        _widen(steps.states, self.low, self.high)
+        while self.share * (self.count + len(steps)) > _KEPT_STATES:
+            self.share /= 2
+        chosen, keys = _choose(self.count, len(steps), self.share)
+        kept = self.keys < self.share
+        self.states = np.vstack([self.states[kept], steps.states[steps.start[chosen]]])
+        self.keys = np.append(self.keys[kept], keys)
+        self.count += len(steps)
+
+
+@compiled
+def _widen(states: Floats, low: Floats, high: Floats) -> None:
+    for k in range(states.shape[1]):
+        least, most = low[k], high[k]
+        for row in range(len(states)):
+            least, most = min(least, states[row, k]), max(most, states[row, k])
+        low[k], high[k] = least, most
+
+
+@compiled
+def _choose(first: int, count: int, share: float) -> tuple[Ints, Floats]:
+    """Multiples of the golden ratio spread evenly, and never lock onto a cycle in the data."""
+    multiples = np.arange(first, first + count) * 0.6180339887498949
+    keys = multiples - np.floor(multiples)
+    chosen = np.flatnonzero(keys < share)
+    return chosen, keys[chosen]
+
+
+@dataclass(frozen=True)
+class Support:
+    """A state is inside if it is within each column's range, and near one of the anchors.
+
+    `paths[k]` runs through the data along column k: at each of its quantiles or categories, the
+    other columns take their usual values there.
+    """
+
+    low: Floats
+    high: Floats
+    whitening: Floats
+    anchors: Floats
+    radius: float
+    paths: tuple[Floats, ...]
+
+    def __post_init__(self) -> None:
+        require_shapes((self.high, self.low.shape), (self.whitening, 2 * self.low.shape))
+
+    @classmethod
+    def of(cls, survey: Survey, columns: Columns) -> "Support":
+        states, low, high = survey.states, survey.low.copy(), survey.high.copy()
+        labelled = np.isin(columns.state, list(columns.categories))
+        span = np.where((high > low) & ~labelled, high - low, np.inf)
+        scaled = (states - low) / span
+        covariance = np.atleast_2d(np.cov(scaled.T, bias=True)) + 1e-4 * np.eye(len(low))
+        whitening = np.linalg.cholesky(np.linalg.inv(covariance)) / span[:, None]
+        white = (states - low) @ whitening
+        anchors = spread_centers(white[:: len(white) // 512 + 1], _ANCHORS)
+        radius = _REACH * float(np.sqrt(squared_distances(white, anchors).min(axis=1).max()))
+        paths = [_path(states, k, columns, labelled) for k in range(min(len(low), MAX_PATHS))]
+        return cls(low, high, whitening, anchors, max(radius, 1.0), tuple(paths))
+
+    def excludes(self, states: Floats) -> Bools:
+        slack = 1e-9 * np.maximum(np.abs(self.low), np.abs(self.high))
+        beyond = np.any((states < self.low - slack) | (states > self.high + slack), axis=1)
+        white = (np.clip(states, self.low, self.high) - self.low) @ self.whitening
+        far = squared_distances(white, self.anchors).min(axis=1) > self.radius**2
+        return np.asarray(beyond | far)
+
+
+def _path(states: Floats, column: int, columns: Columns, labelled: Bools) -> Floats:
+    ordered = states[np.argsort(states[:, column], kind="stable")]
+    values = ordered[:, column]
+    if labelled[column]:
+        stops = np.array([code_of(label) for label in columns.categories[columns.state[column]]])
+        first, last = np.searchsorted(values, stops), np.searchsorted(values, stops, "right")
+    else:
+        centre, reach = (LEVELS * (len(values) - 1)).round().astype(np.int64), len(values) // 20
+        stops, first, last = values[centre], np.maximum(centre - reach, 0), centre + reach + 1
+    path = np.empty((len(stops), states.shape[1]))
+    for point, start, stop in zip(path, first, last, strict=True):
+        near = ordered[start:stop] if stop > start else ordered
+        point[:] = near[0] + (near - near[0]).mean(axis=0)
+        for other in np.flatnonzero(labelled):
+            labels, counts = np.unique(near[:, other], return_counts=True)
+            point[other] = labels[counts.argmax()]
+    path[:, column] = stops
+    return path
