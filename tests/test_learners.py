@@ -142,7 +142,7 @@ def test_bad_options_are_named(kind, options, message):
         ((3.0, 1.0, 1.0), "row 101: time goes back"),
         ((20.0, math.nan, 1.0), "row 101: x1 is nan"),
         ((20.0, 1.0, math.inf), "row 101: reward is inf"),
-        ((20.0, [1.0, 2.0], 1.0), "2 columns"),
+        ((20.0, [1.0, 2.0], 1.0), "columns .*x2"),
         (("2024-01-01", 1.0, 1.0), "one kind"),
     ],
 )

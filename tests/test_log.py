@@ -42,7 +42,7 @@ def log_with(**changes):
         ({"payoff": [0, 0, NAN]}, "row 3: payoff is nan"),
         ({"terminal": [0, 2, 0]}, "row 2: terminal is 2"),
         ({"episode": [1, NAN, 1]}, "row 2: episode is nan"),
-        ({"episode": ["a", None, "b"]}, "missing labels"),
+        ({"episode": ["a", None, "b"]}, "row 2: episode is missing"),
         ({"time_unit": "fortnight"}, "not a unit of time"),
         ({"max_gap": "2h"}, "max_gap.*time_unit"),
     ],
