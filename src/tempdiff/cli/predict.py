@@ -1,5 +1,7 @@
 """tempdiff predict"""
 
+import sys
+
 import click
 
 from . import options
@@ -29,9 +31,9 @@ def predict(
     kept = column_list(keep) if keep else []
     for number, part in enumerate(read_states(file, value.columns, kept, missing, decimal)):
         usable = np.isfinite(part.states).all(axis=1)
-        values = np.full(len(usable), np.nan)
+        values = np.full(len(part.states), np.nan)
         values[usable] = value.at(part.states[usable])
         columns = [*part.kept, ("value", values)]
-        write_csv(click.get_binary_stream("stdout"), columns, header=number == 0)
+        write_csv(sys.stdout.buffer, columns, header=number == 0)
         for reason, count in part.unusable.items():
             click.echo(f"{count:,} rows have no value: {reason}", err=True)

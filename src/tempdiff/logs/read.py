@@ -190,7 +190,7 @@ def _leave_out(rows: Arrays, reasons: dict[str, Bools], left_out: Counter[str]) 
     gone = np.zeros(len(rows["row"]), dtype=np.bool_)
     for reason, applies in reasons.items():
         if applies.any():
-            left_out += {reason: np.count_nonzero(applies & ~gone)}
+            left_out += {reason: int(np.count_nonzero(applies & ~gone))}
             gone |= applies
     return {key: values[~gone] for key, values in rows.items()} if gone.any() else rows
 

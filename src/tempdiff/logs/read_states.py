@@ -43,10 +43,10 @@ def read_states(
             if name not in columns.categories:
                 states[np.isin(states[:, k], codes), k] = np.nan
             elif unseen := np.count_nonzero(np.isnan(states[:, k]) & (found[name] != "")):
-                unusable[f"a category of {name} that the model has not seen"] = unseen
+                unusable[f"a category of {name} that the model has not seen"] = int(unseen)
                 blank |= found[name] == ""
                 continue
             blank |= ~np.isfinite(states[:, k])
         if blank.any():
-            unusable["the state is missing"] = np.count_nonzero(blank)
+            unusable["the state is missing"] = int(blank.sum())
         yield StateRows(states, [(table.names[k], found[k]) for k in carried], unusable)

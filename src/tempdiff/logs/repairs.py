@@ -59,7 +59,7 @@ def last_rows(episode: Ints | None, rows: int) -> Bools:
 def resolve_repeated_hour(stamps: NDArray[Any], episode: Ints | None) -> NDArray[Any]:
     """Of each row's earlier and later meaning, the earlier until the run's clock goes back."""
     earlier, later = stamps.T
-    time = earlier.copy()
+    time: NDArray[Any] = earlier.copy()
     latest: dict[Hashable, Any] = {}
     for row in np.flatnonzero(earlier < later):
         run = None if episode is None else episode[row]

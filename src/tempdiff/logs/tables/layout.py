@@ -42,10 +42,9 @@ class Layout:
                 else "list_filter(string_split(replace(line, chr(9), ' '), ' '), lambda w: w <> '')"
             )
             cells = ", ".join(f"words[{k + 1}] AS c{k}" for k in range(width))
-            rows = (
-                f"SELECT {cells}, len(words) <> {width} AS ragged "
-                f"FROM (SELECT {words} AS words FROM {_lines(path, self.skip)}) WHERE len(words) > 0"
-            )
+            lines = f"SELECT {words} AS words FROM {_lines(path, self.skip)}"
+            rows = f"SELECT {cells}, len(words) <> {width} AS ragged FROM ({lines})"
+            rows += " WHERE len(words) > 0"
         else:
             columns = ", ".join(f"c{k}: 'VARCHAR'" for k in range(width + 1))
             options = (

@@ -99,7 +99,7 @@ def open_tables(source: Any, wanted: Sequence[str], decimal: str | None) -> Iter
 
 
 def _paths(source: Any) -> list[Path]:
-    paths = []
+    paths: list[Path] = []
     for pattern in map(os.fspath, source if isinstance(source, list | tuple) else [source]):
         found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
         if not found:
