@@ -16,7 +16,7 @@ from .solved import Quadrature, SolvedSystem, StateFunction
 from .transitions import advance_exactly, transition_series
 
 _QUADRATURE_POINTS = 60_000
-_MOST_NODES = 4000
+_MOST_NODES = 8001
 
 
 class LinearDiffusion(SolvedSystem):
@@ -74,14 +74,14 @@ class LinearDiffusion(SolvedSystem):
         return float(rates.clip(0).min(initial=math.inf))
 
     def quadrature(self) -> Quadrature:
-        """A Gauss–Hermite product rule, with as many nodes an axis as the dimension allows."""
+        """A product rule, with as many nodes an axis as the dimension allows."""
         rank = self._root.shape[1]
         count = min(int(_QUADRATURE_POINTS ** (1 / max(rank, 1))), _MOST_NODES)
         if count < 3:
             raise LogError(
                 f"a product rule in {rank} dimensions is too large: average over simulated states"
             )
-        nodes, masses = roots_hermitenorm(count)
+        nodes, masses = _gaussian_rule(count)
         chosen = np.indices((count,) * rank).reshape(rank, count**rank).T
         points = self.mean + nodes[chosen] @ self._root.T
         return Quadrature.of_masses(points, masses[chosen].prod(axis=1))
@@ -91,11 +91,11 @@ class LinearDiffusion(SolvedSystem):
 
     def _excess_value(self, states: Floats, discount_rate: float) -> Floats:
         discount = discount_rate * np.eye(self.dimension)
-        curvature = np.asarray(
+        curvature: Floats = np.asarray(
             solve_continuous_lyapunov(self.drift.T - discount / 2, -self.quadratic)
         )
         reward_slope = (self.quadratic + self.quadratic.T) @ self.mean + self.linear
-        slope = np.linalg.solve(discount - self.drift.T, reward_slope)
+        slope: Floats = np.asarray(np.linalg.solve(discount - self.drift.T, reward_slope))
         level = float(np.vdot(curvature, self.covariance))
         return _quadratic_form(states - self.mean, curvature, slope) - level
 
@@ -123,6 +123,14 @@ def coupled_oscillators() -> LinearDiffusion:
     """Two damped rotations, the second of which drives the first."""
     drift = [[-1, 1, 0.5, 0], [-1, -0.6, 0, 0.3], [0, 0, -0.8, 2], [0, 0, -2, -1.2]]
     return LinearDiffusion(drift, [1.2, 1.0, 1.4, 1.2], linear=[1.0, 0.0, -0.5, 0.0])
+
+
+def _gaussian_rule(count: int) -> tuple[Floats, Floats]:
+    """Gauss–Hermite nodes if they are few. Many do more good evenly spaced, as on splines."""
+    if count < 100:
+        return roots_hermitenorm(count)
+    nodes = np.linspace(-10, 10, count)
+    return nodes, np.exp(-(nodes**2) / 2)
 
 
 def _matrix(values: ArrayLike, name: str, size: int) -> Floats:

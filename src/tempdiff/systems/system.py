@@ -122,6 +122,11 @@ class System(ABC):
             self._advance(paths[blocks[index]], times[blocks[index]], streams[index])
 
         list(ordered_map(advance, range(len(blocks)), 1 if len(blocks) == 1 else None))
+        if not np.isfinite(paths).all():
+            raise LogError(
+                "the simulated state is no longer finite: shorten the system's step, start nearer "
+                "to typical states, or check that its functions stay finite and no rate is negative"
+            )
         return paths
 
 
