@@ -1,0 +1,230 @@
+"""The projected flow V̇ = Π(𝒯V + r), and the bounds on its error. docs/methods.md derives them."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+
+from ..arrays import Floats
+from ..bases import Sample, as_basis
+from ..errors import LogError
+from ..logs.columns import Columns
+from ..systems.checks import finite, positive, whole
+from ..systems.solved import SolvedSystem, StateFunction
+from .nominal import Estimate, expected_after
+from .span import Span
+
+_PLACING_STATES = 4096
+_NEGLIGIBLE = 1e-6  # beside the size of 𝒜 on the span
+_QUADRATURE_TOLERANCE = 1e-2
+
+
+class ProjectedFlow:
+    """What a learner would do if it knew μ, 𝒜 and r. Every norm is that of L²(μ).
+
+    Args:
+        basis: as for a learner. It is placed on draws from μ, unless `basis.fit` has fixed it.
+        discount_rate: γ.
+        average: follow the relative value instead. Then γ = 0, r becomes r − ρ, the span loses
+            its constant, and the spectral gap takes γ's place in the bounds.
+        initial: V₀, as a number, a function of states or coefficients. It is projected.
+    """
+
+    def __init__(
+        self,
+        system: SolvedSystem,
+        basis: Any,
+        *,
+        discount_rate: float | None = None,
+        average: bool = False,
+        initial: Any = None,
+    ) -> None:
+        if not isinstance(system, SolvedSystem):
+            raise LogError("system must have a known generator: use one from systems.CATALOGUE")
+        if average and discount_rate is not None:
+            raise LogError("a long-run average has no discount_rate: leave it out")
+        self.system, self.average = system, average
+        self.discount_rate = 0.0 if average else positive(discount_rate, "discount_rate")
+        points, weights = quadrature = system.quadrature()
+        draws = np.random.default_rng(0).choice(points, _PLACING_STATES, p=weights)
+        self.features = as_basis(basis).place(Sample(draws, system.names))
+        self._span = span = Span(self.features, quadrature, centred=average)
+        if span.to_features.size == 0:
+            raise LogError("the basis holds only constants, so no relative value: add features")
+
+        generated = span.samples(system.generator(self.features, points) @ span.to_features)
+        reward = span.samples(system.reward(points) - (system.average_reward if average else 0))
+        generator = span.coordinates(generated)
+        self._scale = float(np.linalg.norm(generated, 2))
+        self._require_dissipation(generator)
+        # On an orthonormal basis G = I, so the flow is ċ = Ac + b.
+        self._a = generator - self.discount_rate * np.eye(len(generator))
+        self._b = span.coordinates(reward)
+        # ‖(Π − id)(𝒯V + r)‖ = |leak (c, 1)|
+        self._leak = np.linalg.qr(span.remainder(np.column_stack([generated, reward])), mode="r")
+        self._start = self._coordinates(self._initial_function(initial))
+        exact = span.samples(self.exact(points))
+        self._best = span.coordinates(exact)
+        self.least_error = float(np.linalg.norm(span.remainder(exact)))  # ‖ΠV* − V*‖
+
+    def exact(self, states: Any) -> Floats:
+        """V*, or the relative value."""
+        if self.average:
+            return self.system.relative_value(states)
+        return self.system.value(states, self.discount_rate)
+
+    def nominal(self, states: Any, time: float, *, runs: int = 1000, seed: int = 0) -> Estimate:
+        """The solution V* + e^{−γt}P_t(V₀ − V*) of V̇ = 𝒯V + r, from `runs` runs for each state."""
+
+        def offset(points: Floats) -> Floats:
+            return self._span(points) @ self._start - self.exact(points)
+
+        points, time = self._states(states), positive(time, "time", or_zero=True)
+        mean, error = expected_after(
+            self.system, offset, points, time, whole(runs, "runs", least=2), seed
+        )
+        decay = math.exp(-self.discount_rate * time)
+        return Estimate(self.exact(points) + decay * mean, decay * error)
+
+    def kernel(self, x: Any, y: Any) -> Floats:
+        """K(x, y) = φ(x)ᵀG⁺φ(y), with a row for each x and a column for each y."""
+        return self._span(self._states(x)) @ self._span(self._states(y)).T
+
+    def project(self, function: StateFunction, states: Any) -> Floats:
+        """Πf = ∫ K(·, y) f(y) μ(dy) at the states."""
+        return self._span(self._states(states)) @ self._coordinates(function)
+
+    def value(self, states: Any, time: float) -> Floats:
+        """V_t at the states."""
+        coordinates = self._path(positive(time, "time", or_zero=True))
+        return self._span(self._states(states)) @ coordinates
+
+    def equilibrium(self, states: Any) -> Floats:
+        """V_∞, for which Π(𝒯V + r) = 0, at the states."""
+        return self._span(self._states(states)) @ self._rest
+
+    def error(self, times: ArrayLike) -> Floats:
+        """‖V_t − V*‖."""
+        return self._error(self._path(times))
+
+    @property
+    def equilibrium_error(self) -> float:
+        """‖V_∞ − V*‖."""
+        return float(self._error(self._rest))
+
+    @property
+    def equilibrium_bound(self) -> float:
+        """‖(Π − id)(𝒯V_∞ + r)‖/γ, which bounds `equilibrium_error` with no need of V*."""
+        return self._residual(self._rest) / self.rate
+
+    @property
+    def rate(self) -> float:
+        """The rate of contraction in every bound: γ, or the spectral gap."""
+        if not self.average:
+            return self.discount_rate
+        if self.system.spectral_gap <= 1e-12 * self._scale:
+            raise LogError(
+                "the system's spectral gap is zero, so the flow need not contract and no ergodic "
+                "bound applies: use a discount_rate"
+            )
+        return self.system.spectral_gap
+
+    def bound_a(self, times: ArrayLike) -> Floats:
+        """e^{−γt}‖V₀ − V_∞‖ + ‖V_∞ − V*‖, which is the tighter late."""
+        decay = self._decay(times)
+        return decay * float(np.linalg.norm(self._start - self._rest)) + self.equilibrium_error
+
+    def bound_b(self, times: ArrayLike) -> Floats:
+        """e^{−γt}‖V₀ − V*‖ + ∫₀ᵗ e^{−γ(t−s)}‖(Π − id)(𝒯V_s + r)‖ds, the tighter early."""
+        rate, instants, first = self.rate, _times(times), float(self._error(self._start))
+
+        def slope(_time: float, both: Floats) -> Floats:
+            c, bound = both[:-1], both[-1]
+            return np.append(self._a @ c + self._b, self._residual(c) - rate * bound)
+
+        size = first + float(np.linalg.norm(self._rest)) or 1.0
+        solution = solve_ivp(
+            *(slope, (0.0, instants.max() + 1 / rate), np.append(self._start, first)),
+            method="LSODA",
+            dense_output=True,
+            rtol=1e-10,
+            atol=1e-12 * size,
+        )
+        return np.reshape(solution.sol(instants.ravel())[-1], instants.shape)
+
+    def invariant_span_bound(self, times: ArrayLike) -> Floats:
+        """e^{−γt}‖V₀ − V*‖ + (1 − e^{−γt})‖(Π − id)r‖/γ, if 𝒜 maps the span into itself."""
+        decay, escape = self._decay(times), np.linalg.norm(self._leak[:, :-1], 2)
+        if escape > _NEGLIGIBLE * (self._scale + self.rate):
+            raise LogError(
+                f"the generator does not map this span into itself ({escape / self._scale:.2g} "
+                "of its size falls outside): use bound_a or bound_b"
+            )
+        unseen = float(np.linalg.norm(self._leak[:, -1]))
+        return decay * self._error(self._start) + (1 - decay) * unseen / self.rate
+
+    @cached_property
+    def _rest(self) -> Floats:
+        if self.average and np.linalg.norm(self._a, -2) <= 1e-9 * self._scale:
+            raise LogError("the flow has no one equilibrium on this basis: use a discount_rate")
+        return np.asarray(np.linalg.solve(self._a, -self._b))
+
+    def _path(self, times: ArrayLike) -> Floats:
+        """c_t. Since (c, 1) obeys a linear equation, this needs no equilibrium."""
+        matrix = np.pad(np.column_stack([self._a, self._b]), ((0, 1), (0, 0)))
+        instants, start = _times(times), np.append(self._start, 1.0)
+        path = [(expm(time * matrix) @ start)[:-1] for time in instants.flat]
+        return np.reshape(path, (*instants.shape, -1))
+
+    def _error(self, coordinates: Floats) -> Floats:
+        within = np.linalg.norm(coordinates - self._best, axis=-1)
+        return np.asarray(np.hypot(within, self.least_error))
+
+    def _residual(self, coordinates: Floats) -> float:
+        return float(np.linalg.norm(self._leak @ np.append(coordinates, 1.0)))
+
+    def _decay(self, times: ArrayLike) -> Floats:
+        return np.exp(-self.rate * _times(times))
+
+    def _states(self, states: Any) -> Floats:
+        return Columns(self.system.names).states(states)
+
+    def _coordinates(self, function: StateFunction) -> Floats:
+        points = self._span.points
+        values = finite(function(points.copy()), "the function's result").reshape(-1)
+        if len(values) != len(points):
+            raise LogError("the function must give one value for each of (n, d) states")
+        return self._span.coordinates(self._span.samples(values))
+
+    def _initial_function(self, initial: Any) -> Any:
+        if callable(initial):
+            return initial
+        given, size = finite(0.0 if initial is None else initial, "initial"), self.features.size
+        if given.ndim == 0:
+            return lambda states: np.full(len(states), given)
+        if given.shape not in ((size - 1,), (size,)):
+            raise LogError(
+                f"initial must be a number, a function, or {size} coefficients (the constant's "
+                f"first, which may be left out), not shape {given.shape}"
+            )
+        return lambda states: self.features(states)[:, size - len(given) :] @ given
+
+    def _require_dissipation(self, generator: Floats) -> None:
+        """Every bound rests on ⟨f, 𝒜f⟩ ≤ 0, so refuse sums that break it."""
+        growth = np.linalg.eigvalsh(generator + generator.T)[-1] / 2
+        if growth > _QUADRATURE_TOLERANCE * (self.discount_rate or self._scale):
+            raise LogError(
+                "the basis is too rough or too fine for the system's quadrature, on which "
+                "⟨f, 𝒜f⟩ comes out positive: use fewer or smoother features"
+            )
+
+
+def _times(times: ArrayLike) -> Floats:
+    instants = finite(times, "times")
+    if instants.min() < 0:
+        raise LogError(f"times must be at least 0, not {instants.min():g}")
+    return instants
