@@ -1,10 +1,11 @@
 """tempdiff predict"""
 
 import sys
+from collections import Counter
 
 import click
 
-from . import options
+from . import console, options
 
 
 @click.command()
@@ -29,11 +30,14 @@ def predict(
 
     value = load(model)
     kept = column_list(keep) if keep else []
+    unusable = Counter[str]()
     for number, part in enumerate(read_states(file, value.columns, kept, missing, decimal)):
         usable = np.isfinite(part.states).all(axis=1)
         values = np.full(len(part.states), np.nan)
         values[usable] = value.at(part.states[usable])
         columns = [*part.kept, ("value", values)]
         write_csv(sys.stdout.buffer, columns, header=number == 0)
-        for reason, count in part.unusable.items():
-            click.echo(f"{count:,} rows have no value: {reason}", err=True)
+        unusable.update(part.unusable)
+    for reason, count in unusable.items():
+        rows = "row has" if count == 1 else "rows have"
+        click.echo(f"{count:,} {rows} no value: {console.printable(reason)}", err=True)

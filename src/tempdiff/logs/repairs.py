@@ -34,6 +34,9 @@ def _in_runs(episode: Ints | None, rows: int) -> tuple[Ints | slice, Bools]:
 
 
 def is_newest_first(time: NDArray[Any], episode: Ints | None) -> bool:
+    if time.ndim == 2:  # rows in a repeated hour show nothing about the order
+        clear = time[:, 0] == time[:, 1]
+        return is_newest_first(time[clear, 0], None if episode is None else episode[clear])
     if (time[1:] >= time[:-1]).all():
         return False
     order, continues = _in_runs(episode, len(time))

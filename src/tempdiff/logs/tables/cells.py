@@ -10,6 +10,10 @@ NOTHING = ("", "na", "n/a", "nan", "null", "none", "nil", "?", ".", "-", "--", "
 _WORDS = {"true": 1.0, "false": 0.0}
 _SPACES = " \u00a0\u202f'"
 
+_PLAIN = re.compile(r"-?\d{1,15}(\.\d*)?([eE][-+]?\d+)?")
+_FRACTION = re.compile(r"[-+−]?[\d., ]*?([.,])\d+(?:[eE][-+]?\d+)?")
+_UNCLEAR = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+
 
 def _grouped(marks: str, decimal: str) -> str:
     return rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal}]\d*)?"
@@ -20,17 +24,25 @@ class Numerals:
     """`decimal` is None where nothing shows whether 1,234 is more than a thousand."""
 
     decimal: str | None
+    points_may_group: bool = False  # the same doubt about 1.234
 
     @classmethod
     def of(cls, cells: Iterable[str], separator: str | None) -> "Numerals":
         votes = {".": 0, ",": 0}
         for cell in cells:
-            match = re.fullmatch(r"[-+−]?[\d., ]*?([.,])\d+(?:[eE][-+]?\d+)?", cell)
+            match = _FRACTION.fullmatch(cell)
             if match and cell.count(match[1]) == 1:
-                unclear = re.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", cell)
+                unclear = _UNCLEAR.fullmatch(cell)
                 # Semicolons separate cells because commas are taken.
                 votes[match[1]] += not unclear or (match[1], separator) == (",", ";")
-        return cls(max(votes, key=votes.__getitem__) if any(votes.values()) else None)
+        if not any(votes.values()):
+            return cls(None, points_may_group=separator == ";")
+        return cls(max(votes, key=votes.__getitem__))
+
+    def are_plain(self, cells: list[str]) -> bool:
+        """Whether the engine reads these cells as `sql` would, and whole numbers exactly."""
+        usual = self.decimal != "," and not self.points_may_group
+        return usual and bool(cells) and all(map(_PLAIN.fullmatch, cells))
 
     @property
     def _thousands(self) -> str:
@@ -48,16 +60,18 @@ class Numerals:
             )
         words = " ".join(f"WHEN '{word}' THEN {number}" for word, number in _WORDS.items())
         nothing = " ".join(f"WHEN '{word}' THEN 'nan'::DOUBLE" for word in NOTHING)
-        return (
+        number = (
             f"coalesce(try_cast({usual} AS DOUBLE), "
             f"CASE lower(trim(coalesce({cell}, ''))) {words} {nothing} END, "
             f"try_cast({unusual} AS DOUBLE))"
         )
+        if self.points_may_group:
+            return f"if(regexp_full_match({tidy}, {literal(_UNCLEAR.pattern)}), NULL, {number})"
+        return number
 
 
-def is_text(cells: list[str]) -> bool:
+def is_text(filled: list[str]) -> bool:
     """Whether a column holds labels, as opposed to numbers, however badly they are spelled."""
-    filled = [cell for cell in cells if cell.lower() not in NOTHING]
     plain = r"[-+−]?([\d.,' \u00a0\u202f]+(e[-+]?\d+)?|inf|infinity)|true|false"
     if 2 * sum(bool(re.fullmatch(plain, cell, re.IGNORECASE)) for cell in filled) >= len(filled):
         return False

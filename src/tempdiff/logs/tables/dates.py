@@ -5,25 +5,27 @@ from itertools import product
 
 from .engine import Connection, literal
 
-_ISO = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:\d\d.*)?")
+_ISO = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:[\d:.]+(Z|[-+][\d:]+| [A-Za-z].*)?)?")
 _ZONE = re.compile(r":\d\d(\.\d+)?\s*[-+A-Za-z]")
 _HALF_DAY = re.compile(r"[\d\s][ap]m$", re.IGNORECASE)
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?")
 _COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _CLOCK = re.compile(r"\d+:\d\d(:\d\d(\.\d+)?)?")
+_HALF_DAY_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)? [ap]m", re.IGNORECASE)
+_C_TIME = re.compile(r"[A-Za-z]{3} [A-Za-z]{3} +\d\d? [\d:]{8} \d{4}")
 
 _NAMED_DATES = [
     *("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d%b%Y", "%d %B %Y", "%b %d %Y", "%b %d, %Y"),
-    *("%B %d %Y", "%B %d, %Y", "%a, %d %b %Y", "%Y-%b-%d", "%b %Y", "%B %Y"),
+    *("%B %d %Y", "%B %d, %Y", "%a, %d %b %Y", "%b %Y", "%B %Y"),
 ]
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m"]
 _CLOCKS = [
     *("%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%H:%M:%S,%n", "%H.%M.%S", "%H.%M", "%H%M%S"),
-    *("%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p", "%I:%M%p", "%I:%M:%S%p"),
+    *("%H-%M-%S", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p", "%I:%M%p", "%I:%M:%S%p"),
 ]
 _TIMES = [
     "",
-    *map("".join, product((" ", "T", ", ", ":"), _CLOCKS, ("", "%z", " %z", "Z", " GMT"))),
+    *map("".join, product((" ", "T", ", ", ":", "_"), _CLOCKS, ("", "%z", " %z", "Z", " GMT"))),
 ]
 
 
@@ -41,6 +43,10 @@ def readings(
         return [f"epoch_ns(try_strptime({text}, '{_COMPACT_FORMATS[len(head[0])]}'))"]
     if _mostly(_CLOCK, head):
         return [f"epoch_ns(try_cast({text} AS INTERVAL))"]
+    if _mostly(_HALF_DAY_CLOCK, head):
+        return [f"epoch_ns(try_strptime({text}, ['%I:%M:%S %p', '%I:%M %p']))"]
+    if _mostly(_C_TIME, head):
+        return [f"epoch_ns(try_strptime({text}, '%a %b %d %H:%M:%S %Y'))"]
     if _mostly(_ISO, head) and not any(map(_HALF_DAY.search, head)):
         return [_iso(cell, head)]
     sample = head[:: len(head) // 16 + 1]

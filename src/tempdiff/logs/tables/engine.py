@@ -18,6 +18,8 @@ def connect(*, files: bool) -> Connection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": "",
+            # It would work out the rare branches of every cell's spelling in advance.
+            "disabled_optimizers": "common_subexpressions",
         }
     )
     connection.sql("SET TimeZone = 'UTC'; SET enable_progress_bar = false")

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from ...errors import LogError
 from . import dates
 from .cells import NOTHING
-from .engine import literal
 from .table import Table
 
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
@@ -112,8 +111,7 @@ def _stamp_field(
     table: Table, columns: Sequence[int], cell: str, readings: list[str], dtype: str
 ) -> Field:
     name = " and ".join(table.names[column] for column in columns)
-    nothing = ", ".join(map(literal, NOTHING))
-    empty = " OR ".join(f"lower({table.text_sql(column)}) IN ({nothing})" for column in columns)
+    empty = " OR ".join(map(table.blank_sql, columns))
 
     def finish(*candidates: NDArray[Any]) -> NDArray[Any]:
         whole = [stamps for stamps in candidates if not np.ma.is_masked(stamps)]
@@ -121,7 +119,8 @@ def _stamp_field(
             row = max(int(np.ma.getmaskarray(stamps).argmax()) for stamps in candidates)
             raise LogError(
                 f"{table.where(row)}: {name} is {table.cell(cell, row)}, which is not a time like "
-                "the other rows'; use numbers, or one spelling such as 2024-01-31 13:45:00"
+                "the other rows'; use numbers, or one spelling such as 2024-01-31 13:45:00, in "
+                "the years 1678 to 2261"
             )
         for other in whole[1:]:
             if (other != whole[0]).any():

@@ -3,8 +3,9 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import LogError
-from .cells import Numerals, is_text
+from ..columns import frame_names
+from .cells import NOTHING, Numerals, is_text
 from .engine import Connection, connect, explained, identifier, literal
-from .layout import HEAD_LINES, find_layout
+from .header import HEAD_LINES, find_layout
 from .names import position
 
 _PARQUET = (".parquet", ".pq")
+_SOURCES = "give a path, a glob, or a pandas, Polars or Arrow frame; for arrays, use Log"
 
 
 @dataclass
@@ -32,6 +35,16 @@ class Table:
     head: list[list[str]]
     queries: list[str]
     numerals: Numerals
+    clean_query: Callable[[list[str]], str | None] = lambda _types: None
+
+    def presumed_clean(self, columns: Iterable[int]) -> "Table | None":
+        """A faster table, which fails unless these columns go on as their first cells began."""
+        types = self.types.copy()
+        for column in columns:
+            if types[column] == "VARCHAR" and self.numerals.are_plain(self.first_cells(column)):
+                types[column] = "DOUBLE"
+        query = self.clean_query(types) if types != self.types else None
+        return None if query is None else replace(self, types=types, queries=[query])
 
     def position(self, name: str) -> int:
         return position(name, self.names, self.source)
@@ -41,12 +54,25 @@ class Table:
 
     def holds_text(self, column: int) -> bool:
         kind = self.types[column]
-        return kind.startswith("ENUM") or (kind == "VARCHAR" and is_text(self.first_cells(column)))
+        return kind.startswith("ENUM") or (kind == "VARCHAR" and is_text(self._filled(column)))
+
+    def _filled(self, column: int) -> list[str]:
+        """A column's first cells that hold something, however far down they are."""
+        cells = [cell for cell in self.first_cells(column) if cell.lower() not in NOTHING]
+        if cells or len(self.head) == 0:
+            return cells
+        tail = f"WHERE NOT {self.blank_sql(column)} LIMIT {HEAD_LINES}"
+        return list(self._run(f"SELECT {self.text_sql(column)} AS cell", tail)["cell"])
+
+    def blank_sql(self, column: int) -> str:
+        return f"lower({self.text_sql(column)}) IN ({', '.join(map(literal, NOTHING))})"
 
     def number_sql(self, column: int) -> str:
         """NaN for an empty cell, and NULL for one that is not a number."""
         if self.types[column] == "VARCHAR":
             return self.numerals.sql(f"c{column}")
+        if self.types[column] == "DOUBLE":
+            return f"coalesce(c{column}, 'nan'::DOUBLE)"
         return f"if(c{column} IS NULL, 'nan'::DOUBLE, try_cast(c{column} AS DOUBLE))"
 
     def text_sql(self, column: int) -> str:
@@ -59,7 +85,8 @@ class Table:
         if ragged.any():
             raise LogError(
                 f"{self.where(int(ragged.argmax()))} does not have the {len(self.names)} cells "
-                "that the header has: correct it, and quote any cell that holds the separator"
+                "that the header has: correct it, close any open quote, and quote any cell that "
+                "holds the separator"
             )
         return arrays
 
@@ -100,7 +127,10 @@ def open_tables(source: Any, wanted: Sequence[str], decimal: str | None) -> Iter
 
 def _paths(source: Any) -> list[Path]:
     paths: list[Path] = []
-    for pattern in map(os.fspath, source if isinstance(source, list | tuple) else [source]):
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        raise LogError(f"a list must hold only paths: {_SOURCES}")
+    for pattern in map(os.fspath, patterns):
         found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
         if not found:
             raise LogError(f"there is no file {pattern}")
@@ -122,8 +152,10 @@ def _file_table(
     connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
 ) -> Table:
     if path.suffix.lower() in _PARQUET:
-        rows = f"read_parquet({literal(glob.escape(str(path.absolute())))})"
-        return _typed_table(connection, str(path), rows, decimal)
+        file = literal(glob.escape(str(path.absolute())))
+        leaves = f"SELECT name FROM parquet_schema({file}) WHERE type NOTNULL"
+        names = [name for (name,) in connection.sql(leaves).fetchall()]
+        return _typed_table(connection, str(path), f"read_parquet({file})", names, decimal)
     layout = find_layout(connection, path, wanted)
     cells = (cell for row in layout.head for cell in row[:50])
     return Table(
@@ -134,6 +166,7 @@ def _file_table(
         layout.head,
         [layout.query(path, parallel) for parallel in (True, False)],
         Numerals(decimal) if decimal else Numerals.of(cells, layout.separator),
+        partial(layout.clean_query, path),
     )
 
 
@@ -142,20 +175,24 @@ def _frame_table(connection: Connection, frame: Any, decimal: str | None) -> Tab
         frame = frame.reset_index(allow_duplicates=True)
     elif isinstance(frame, dict):
         frame = {str(name): np.asarray(values) for name, values in frame.items()}
-    try:
-        connection.register("frame", frame)
-    except duckdb.Error:
-        raise LogError(
-            f"cannot read a {type(frame).__name__}: give a path, a glob, or a pandas, Polars or "
-            "Arrow frame; for arrays, use Log"
-        ) from None
-    return _typed_table(connection, "the data frame", "frame", decimal)
+    elif hasattr(frame, "collect"):  # a lazy frame would be computed once for each query
+        frame = frame.collect()
+    names = frame_names(frame)
+    if names is None:
+        raise LogError(f"cannot read a {type(frame).__name__}: {_SOURCES}")
+    connection.register("frame", frame)
+    return _typed_table(connection, "the data frame", "frame", names, decimal)
 
 
-def _typed_table(connection: Connection, source: str, rows: str, decimal: str | None) -> Table:
+def _typed_table(
+    connection: Connection, source: str, rows: str, own_names: list[str], decimal: str | None
+) -> Table:
     relation = connection.sql(f"FROM {rows}")
     names, types = relation.columns, [str(kind) for kind in relation.types]
     renamed = ", ".join(f"{identifier(name)} AS c{k}" for k, name in enumerate(names))
+    if len(own_names) == len(names):  # of X and x, DuckDB renames the second x_1
+        pairs = zip(names, own_names, strict=True)
+        names = [own if name.rpartition("_")[0] == own else name for name, own in pairs]
     as_text = "coalesce(trim(COLUMNS(*)::VARCHAR), '')"
     head = connection.sql(f"SELECT {as_text} FROM (FROM {rows} LIMIT {HEAD_LINES})").fetchall()
     texts = [k for k, kind in enumerate(types) if kind == "VARCHAR"]
