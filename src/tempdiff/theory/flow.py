@@ -10,17 +10,15 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 from ..arrays import Floats
-from ..bases import Sample, as_basis
+from ..bases import as_basis
 from ..errors import LogError
 from ..logs.columns import Columns
 from ..systems.checks import finite, positive, whole
 from ..systems.solved import SolvedSystem, StateFunction
 from .nominal import Estimate, expected_after
-from .span import Span
+from .span import Span, typical_states
 
-_PLACING_STATES = 4096
 _NEGLIGIBLE = 1e-6  # beside the size of 𝒜 on the span
-_QUADRATURE_TOLERANCE = 1e-2
 
 
 class ProjectedFlow:
@@ -49,23 +47,24 @@ class ProjectedFlow:
             raise LogError("a long-run average has no discount_rate: leave it out")
         self.system, self.average = system, average
         self.discount_rate = 0.0 if average else positive(discount_rate, "discount_rate")
-        points, weights = quadrature = system.quadrature()
-        draws = np.random.default_rng(0).choice(points, _PLACING_STATES, p=weights)
-        self.features = as_basis(basis).place(Sample(draws, system.names))
+        quadrature = system.quadrature()
+        self.features = as_basis(basis).place(typical_states(system, quadrature))
         self._span = span = Span(self.features, quadrature, centred=average)
         if span.to_features.size == 0:
             raise LogError("the basis holds only constants, so no relative value: add features")
 
+        points = span.points
         generated = span.samples(system.generator(self.features, points) @ span.to_features)
         reward = span.samples(system.reward(points) - (system.average_reward if average else 0))
         generator = span.coordinates(generated)
         self._scale = float(np.linalg.norm(generated, 2))
-        self._require_dissipation(generator)
+        span.require_in_domain(generated, self.discount_rate)
         # On an orthonormal basis G = I, so the flow is ċ = Ac + b.
         self._a = generator - self.discount_rate * np.eye(len(generator))
         self._b = span.coordinates(reward)
         # ‖(Π − id)(𝒯V + r)‖ = |leak (c, 1)|
-        self._leak = np.linalg.qr(span.remainder(np.column_stack([generated, reward])), mode="r")
+        outside = span.remainder(np.column_stack([generated, reward]))
+        self._leak = np.asarray(np.linalg.qr(outside, mode="r"))
         self._start = self._coordinates(self._initial_function(initial))
         exact = span.samples(self.exact(points))
         self._best = span.coordinates(exact)
@@ -154,6 +153,7 @@ class ProjectedFlow:
             rtol=1e-10,
             atol=1e-12 * size,
         )
+        assert solution.sol is not None, "dense output was asked for"
         return np.reshape(solution.sol(instants.ravel())[-1], instants.shape)
 
     def invariant_span_bound(self, times: ArrayLike) -> Floats:
@@ -212,15 +212,6 @@ class ProjectedFlow:
                 f"first, which may be left out), not shape {given.shape}"
             )
         return lambda states: self.features(states)[:, size - len(given) :] @ given
-
-    def _require_dissipation(self, generator: Floats) -> None:
-        """Every bound rests on ⟨f, 𝒜f⟩ ≤ 0, so refuse sums that break it."""
-        growth = np.linalg.eigvalsh(generator + generator.T)[-1] / 2
-        if growth > _QUADRATURE_TOLERANCE * (self.discount_rate or self._scale):
-            raise LogError(
-                "the basis is too rough or too fine for the system's quadrature, on which "
-                "⟨f, 𝒜f⟩ comes out positive: use fewer or smoother features"
-            )
 
 
 def _times(times: ArrayLike) -> Floats:

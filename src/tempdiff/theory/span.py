@@ -3,11 +3,24 @@
 import numpy as np
 
 from ..arrays import Floats
-from ..bases import Features
-from ..systems.solved import Quadrature
+from ..bases import Features, Sample
+from ..errors import LogError
+from ..systems.chain import MarkovChain
+from ..systems.solved import Quadrature, SolvedSystem
 
 # Beside the largest direction, one this small is lost in the rounding of the generator.
 _RANK_TOLERANCE = 1e-7
+_QUADRATURE_TOLERANCE = 1e-2
+_PLACING_STATES = 4096
+
+
+def typical_states(system: SolvedSystem, quadrature: Quadrature) -> Sample:
+    """Draws from μ on which to place a basis."""
+    points, weights = quadrature
+    draws = np.random.default_rng(0).choice(points, _PLACING_STATES, p=weights)
+    if isinstance(system, MarkovChain):  # an indicator needs the rare states too
+        draws = np.vstack([draws, points])
+    return Sample(draws, system.names)
 
 
 class Span:
@@ -20,6 +33,7 @@ class Span:
 
     def __init__(self, features: Features, quadrature: Quadrature, centred: bool) -> None:
         self.features, self.points = features, np.array(quadrature.points, order="C")
+        self._centred = centred
         self._roots = np.sqrt(quadrature.weights)
         values, recipe = features(self.points), np.diag(1 / features.magnitudes)
         if centred:
@@ -43,3 +57,15 @@ class Span:
     def remainder(self, samples: Floats) -> Floats:
         """The samples of (id − Π)f."""
         return samples - self._orthonormal @ self.coordinates(samples)
+
+    def require_in_domain(self, generated: Floats, discount_rate: float) -> None:
+        """Refuse samples of 𝒜ψ that break ⟨f, 𝒜f⟩ ≤ 0, or in which more than constants rest."""
+        generator, sizes = self.coordinates(generated), np.linalg.svd(generated, compute_uv=False)
+        growth = np.linalg.eigvalsh(generator + generator.T)[-1] / 2
+        resting = np.count_nonzero(sizes <= 1e-12 * sizes[0])
+        constants = 0 if self._centred else 1
+        if growth > _QUADRATURE_TOLERANCE * (discount_rate or sizes[0]) or resting > constants:
+            raise LogError(
+                "the basis is too rough for the system's generator, or too fine for its "
+                "quadrature: use smoother or fewer features"
+            )
