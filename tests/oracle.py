@@ -13,6 +13,7 @@ LEARNERS = {
     "ctlstd": td.CTLSTD,
     "ctlspe": td.CTLSPE,
     "cttd": td.CTTD,
+    "ctgtd": td.CTGTD,
     "plain": lambda basis, **options: td.CTTD(basis, plain=True, **options),
 }
 GRID = np.linspace(-1.5, 1.5, 7)[:, None]

@@ -106,13 +106,13 @@ def test_inputs_are_untouched(make, scenario):
 
 def test_memory_does_not_grow_with_the_rows(make, scenario):
     options, shape = scenario
-    rows, learner, sizes = ou_rows(6 * BLOCK_ROWS, **shape), make(BASIS, horizon=2, **options), []
-    for block in range(6):
+    rows, learner, sizes = ou_rows(8 * BLOCK_ROWS, **shape), make(BASIS, horizon=2, **options), []
+    for block in range(8):
         learner.partial_fit(part(rows, block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS))
         sizes.append(len(pickle.dumps(learner)))
-    survey = 4096 * 16  # the fixed sample of states from which a model learns where its data lie
-    assert max(sizes) < survey + BLOCK_ROWS  # and under a byte for each row of one block
-    assert sizes[-1] < 1.5 * sizes[0]
+    # A capped sample of states and a capped list of folds come to under a byte for each row.
+    assert max(sizes) < 8 * BLOCK_ROWS
+    assert max(sizes[4:]) < 1.2 * max(sizes[:4])
 
 
 def test_fit_starts_afresh(make):

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api import average_reward as average_reward
     from .api import fit as fit
     from .api import load as load
     from .bases import Basis as Basis
@@ -11,10 +12,12 @@ if TYPE_CHECKING:
     from .bases import Function as Function
     from .bases import Gaussian as Gaussian
     from .bases import Indicator as Indicator
+    from .bases import Kernel as Kernel
     from .bases import Polynomial as Polynomial
     from .bases import Spline as Spline
     from .errors import DivergenceError as DivergenceError
     from .errors import LogError as LogError
+    from .learners import CTGTD as CTGTD
     from .learners import CTLSPE as CTLSPE
     from .learners import CTLSTD as CTLSTD
     from .learners import CTTD as CTTD
@@ -24,10 +27,19 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `tempdiff --help` never waits for Numba.
 _EXPORTS = {
-    "api": ["fit", "load"],
-    "bases": ["Basis", "Fourier", "Function", "Gaussian", "Indicator", "Polynomial", "Spline"],
+    "api": ["average_reward", "fit", "load"],
+    "bases": [
+        "Basis",
+        "Fourier",
+        "Function",
+        "Gaussian",
+        "Indicator",
+        "Kernel",
+        "Polynomial",
+        "Spline",
+    ],
     "errors": ["DivergenceError", "LogError"],
-    "learners": ["CTLSPE", "CTLSTD", "CTTD"],
+    "learners": ["CTGTD", "CTLSPE", "CTLSTD", "CTTD"],
     "logs.log": ["Log"],
     "logs.read": ["read_log"],
     "value": ["ValueFunction"],

@@ -7,3 +7,7 @@ class LogError(ValueError):
 
 class DivergenceError(LogError):
     """A learner's coefficients ran away. The message says what to change."""
+
+
+class BasisMismatchError(LogError):
+    """A model is being opened with other code than it was fitted with."""

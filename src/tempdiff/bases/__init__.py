@@ -6,6 +6,7 @@ from .fourier import Fourier
 from .function import Function, as_basis
 from .gaussian import Gaussian
 from .indicator import Indicator
+from .kernel import Kernel
 from .polynomial import Polynomial
 from .sample import Sample
 from .spline import Spline
@@ -17,6 +18,7 @@ __all__ = [
     "Function",
     "Gaussian",
     "Indicator",
+    "Kernel",
     "Polynomial",
     "Sample",
     "Spline",

@@ -3,15 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..errors import LogError
-from ..logs.columns import numbers
+from ..logs.columns import numbers, read_state, require_finite
 from ..logs.log import Log
 from .combine import Constant, Multiplied, OnColumns, SideBySide
 from .features import Features, require_size
@@ -28,18 +28,25 @@ class Basis(ABC):
 
     def fit(self, data: Any) -> "Placed":
         """This basis, with scales and centres fixed by a `Log` or an array of states."""
-        log = data if isinstance(data, Log) else Log(np.zeros(len(data)), data, 0.0)
-        return Placed(self.place(Sample.of(log)), self)
+        if isinstance(data, Log):
+            states, columns = data.ordinary_states(), data.columns
+        else:
+            states, columns = read_state(data, None)
+            require_finite(states, columns.state)
+        sample = Sample(states, columns.state, True, frozenset(columns.categories))
+        return Placed(self.place(sample), self, columns.state if columns.named else ())
 
     def user_code(self) -> list["Basis"]:
         """The parts that are a user's code, which a saved model cannot hold."""
         return []
 
-    def __add__(self, other: "Basis") -> "Basis":
-        return _Combined(self, other, "+") if isinstance(other, Basis) else NotImplemented
+    def __add__(self, other: Any) -> "Basis":
+        from .function import as_basis  # it makes a Basis itself
 
-    def __mul__(self, other: "Basis") -> "Basis":
-        return _Combined(self, other, "*") if isinstance(other, Basis) else NotImplemented
+        return _Combined(self, as_basis(other), "+")
+
+    def __mul__(self, other: Any) -> "Basis":
+        return replace(cast(_Combined, self + other), operator="*")
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +55,7 @@ class Placed(Basis):
 
     features: Features
     recipe: Basis
+    names: tuple[str, ...]
 
     def place(self, sample: Sample) -> Features:
         if sample.dimension != self.features.dimension:
@@ -55,6 +63,8 @@ class Placed(Basis):
                 f"the basis was fitted to {self.features.dimension} columns, but the state has "
                 f"{sample.dimension}: fit it to these states"
             )
+        if self.names != sample.names and set(self.names) == set(sample.names):
+            return OnColumns(self.features, tuple(sample.positions(self.names)), sample.dimension)
         return self.features
 
     def user_code(self) -> list[Basis]:
@@ -108,7 +118,9 @@ class ColumnBasis(Basis):
 
     def place(self, sample: Sample) -> Features:
         chosen = self.columns
-        positions = sample.positions([chosen] if isinstance(chosen, int | str) else chosen)
+        positions = sample.positions(
+            [chosen] if isinstance(chosen, str | int | np.integer) else chosen
+        )
         if not self.needs_every_column:
             useless = sample.select(positions).useless
             positions = [p for k, p in enumerate(positions) if k not in useless]

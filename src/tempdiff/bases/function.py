@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Floats
-from ..errors import LogError
+from ..arrays import Floats, sample_indices
+from ..errors import BasisMismatchError, LogError
 from ..logs.columns import numbers
 from .basis import Basis, ColumnBasis
 from .features import Features, require_size
@@ -38,7 +38,9 @@ class Function(ColumnBasis):
     def place_on(self, sample: Sample) -> Features:
         require_size(1 + _evaluate(self.function, sample.subset[:2]).shape[1], self)
         typical = np.sqrt(np.mean(_evaluate(self.function, sample.subset) ** 2, axis=0))
-        return UserFeatures(np.append(1.0, np.where(typical, typical, 1.0)), sample.scale, self)
+        probes = sample.subset[sample_indices(len(sample.subset), 3)]
+        typical = np.append(1.0, np.where(typical, typical, 1.0))
+        return UserFeatures(typical, sample.scale, probes, _evaluate(self.function, probes), self)
 
 
 def as_basis(basis: Any) -> Basis:
@@ -53,7 +55,12 @@ def as_basis(basis: Any) -> Basis:
 class UserFeatures(Features):
     typical: Floats
     scale: Floats
+    probes: Floats  # a few states and their features, by which the function is known again
+    at_probes: Floats
     code: Function  # never saved
+
+    def __post_init__(self) -> None:
+        require_same_code(self(self.probes)[:, 1:], self.at_probes)
 
     @property
     def size(self) -> int:
@@ -70,7 +77,7 @@ class UserFeatures(Features):
     def __call__(self, states: Floats) -> Floats:
         own = _evaluate(self.code.function, states)
         if own.shape[1] != self.size - 1:
-            raise LogError(
+            raise BasisMismatchError(
                 f"the basis function gave {own.shape[1]} features, but the model has "
                 f"{self.size - 1}: use the function that it was fitted with"
             )
@@ -86,6 +93,14 @@ class UserFeatures(Features):
         if own.shape != shape:
             raise LogError(f"the basis function's gradient must be {shape}, not {own.shape}")
         return np.pad(own, ((0, 0), (1, 0), (0, 0)))
+
+
+def require_same_code(found: Floats, expected: Floats) -> None:
+    if not np.allclose(found, expected, rtol=1e-4, atol=1e-6 * np.abs(expected).max(initial=0)):
+        raise BasisMismatchError(
+            "the basis does not give the features that it gave when the model was fitted: "
+            "use the same one"
+        )
 
 
 def central_differences(features: Features, states: Floats, scale: Floats) -> Floats:

@@ -6,14 +6,18 @@ import sys
 import click
 
 from ..errors import LogError
+from .average import average
 from .console import printable
 from .demo import demo
 from .fit import fit
 from .predict import predict
+from .reproduce import reproduce
+from .simulate import simulate
 
 
 @click.group(
-    commands=[fit, predict, demo], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[fit, predict, average, demo, simulate, reproduce],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tempdiff")
 def tempdiff() -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add, mul
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,6 +38,13 @@ missing = click.option(
 decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
 output = click.option("-o", "--output", metavar="MODEL", help="Save the model here.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+method = click.option(
+    "--method",
+    type=click.Choice(["ctlstd", "ctlspe", "cttd", "ctgtd"]),
+    default="ctlstd",
+    show_default=True,
+    help="The learner.",
+)
 horizon = click.option(
     "--horizon", required=True, metavar="H", help="How far V looks: 2.5, 90s, 30d or inf."
 )
@@ -81,8 +88,8 @@ learning = together(
     click.option(
         "--basis",
         metavar="SPEC",
-        help="polynomial:2, gaussian:32, spline:8, fourier:4 or indicator, joined by + or *, "
-        "each on all the state or on some, as in spline:8[x].",
+        help="polynomial:2, gaussian:32, spline:8, fourier:4, matern:32 or indicator, joined by "
+        "+ or *, each on all the state or on some, as in spline:8[x].",
     ),
     click.option("--trace", metavar="T", help="The memory of the eligibility trace."),
     click.option("--step", metavar="T", help="Join rows into steps about this long."),
@@ -129,6 +136,7 @@ def parse_basis(spec: str) -> "Basis":
         "spline": bases.Spline,
         "fourier": bases.Fourier,
         "indicator": bases.Indicator,
+        "matern": partial(bases.Kernel, "matern"),
     }
 
     def term(text: str) -> Any:

@@ -29,6 +29,10 @@ class Algorithm(ABC):
     def solution(self) -> Floats:
         """c, with ρ in the constant's place for a long-run average."""
 
+    def deviations(self) -> Floats | None:
+        """The solution's uncertainty, as in `Folds.jackknife`, if the algorithm measures it."""
+        return None
+
     @abstractmethod
     def mean_features(self) -> Floats:
         """The average of φ over time. Only the long-run average asks for it."""

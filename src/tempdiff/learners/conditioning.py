@@ -10,6 +10,7 @@ from ..steps import Steps
 
 MAX_CORRELATED = 512  # past this many features, only the diagonal is kept
 _STEPS_INSPECTED = 256
+_QUIET_VARIANCE = 1e-2
 _FLOOR = 5e-3  # directions that hardly vary are not magnified without limit
 
 
@@ -66,7 +67,13 @@ class Conditioning:
         # Single features move faster than the slow modes that they add up to.
         motion = self.motion / (2 if full else 32)
         stiffness = (self.discount * covariance + motion) / self.count / units
-        floor = max(_FLOOR * np.mean(np.diag(stiffness) if full else stiffness), 1e-14)
+        mean_stiffness, mean_variance = (
+            float(np.mean(np.diag(each) if full else each))
+            for each in (stiffness, covariance / units)
+        )
+        # A quiet stretch must not magnify the features far past the scale that they were given.
+        quietness = max(_QUIET_VARIANCE / max(mean_variance, 1e-14), 1.0)
+        floor = max(_FLOOR * mean_stiffness * quietness, 1e-14)
         if full:
             precision = np.linalg.inv(stiffness + floor * np.eye(len(center))) / units
             precision[:, 0] = 0.0

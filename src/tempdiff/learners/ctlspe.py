@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats
-from ..moments import Equation, Moments, Traces
+from ..moments import Equation, Folds, Moments, Traces
 from ..moments.moments import equilibrium
 from .algorithm import Algorithm
 from .ctlstd import CTLSTD, LeastSquares
@@ -31,13 +31,14 @@ class Flow(LeastSquares):
             self.coefficients, self.lag = self.solution(), 0.0
 
     def solution(self) -> Floats:
-        a, b = self.penalised()
+        a, b = self.penalised(self.moments)
         start = self.initial if self.coefficients is None else self.coefficients
-        if start is None:  # the level is the slowest mode, so begin at the best constant
-            start = np.append(-b[0] / a[0, 0], np.zeros(len(b) - 1))
         gram = self.moments.gram
-        if self.equation.average:  # with G centred, ρ has no lag: it solves Σδ = 0
+        # The level is the slowest mode. With G centred it has no lag, and solves Σδ = 0. That
+        # is so for ρ, and for V unless the caller asked to watch it leave a starting point.
+        if self.equation.average or self.initial is None:
             gram = gram - np.outer(gram[0], gram[0]) / gram[0, 0]
+        start = np.zeros(len(b)) if start is None else start
         return follow_flow(a, b, gram, start, self.lag) if self.lag else start
 
 
@@ -63,7 +64,8 @@ def follow_flow(a: Floats, b: Floats, gram: Floats, start: Floats, duration: flo
 class CTLSPE(CTLSTD):
     """Continuous-time least-squares policy evaluation. It takes the arguments of `CTLSTD`.
 
-    V moves from `initial` towards CT-LSTD's answer, at the discount rate or faster.
+    V moves from `initial` towards CT-LSTD's answer, at the discount rate or faster. Without
+    `initial`, its level does not lag at all.
     """
 
     method = "CT-LSPE"
@@ -71,4 +73,4 @@ class CTLSPE(CTLSTD):
     def _algorithm(
         self, equation: Equation, traces: Traces | None, initial: Floats | None
     ) -> Algorithm:
-        return Flow(equation, traces, initial, self.penalty)
+        return Flow(equation, traces, initial, self.penalty, Folds(equation.half_life))

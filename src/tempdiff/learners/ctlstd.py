@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 
 import numpy as np
 
 from ..arrays import Floats
 from ..errors import LogError
-from ..moments import Equation, Moments, Traces
+from ..moments import Equation, Folds, Moments, Traces
 from ..moments.moments import DEFAULT_PENALTY, equilibrium
 from ..steps import Steps
 from ..threads import ordered_map
@@ -18,7 +19,7 @@ from .learner import Learner
 @dataclass
 class LeastSquares(Algorithm):
     penalty: float
-    total: Moments | None = None
+    folds: Folds
 
     @property
     def needs_gram(self) -> bool:
@@ -26,8 +27,8 @@ class LeastSquares(Algorithm):
 
     @property
     def moments(self) -> Moments:
-        assert self.total is not None, "a session asks only after the first step"
-        return self.total
+        assert self.folds.total is not None, "a session asks only after the first step"
+        return self.folds.total
 
     def learn(self, pieces: Iterable[Steps], threads: int | None) -> None:
         def moments_of(piece: Steps) -> Moments:
@@ -37,16 +38,18 @@ class LeastSquares(Algorithm):
             self.absorb(moments)
 
     def absorb(self, moments: Moments) -> None:
-        half_life = self.equation.half_life
-        self.total = moments if self.total is None else self.total.merge(moments, half_life)
+        self.folds.add(moments)
 
-    def penalised(self) -> tuple[Floats, Floats]:
+    def penalised(self, moments: Moments) -> tuple[Floats, Floats]:
         features = self.equation.features
         prior = np.zeros(features.size) if self.initial is None else self.initial
-        return self.moments.penalised(self.penalty, features.magnitudes, prior)
+        return moments.penalised(self.penalty, features.magnitudes, prior)
 
     def solution(self) -> Floats:
-        return equilibrium(*self.penalised())
+        return equilibrium(*self.penalised(self.moments))
+
+    def deviations(self) -> Floats:
+        return self.folds.jackknife(lambda moments: equilibrium(*self.penalised(moments)))
 
     def mean_features(self) -> Floats:
         return np.asarray(self.moments.gram[0] / self.moments.duration)
@@ -67,10 +70,10 @@ class CTLSTD(Learner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.penalty < np.inf:
+        if not isinstance(self.penalty, Real) or not 0 <= self.penalty < np.inf:
             raise LogError(f"penalty must be a finite number from 0 up, not {self.penalty!r}")
 
     def _algorithm(
         self, equation: Equation, traces: Traces | None, initial: Floats | None
     ) -> Algorithm:
-        return LeastSquares(equation, traces, initial, self.penalty)
+        return LeastSquares(equation, traces, initial, self.penalty, Folds(equation.half_life))

@@ -10,10 +10,11 @@ import numpy as np
 
 from ..arrays import Floats
 from ..bases import Features, Sample, as_basis
-from ..bases.basis import Placed
+from ..bases.basis import Placed, require_count
 from ..errors import LogError
+from ..logs.categories import is_missing
 from ..logs.columns import numbers
-from ..logs.log import Log, Provenance
+from ..logs.log import Log, Provenance, labelled_row
 from ..logs.times import Duration, Timebase, rate_of_discount, read_times
 from ..moments import Equation, Traces
 from ..steps import Stepper, choose_reading
@@ -40,7 +41,7 @@ class Learner(ABC):
         half_life: forget old steps at this pace.
         initial: the starting V, as a number, a function of states, or coefficients.
         threads: by default one for each core. The result does not depend on it.
-        time_unit, reward_held, max_gap: as in `Log`, for rows that come through `update`.
+        time_unit, reward_held, max_gap: as in `Log`, whose own settings they override.
 
     Scales, centres and the reading of gaps come from the whole log in `fit`, and from the first
     16,384 rows in `partial_fit` and `update`. `basis.fit(states)` fixes the first two yourself.
@@ -71,8 +72,8 @@ class Learner(ABC):
     def __post_init__(self) -> None:
         self.basis = as_basis(self.basis)
         self._discount_rate(Timebase(declared_unit="s"))
-        if self.threads is not None and self.threads < 1:
-            raise LogError(f"threads must be at least 1, not {self.threads}")
+        if self.threads is not None:
+            require_count(self.threads, "threads", 1)
 
     @abstractmethod
     def _algorithm(
@@ -81,7 +82,7 @@ class Learner(ABC):
 
     def fit(self, log: Log) -> Self:
         """Forget everything, then learn from this log."""
-        _require_log(log)
+        log = self._checked(log)
         self._session, self._inbox = self._start(log, complete=True), None
         self.partial_fit(log)
         self._snapshot = self.value
@@ -89,8 +90,12 @@ class Learner(ABC):
 
     def partial_fit(self, log: Log) -> Self:
         """Learn from more rows, which continue the runs that are open."""
-        _require_log(log)
+        log = self._checked(log)
         inbox = self._inbox or self._open(log)
+        held = self._session.stepper.reading.held if self._session else inbox.reward_held
+        if None not in (held, log.reward_held) and held != log.reward_held:
+            raise LogError(f"earlier rows were read with reward_held={held}: keep it, or call fit")
+        inbox.reward_held = held if log.reward_held is None else log.reward_held
         inbox.add_log(log)
         self._snapshot = None
         self._learn(inbox)
@@ -121,11 +126,14 @@ class Learner(ABC):
             else:
                 time = float((int(t) if isinstance(t, np.integer) else t) - timebase.origin)
             sound = len(state) == len(inbox.columns.state) and not inbox.columns.categories
-            sound = sound and math.isfinite(time + r + payoff + sum(state))
-        except TypeError:
+            sound = sound and terminal in (False, True)
+            sound = sound and episode == episode and math.isfinite(time + r + payoff + sum(state))
+        except (TypeError, ValueError):
             sound = False
         if sound:
             inbox.add_row(time, state, float(r), episode, bool(terminal), float(payoff))
+        elif is_missing(episode) and episode is not None:
+            raise LogError(f"row {inbox.received + 1}: episode is missing; give every row a label")
         else:  # a Log converts what is merely unusual, and explains what is wrong
             log = self._log_of_row(t, x, r, terminal, payoff)
             time = float(timebase.convert(log.time, log.timebase)[0])
@@ -154,8 +162,14 @@ class Learner(ABC):
             raise AttributeError("only a learner made with average=True has a mean")
         return self.value.mean or 0.0
 
+    def _checked(self, log: Log) -> Log:
+        if not isinstance(log, Log):
+            raise LogError(f"expected a Log, not {type(log).__name__}: use Log or read_log")
+        return log.with_settings(self.reward_held, self.time_unit, self.max_gap)
+
     def _open(self, log: Log) -> Inbox:
         self._discount_rate(log.timebase)  # a missing unit should not wait for the warm-up
+        self._spans(log.timebase)
         self._inbox, self._warm_up_rows = Inbox.like(log), BLOCK_ROWS
         return self._inbox
 
@@ -170,9 +184,14 @@ class Learner(ABC):
             self._session.learn_full_blocks(inbox, self.threads)
 
     def _log_of_row(self, t: Any, x: Any, r: float, terminal: bool, payoff: float) -> Log:
-        state = {name: [x[name]] for name in x} if isinstance(x, dict) else [np.ravel(x)]
+        row = labelled_row(x)
+        state = {name: [row[name]] for name in row} if isinstance(row, dict) else [np.ravel(x)]
         return Log(
-            *([t], state, [r], None, [terminal], [payoff]),
+            [t],
+            state,
+            [r],
+            terminal=[terminal],
+            payoff=[payoff],
             time_unit=self.time_unit,
             reward_held=self.reward_held,
             max_gap=self.max_gap,
@@ -182,7 +201,7 @@ class Learner(ABC):
     def _warm_up(self, inbox: Inbox) -> Log:
         rows = inbox.peek(min(inbox.waiting, self._warm_up_rows))
         log = Log(
-            *(rows.time, rows.state, rows.reward, rows.episode, rows.terminal, rows.payoff),
+            **vars(rows),
             reward_held=inbox.reward_held,
             max_gap=inbox.max_gap,
             columns=inbox.columns,
@@ -192,24 +211,28 @@ class Learner(ABC):
 
     def _start(self, log: Log, complete: bool) -> Session:
         """Fix everything that is taken from the data."""
-
-        def span(name: str) -> float:
-            duration = getattr(self, name)
-            return 0.0 if duration is None else log.timebase.span(duration, name)
-
+        trace, step, half_life = self._spans(log.timebase)
         discount_rate = self._discount_rate(log.timebase)
-        stepper = Stepper(discount_rate, choose_reading(log, discount_rate), span("step"))
+        stepper = Stepper(discount_rate, choose_reading(log, discount_rate), step)
         sample = Sample.of(log, complete)
         with serial_blas():
             features = self.basis.place(sample)
             initial = self._initial_coefficients(features, sample)
             unused = {sample.names[column]: why for column, why in sample.useless.items()}
-        equation = Equation(features, self.average, span("half_life") or math.inf)
-        traces = Traces(span("trace")) if span("trace") else None
+        equation = Equation(features, self.average, half_life or math.inf)
+        traces = Traces(trace) if trace else None
         algorithm = self._algorithm(equation, traces, initial)
         survey = Survey.empty(sample.dimension)
-        placed = None if isinstance(self.basis, Placed) else sample.labels(log.columns)
-        return Session(stepper, algorithm, survey, self.method, repr(self.basis), unused, placed)
+        session = Session(stepper, algorithm, survey, self.method, repr(self.basis), unused)
+        if not complete and not isinstance(self.basis, Placed):
+            session.categories = sample.labels(log.columns)
+            session.warm_up_range = np.stack([sample.states.min(axis=0), sample.states.max(axis=0)])
+        return session
+
+    def _spans(self, timebase: Timebase) -> list[float]:
+        """The trace's memory, the step and the half-life, with 0 for those that are off."""
+        durations = {"trace": self.trace, "step": self.step, "half_life": self.half_life}
+        return [timebase.span(duration or 0.0, name) for name, duration in durations.items()]
 
     def _discount_rate(self, timebase: Timebase) -> float:
         if not self.average:
@@ -237,8 +260,3 @@ class Learner(ABC):
         if given.ndim == 0:
             return np.append(given, np.zeros(size - 1))
         return np.append(np.zeros(size - len(given)), given)
-
-
-def _require_log(log: object) -> None:
-    if not isinstance(log, Log):
-        raise LogError(f"expected a Log, not {type(log).__name__}: make one with Log or read_log")

@@ -26,7 +26,9 @@ class Session:
     method: str
     basis: str
     unused_columns: dict[str, str]
-    categories: dict[str, tuple[str, ...]] | None  # those with features; None if all have
+    # What a warm-up saw, if the basis was placed on one.
+    categories: dict[str, tuple[str, ...]] | None = None
+    warm_up_range: Floats | None = None
     steps: int = 0
     runs_begun: int = 0
     duration: float = 0.0
@@ -64,9 +66,12 @@ class Session:
                 "terminal (--terminal), or use average_reward (tempdiff average)"
             )
         coefficients, mean = self.algorithm.solution().copy(), None
+        deviations = self.algorithm.deviations()
         if equation.average:
-            mean = float(coefficients[0])
-            coefficients[0] = -self.algorithm.mean_features()[1:] @ coefficients[1:]
+            mean, centre = float(coefficients[0]), self.algorithm.mean_features()[1:]
+            coefficients[0] = -centre @ coefficients[1:]
+            if deviations is not None:
+                deviations[0] = -centre @ deviations[1:]
         columns = replace(inbox.columns, categories=self.categories or inbox.columns.categories)
         values = equation.features.combine(self.survey.states, coefficients)
         return ValueFunction(
@@ -79,10 +84,15 @@ class Session:
             support=Support.of(self.survey, columns),
             facts=self._facts(inbox, values),
             mean=mean,
+            deviations=deviations,
         )
 
     def _facts(self, inbox: Inbox, values: Floats) -> Facts:
         alone = inbox.runs + self.stepper.outages - self.runs_begun
+        beyond = 0.0
+        if self.warm_up_range is not None:
+            (low, high), states = self.warm_up_range, self.survey.states
+            beyond = float(np.any((states < low) | (states > high), axis=1).mean())
         return Facts(
             method=self.method,
             basis=self.basis,
@@ -92,6 +102,7 @@ class Session:
             duration=self.duration,
             outages=self.stepper.outages,
             spread=tuple(np.quantile(values, (0.05, 0.5, 0.95)).tolist()),
+            beyond_warm_up=beyond,
             left_out=inbox.left_out | ({"alone in its run": alone} if alone else {}),
             unused_columns=self.unused_columns,
         )

@@ -130,7 +130,13 @@ class Stochastic(Algorithm):
         rate, duration = self.learning_rate, batch.steps.duration
         if callable(rate):
             times = self.time + np.append(0.0, duration[:-1].cumsum())
-            batch.gains = np.full(len(duration), rate(times), dtype=np.float64)
+            try:
+                batch.gains = np.full(len(duration), rate(times), dtype=np.float64)
+            except (TypeError, ValueError) as error:
+                raise LogError(
+                    "learning_rate is called on an array of times: use NumPy's functions in it, "
+                    "such as np.minimum"
+                ) from error
         else:
             batch.gains = np.full(len(duration), rate or (_PLAIN_GAIN if self.plain else 1.0))
         self.time += float(duration.sum())
@@ -182,6 +188,8 @@ class Stochastic(Algorithm):
             plausible += float(np.abs(self.initial) @ magnitudes)
         with np.errstate(all="ignore"):
             values = batch.terms.features[:: len(batch.steps) // 16 + 1] @ self.coefficients
+            if not self.plain:  # the level is not among its coefficients
+                values -= values.mean()
             self.diverged |= not np.abs(values).mean() <= _RUNAWAY * plausible
         self._refuse_if_diverged()
 

@@ -1,6 +1,8 @@
 """A checked, time-stamped log."""
 
-from dataclasses import dataclass, field
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +81,8 @@ class Log:
         self.reward = self._numbers(0.0 if reward is None else reward, "reward")
         self.payoff = self._numbers(0.0 if payoff is None else payoff, "payoff")
         if payoff is not None and np.ndim(payoff) == 0:
+            if terminal is None:
+                raise LogError("a constant payoff is paid where a run ends: give terminal too")
             self.payoff = self.payoff * self.terminal
         self.episode, self.episode_labels = self._episodes(episode)
         self.reward_held = reward_held
@@ -92,6 +96,26 @@ class Log:
 
     def __repr__(self) -> str:
         return f"Log({len(self):,} rows, state {list(self.columns.state)})"
+
+    def with_settings(
+        self, reward_held: bool | None, time_unit: str | None, max_gap: Duration | None
+    ) -> "Log":
+        """The same rows, with those settings that are not None in place of this log's."""
+        log = copy.copy(self)
+        if time_unit is not None:
+            timebase = replace(self.timebase, declared_unit=time_unit)
+            scale = timebase.units_per(self.timebase)
+            if scale != 1 and not timebase.calendar:
+                raise LogError(
+                    f"time_unit is {time_unit!r}, but the log counts {self.timebase.unit}"
+                )
+            log.timebase, log.time = timebase, self.time if scale == 1 else scale * self.time
+            log.max_gap = self.max_gap and scale * self.max_gap
+        if reward_held is not None:
+            log.reward_held = reward_held
+        if max_gap is not None:
+            log.max_gap = log.timebase.span(max_gap, "max_gap")
+        return log
 
     def ordinary_states(self) -> Floats:
         """The states that have a value: neither terminal, nor alone in their episode."""
@@ -192,3 +216,11 @@ class Log:
                 "the rows, tell runs apart with episode (--episode), or start a new run there by "
                 "reading with restarts='split' (--restarts split)"
             )
+
+
+def labelled_row(state: Any, names: Sequence[str] | None = None) -> Any:
+    """A pandas row as a dict, so that it is read by its labels. Anything else is left alone."""
+    labels = getattr(state, "index", None) if hasattr(state, "to_dict") else None
+    if labels is None or np.ndim(state) != 1 or not all(isinstance(k, str) for k in labels):
+        return state
+    return state.to_dict() if names is None or set(names) <= set(labels) else state

@@ -29,12 +29,21 @@ class Moments:
     def b(self) -> Floats:
         return self.system[:, -1]
 
+    def kept_at(self, now: float, half_life: float) -> float:
+        return math.pow(0.5, (now - self.clock) / half_life)
+
+    def __deepcopy__(self, memo: object) -> "Moments":
+        return self
+
     def merge(self, other: "Moments", half_life: float = math.inf) -> "Moments":
         older, newer = (self, other) if self.clock <= other.clock else (other, self)
-        kept = 0.5 ** ((newer.clock - older.clock) / half_life)
+        kept = older.kept_at(newer.clock, half_life)
+        if kept == 1:
+            sums = (newer.system + older.system, newer.gram + older.gram)
+        else:
+            sums = (newer.system + kept * older.system, newer.gram + kept * older.gram)
         return Moments(
-            newer.system + kept * older.system,
-            newer.gram + kept * older.gram,
+            *sums,
             newer.steps + kept * older.steps,
             newer.duration + kept * older.duration,
             newer.clock,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..logs.times import unit_seconds
+from ..selection.average import Average
 from ..value import ValueFunction
 from ..value.support import LEVELS
 
@@ -59,19 +60,36 @@ def summarise(value: ValueFunction) -> Summary:
     )
 
 
+def summarise_average(average: Average, level: float) -> Summary:
+    value, (lower, upper) = average.relative_value, average.interval(level)
+    summary = summarise(value)
+    summary.headline.insert(
+        0,
+        f"The long-run average of {value.columns.reward} is {number(average.mean)} "
+        f"({100 * level:g}% interval {number(lower)} to {number(upper)}).",
+    )
+    return summary
+
+
 def _warnings(value: ValueFunction) -> list[str]:
-    horizons = value.facts.duration * value.discount_rate
-    if 0 < horizons < 10:
-        return [
+    facts, warnings = value.facts, []
+    if 0 < (horizons := facts.duration * value.discount_rate) < 10:
+        warnings.append(
             f"The log covers only {horizons:.2g} horizons, so V is rough. Ten or more are safer."
-        ]
-    return []
+        )
+    if facts.beyond_warm_up > 0.1:
+        warnings.append(
+            f"{facts.beyond_warm_up:.0%} of the rows lie outside the range of the first ones, on "
+            "which the basis was placed. Place it on typical states with basis.fit, or use fit."
+        )
+    return warnings
 
 
 def _headline(value: ValueFunction) -> list[str]:
     name, factor = scale_of(value)
     low, middle, high = (number(factor * quantile) for quantile in value.facts.spread)
     reward = value.columns.reward
+    name = name[0].upper() + name[1:]
     spread = f"{name} is typically {middle}, and from {low} to {high} on 90% of the rows."
     if value.discount_rate:
         return [
@@ -142,6 +160,12 @@ def record(value: ValueFunction) -> dict[str, Any]:
         "features": value.features.size,
     }
     return dict(_finite(fields | facts))
+
+
+def record_average(average: Average, level: float) -> dict[str, Any]:
+    lower, upper = average.interval(level)
+    mean = {"mean": average.mean, "lower": lower, "upper": upper, "level": level}
+    return dict(_finite(mean)) | record(average.relative_value)
 
 
 def _finite(node: Any) -> Any:

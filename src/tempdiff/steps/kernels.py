@@ -13,13 +13,25 @@ CLOSED = -2  # the run ended, or an outage cut it
 
 # Regular stamps put gaps exactly on our thresholds, where rounding must not pick the side.
 SLACK = 1e-4
+OUTAGE_MEDIANS = 10
 
 
 @compiled
 def link(
-    time: Floats, episode: Ints, terminal: Bools, max_gap: float, carried: int, last_time: float
+    time: Floats,
+    episode: Ints,
+    terminal: Bools,
+    limits: Floats,
+    max_gap: float,
+    follows_pace: bool,
+    carried: int,
+    last_time: float,
 ) -> tuple[Ints, Bools, Floats, int]:
     """Each row's next row, whether it has none before it, its tick, and the count of outages.
+
+    A gap is an outage if it passes the limit of the row before it. If that `follows_pace`, it
+    is filled in here: it rises from `max_gap` while long gaps come one after another, since
+    those are a slower rate of sampling.
 
     A tick is how far the row moves the log's clock. Runs that follow one another add their
     time, and runs that are interleaved in order of time share it.
@@ -33,7 +45,10 @@ def link(
         before = latest[episode[row]]
         if before >= 0:
             gap = time[row] - time[before]
-            if gap > max_gap * (1 + SLACK):
+            if follows_pace:
+                limit = min(max(OUTAGE_MEDIANS * gap, limits[before] / 1.25), 2 * limits[before])
+                limits[row] = limit if limit > 1.5 * max_gap else max_gap
+            if gap > limits[before] * (1 + SLACK):
                 following[before] = CLOSED
                 outages += 1
             else:

@@ -8,8 +8,8 @@ import numpy as np
 from ..arrays import Floats, Ints, sample_indices
 from ..errors import LogError
 from ..logs.log import Log
+from .kernels import OUTAGE_MEDIANS
 
-OUTAGE_MEDIANS = 10
 _GAPS_INSPECTED = 20_000
 
 
@@ -19,6 +19,7 @@ class Reading:
 
     held: bool
     max_gap: float = math.inf
+    follows_pace: bool = False  # the gap grows where the sampling slows down
 
 
 def choose_reading(log: Log, discount_rate: float) -> Reading:
@@ -36,11 +37,35 @@ def choose_reading(log: Log, discount_rate: float) -> Reading:
     constant = log.reward.min() == log.reward.max()
     held = log.reward_held
     if held is None:
-        regular = np.mean(np.abs(gaps - median) <= 0.1 * median) >= 0.5
+        regular = _is_regular(gaps, median)
         held = not regular and _looks_like_events(log, earlier, later, discount_rate)
+        if not held and not constant and log.max_gap is None:
+            _refuse_if_idle_spells(log, earlier, later, OUTAGE_MEDIANS * median)
     if log.max_gap is not None:
         return Reading(bool(held), log.max_gap)
-    return Reading(bool(held), math.inf if held or constant else OUTAGE_MEDIANS * median)
+    if held or constant:
+        return Reading(bool(held))
+    return Reading(False, OUTAGE_MEDIANS * median, follows_pace=True)
+
+
+def _is_regular(gaps: Floats, median: float) -> bool:
+    return bool(np.mean(np.abs(gaps - median) <= 0.1 * median) >= 0.5)
+
+
+def _refuse_if_idle_spells(log: Log, earlier: Ints, later: Ints, max_gap: float) -> None:
+    """Outages are rare, or regular like nights. Other long gaps may be a machine at rest."""
+    gaps = log.time[later] - log.time[earlier]
+    long = gaps > max_gap
+    if np.count_nonzero(long) < max(5, 0.05 * len(gaps)):
+        return
+    slower_sampling = np.mean(long[1:][long[:-1]]) > 0.8
+    discrete = len(np.unique(log.state[earlier[:2000]], axis=0)) <= min(50, len(gaps) / 10)
+    if not slower_sampling and (discrete or not _is_regular(gaps[long], np.median(gaps[long]))):
+        raise LogError(
+            f"{np.mean(long):.0%} of the gaps are over {OUTAGE_MEDIANS} times the usual one, too "
+            "many for outages: set reward_held=True (--reward-held) if the reward stays as it is "
+            "across them, or reward_held=False (--reward-sampled) if nothing is known there"
+        )
 
 
 def _looks_like_events(log: Log, earlier: Ints, later: Ints, discount_rate: float) -> bool:

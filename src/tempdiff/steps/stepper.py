@@ -27,6 +27,7 @@ class Stepper:
     carried: Rows | None = None
     carried_fresh: Bools = field(default_factory=lambda: np.empty(0, np.bool_))
     carried_clock: Floats = field(default_factory=lambda: np.empty(0))
+    carried_limits: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def backlog(self) -> int:
@@ -40,11 +41,14 @@ class Stepper:
         """
         carried = self.backlog
         table = Rows.join([rows] if self.carried is None else [self.carried, rows])
+        limits = np.append(self.carried_limits, np.full(len(rows), self.reading.max_gap))
         following, heads, ticks, outages = link(
             table.time,
             _small_codes(table.episode),
             table.terminal,
+            limits,
             self.reading.max_gap,
+            self.reading.follows_pace,
             carried,
             self.last_time,
         )
@@ -64,6 +68,7 @@ class Stepper:
         clock = np.concatenate([self.carried_clock, self.clock + ticks[carried:].cumsum()])
         keep, first = np.flatnonzero(waiting), visited[start]
         self.carried, self.carried_fresh, self.carried_clock = table[keep], fresh[keep], clock[keep]
+        self.carried_limits = limits[keep]
         self.outages += outages
         if len(rows):
             self.clock, self.last_time = float(clock[-1]), float(rows.time[-1])

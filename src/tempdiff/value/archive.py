@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..bases import Basis
-from ..errors import LogError
+from ..errors import BasisMismatchError, LogError
 from ..files import PathLike, written_atomically
 
 FORMAT_VERSION = 1
@@ -40,6 +40,8 @@ def read(path: PathLike, kinds: Iterable[type], user_code: Iterable[Basis] = ())
                 return _read(archive, {kind.__name__: kind for kind in kinds}, iter(user_code))
         except _UserError as error:
             raise LogError(f"{path} {error}") from None
+        except BasisMismatchError:
+            raise
         except Exception as error:  # damage can surface as almost any exception
             raise LogError(
                 f"{path} is damaged, or is not a tempdiff model: restore it or fit again"

@@ -12,7 +12,7 @@ from ..bases import Features
 from ..bases.features import require_shapes
 from ..files import PathLike
 from ..logs.columns import Columns
-from ..logs.log import Log
+from ..logs.log import Log, labelled_row
 from ..logs.times import Timebase
 from ..moments import Equation
 from ..steps import Reading, Rows, Stepper, Steps
@@ -35,6 +35,7 @@ class Facts:
     duration: float
     outages: int
     spread: tuple[float, ...]  # the 5th, 50th and 95th percentiles of V over the rows
+    beyond_warm_up: float = 0.0  # the share of rows outside the range that placed the basis
     left_out: dict[str, int] = field(default_factory=dict)
     unused_columns: dict[str, str] = field(default_factory=dict)
 
@@ -55,6 +56,7 @@ class ValueFunction:
     support: Support
     facts: Facts
     mean: float | None = None
+    deviations: Floats | None = None  # of the coefficients, as in `Folds.jackknife`
 
     def __post_init__(self) -> None:
         require_shapes(
@@ -71,7 +73,13 @@ class ValueFunction:
         return self.timebase.unit
 
     def __call__(self, states: Any) -> Floats:
-        return self.at(self.columns.states(states))
+        return self.at(self.read(states))
+
+    def read(self, states: Any) -> Floats:
+        """An array, a data frame or a log's states, as a checked (n, d) array."""
+        if isinstance(states, Log):
+            return self.columns.aligned(states.state, states.columns)
+        return self.columns.states(labelled_row(states, self.columns.state))
 
     def at(self, matrix: Floats) -> Floats:
         """V at states that are already checked, with categories as their codes."""
@@ -79,7 +87,7 @@ class ValueFunction:
 
     def gradient(self, states: Any) -> Floats:
         """∂V/∂x, as an (n, d) array."""
-        matrix = self.columns.states(states)
+        matrix = self.read(states)
         return self._map(lambda tile: self.coefficients @ self.features.gradient(tile), matrix)
 
     def differential_errors(self, log: Log) -> Floats:
@@ -94,7 +102,7 @@ class ValueFunction:
         if log.reward_held is not None:
             reading = replace(reading, held=bool(log.reward_held))
         if log.max_gap is not None:
-            reading = replace(reading, max_gap=log.max_gap * self.timebase.units_per(log.timebase))
+            reading = Reading(reading.held, log.max_gap * self.timebase.units_per(log.timebase))
         rows = Rows.conformed(log, self.columns, self.timebase)
         return Stepper(self.discount_rate, reading).feed(rows, patience=0)
 

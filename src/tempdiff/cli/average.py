@@ -1,0 +1,37 @@
+"""tempdiff average"""
+
+from typing import Any
+
+import click
+
+from . import console, options
+
+
+@click.command()
+@options.log
+@options.method
+@options.learning
+@click.option("--level", type=float, default=0.95, show_default=True, help="Of the interval.")
+@options.output
+@options.as_json
+def average(method: str, level: float, output: str | None, as_json: bool, **settings: Any) -> None:
+    """Find the long-run average reward, with an interval.
+
+    It is an average over time, not over rows. The saved model is the relative value: how much
+    more than the average is earned, in all, starting from each state.
+    """
+    from ..api import average_reward
+    from ..report.summary import record_average, summarise_average
+
+    options.check_target(output, settings["logs"])
+    learning = options.learner_options(settings)
+    log = options.read(**settings)
+    with console.progress(f"Learning from {len(log):,} rows (a first run also compiles)"):
+        result = average_reward(log, method=method, **learning)
+    result.interval(level)
+    if output is not None:
+        result.relative_value.save(output)
+    if as_json:
+        console.print_json(record_average(result, level))
+    else:
+        console.print_summary(summarise_average(result, level))

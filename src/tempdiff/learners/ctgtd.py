@@ -1,0 +1,88 @@
+"""CT-GTD: descend the size of the expected update Ac + b, which cannot run away.
+
+    dw = α z (δ − zᵀw dt)        w tracks G⁻¹(Ac + b)
+    dc = −α (βφ' − φ) zᵀw        c moves down the gradient, along −Aᵀw
+
+Once z is conditioned, its metric is the identity, and w simply leaks away instead.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..arrays import Floats
+from ..compiled import compiled
+from .stochastic import Batch, Stochastic, StochasticLearner
+
+_LEAK = 1.0  # it damps the oscillation between c and w
+_BOOST = 2.0  # the pair settles at half the pace of a single recursion
+
+
+@dataclass
+class GradientDescent(Stochastic):
+    tracker: Floats = field(default_factory=lambda: np.empty(0))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.tracker) == 0:
+            self.tracker = np.zeros_like(self.coefficients)
+
+    def descend(self, batch: Batch, level: Floats, shares: Floats) -> None:
+        differences = batch.terms.differences
+        differences -= differences[:, :1] * level
+        pulls = differences[:, :-1].copy()
+        if batch.frame is None:
+            pulls[:, 0] *= self.learns_level
+            metric, leak = batch.steps.duration.copy(), 0.0
+        else:
+            pulls = batch.frame.apply(pulls)
+            metric, leak = np.zeros(len(pulls)), _LEAK
+        _descend(
+            *(batch.z, batch.directions, differences, pulls),
+            *(metric, leak, batch.gains, shares),
+            *(self.tracker, self.coefficients, self.weighted_sum),
+        )
+
+    def aim(self, batch: Batch) -> Batch:
+        """The noise in c's step grows with the number of features, so its gain is held lower."""
+        factor = max(self.equation.features.size / 4, 1.0)
+        aimed = super().aim(replace(batch, gains=batch.gains * factor * _BOOST))
+        return replace(aimed, gains=aimed.gains / factor)
+
+
+@compiled
+def _descend(
+    z: Floats,
+    directions: Floats,
+    differences: Floats,
+    pulls: Floats,
+    metric: Floats,
+    leak: float,
+    gains: Floats,
+    shares: Floats,
+    tracker: Floats,
+    coefficients: Floats,
+    weighted_sum: Floats,
+) -> None:
+    size = len(coefficients)
+    for step in range(len(gains)):
+        error, tracked, gain = differences[step, size], 0.0, gains[step]
+        for k in range(size):
+            error += differences[step, k] * coefficients[k]
+            tracked += z[step, k] * tracker[k]
+        move, kept = gain * (error - metric[step] * tracked), 1 / (1 + gain * leak)
+        for k in range(size):
+            tracker[k] = kept * (tracker[k] + move * directions[step, k])
+            coefficients[k] -= gain * tracked * pulls[step, k]
+            weighted_sum[k] += shares[step] * coefficients[k]
+
+
+@dataclass(eq=False)
+class CTGTD(StochasticLearner):
+    """Continuous-time gradient TD: slower than `CTTD`, but stable whatever the states' spread.
+
+    `StochasticLearner` lists its arguments.
+    """
+
+    method = "CT-GTD"
+    kind = GradientDescent

@@ -1,0 +1,1 @@
+"""Candidates, validation and intervals: what the automatic fit is made of."""
