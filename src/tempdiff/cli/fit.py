@@ -10,13 +10,7 @@ from . import console, options
 @click.command()
 @options.log
 @options.horizon
-@click.option(
-    "--method",
-    type=click.Choice(["ctlstd", "ctlspe", "cttd"]),
-    default="ctlstd",
-    show_default=True,
-    help="The learner.",
-)
+@options.method
 @options.learning
 @options.output
 @options.as_json

@@ -35,6 +35,7 @@ def predict(
         usable = np.isfinite(part.states).all(axis=1)
         values = np.full(len(part.states), np.nan)
         values[usable] = value.at(part.states[usable])
+        unusable += {"the state was never seen to end": int(np.isnan(values[usable]).sum())}
         columns = [*part.kept, ("value", values)]
         write_csv(sys.stdout.buffer, columns, header=number == 0)
         unusable.update(part.unusable)

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from ..arrays import Floats
 from ..moments import Equation, Traces
+from ..moments.endless import Trapped
 from ..steps import Steps
 
 
@@ -28,6 +29,10 @@ class Algorithm(ABC):
     @abstractmethod
     def solution(self) -> Floats:
         """c, with ρ in the constant's place for a long-run average."""
+
+    @abstractmethod
+    def trap(self) -> Trapped | None:
+        """With an endless horizon, the states that were never seen to end, if there are any."""
 
     def deviations(self) -> Floats | None:
         """The solution's uncertainty, as in `Folds.jackknife`, if the algorithm measures it."""

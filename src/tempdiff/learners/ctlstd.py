@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import LogError
 from ..moments import Equation, Folds, Moments, Traces
+from ..moments.endless import Trapped, find_trap
 from ..moments.moments import DEFAULT_PENALTY, equilibrium
 from ..steps import Steps
 from ..threads import ordered_map
@@ -23,7 +24,7 @@ class LeastSquares(Algorithm):
 
     @property
     def needs_gram(self) -> bool:
-        return self.equation.average
+        return self.equation.average or self.equation.endless
 
     @property
     def moments(self) -> Moments:
@@ -47,6 +48,9 @@ class LeastSquares(Algorithm):
 
     def solution(self) -> Floats:
         return equilibrium(*self.penalised(self.moments))
+
+    def trap(self) -> Trapped | None:
+        return find_trap(self.moments)
 
     def deviations(self) -> Floats:
         return self.folds.jackknife(lambda moments: equilibrium(*self.penalised(moments)))

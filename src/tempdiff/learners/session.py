@@ -8,6 +8,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import LogError
+from ..moments import Equation
+from ..moments.endless import CHANCE_NOTICED
 from ..steps import Rows, Stepper, Steps
 from ..value import Facts, ValueFunction
 from ..value.support import Support, Survey
@@ -33,6 +35,8 @@ class Session:
     runs_begun: int = 0
     duration: float = 0.0
     endings: int = 0
+    terminal_rows: int = 0
+    earns: bool = False  # whether any step that goes on has a reward
 
     @property
     def block_rows(self) -> int:
@@ -60,21 +64,17 @@ class Session:
             raise LogError(
                 "no two rows are joined by a step that takes time: check max_gap (--max-gap)"
             )
-        if stepper.discount_rate == 0 and not equation.average and not self.endings:
-            raise LogError(
-                "the horizon is endless, but no run ends: mark the rows where runs end with "
-                "terminal (--terminal), or use average_reward (tempdiff average)"
-            )
-        coefficients, mean = self.algorithm.solution().copy(), None
-        deviations = self.algorithm.deviations()
+        require_endings(equation, self.endings)
+        trap = self.algorithm.trap() if equation.endless else None
+        coefficients = trap.coefficients if trap else self.algorithm.solution().copy()
+        mean, deviations = None, None if trap else self.algorithm.deviations()
         if equation.average:
             mean, centre = float(coefficients[0]), self.algorithm.mean_features()[1:]
             coefficients[0] = -centre @ coefficients[1:]
             if deviations is not None:
                 deviations[0] = -centre @ deviations[1:]
         columns = replace(inbox.columns, categories=self.categories or inbox.columns.categories)
-        values = equation.features.combine(self.survey.states, coefficients)
-        return ValueFunction(
+        value = ValueFunction(
             features=equation.features,
             coefficients=coefficients,
             discount_rate=stepper.discount_rate,
@@ -82,13 +82,18 @@ class Session:
             timebase=inbox.timebase,
             reading=stepper.reading,
             support=Support.of(self.survey, columns),
-            facts=self._facts(inbox, values),
+            facts=self._facts(inbox),
             mean=mean,
             deviations=deviations,
+            # Without a running reward, a state that only may be trapped still has a value.
+            never_ending=trap and trap.chance / (CHANCE_NOTICED if self.earns else 0.999),
         )
+        return value.surveyed(self.survey.states)
 
-    def _facts(self, inbox: Inbox, values: Floats) -> Facts:
-        alone = inbox.runs + self.stepper.outages - self.runs_begun
+    def _facts(self, inbox: Inbox) -> Facts:
+        repeated = max(self.terminal_rows - self.endings, 0)
+        alone = inbox.runs + self.stepper.outages - self.runs_begun - repeated
+        stepless = {"alone in its run": alone, "terminal, with no run leading to it": repeated}
         beyond = 0.0
         if self.warm_up_range is not None:
             (low, high), states = self.warm_up_range, self.survey.states
@@ -97,13 +102,12 @@ class Session:
             method=self.method,
             basis=self.basis,
             rows=inbox.received,
-            runs=inbox.runs,
+            runs=inbox.runs - repeated,
             steps=self.steps,
             duration=self.duration,
             outages=self.stepper.outages,
-            spread=tuple(np.quantile(values, (0.05, 0.5, 0.95)).tolist()),
             beyond_warm_up=beyond,
-            left_out=inbox.left_out | ({"alone in its run": alone} if alone else {}),
+            left_out=inbox.left_out | {why: rows for why, rows in stepless.items() if rows > 0},
             unused_columns=self.unused_columns,
         )
 
@@ -115,10 +119,20 @@ class Session:
                 self.steps += len(steps)
                 self.duration += float(steps.duration.sum())
                 self.runs_begun += int(np.count_nonzero(steps.fresh))
+                self.earns = self.earns or bool(np.any(steps.reward * steps.decay))
                 self.survey.observe(steps)
-                self.endings += int(np.count_nonzero(rows.terminal))
+                self.terminal_rows += int(np.count_nonzero(rows.terminal))
+                self.endings += int(np.count_nonzero(steps.decay == 0))
                 yield from steps.split(-(-_PIECES * len(steps) // max(self.steps, 1)))
 
     def _no_rows(self) -> Rows:
         assert self.stepper.carried is not None, "an empty inbox has fed the stepper"
         return self.stepper.carried[:0]
+
+
+def require_endings(equation: Equation, endings: int) -> None:
+    if equation.endless and not endings:
+        raise LogError(
+            "the horizon is endless, but no run ends: mark the rows where runs end with "
+            "terminal (--terminal), or use average_reward (tempdiff average)"
+        )

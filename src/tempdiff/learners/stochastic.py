@@ -14,11 +14,12 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import DivergenceError, LogError
-from ..moments import Equation, Terms, Traces
+from ..moments import Equation, Moments, Terms, Traces
+from ..moments.endless import Trapped, find_trap
 from ..steps import Steps
 from ..threads import ordered_map
 from .algorithm import Algorithm
-from .conditioning import Conditioning, Frame
+from .conditioning import MAX_CORRELATED, Conditioning, Frame
 from .learner import Learner
 
 LearningRate = float | Callable[[Floats], Floats | float]
@@ -47,6 +48,7 @@ class Batch:
     level_sums: Floats = field(default_factory=_empty)  # Σ z₀ (βφ' − φ, R)
     occupancy: Floats = field(default_factory=_empty)  # Σ Δφ
     kept: float = 1.0  # what forgetting leaves of the past
+    moments: Moments | None = None
     frame: Frame | None = None
     gains: Floats = field(default_factory=_empty)
     directions: Floats = field(default_factory=_empty)
@@ -66,6 +68,7 @@ class Stochastic(Algorithm):
     occupancy: Floats = field(default_factory=_empty)
     conditioning: Conditioning | None = None
     frame: Frame | None = None
+    moments: Moments | None = None  # only to look for states that never end
     stale: int = 0
     total_weight: float = 0.0
     steps: int = 0
@@ -106,6 +109,14 @@ class Stochastic(Algorithm):
     def mean_features(self) -> Floats:
         return np.asarray(self.occupancy / self.occupancy[0])
 
+    def trap(self) -> Trapped | None:
+        if self.moments and find_trap(self.moments):
+            raise LogError(
+                "some states are never seen to end, so their V would grow for ever: use a finite "
+                "horizon, or CTLSTD (--method ctlstd), which tells them apart"
+            )
+        return None
+
     def _prepare(self, steps: Steps) -> Batch:
         """The work that needs nothing from earlier batches, unless there is a trace."""
         terms, now = self.equation.terms(steps), float(steps.clock.max())
@@ -115,6 +126,8 @@ class Stochastic(Algorithm):
             self.traces.advance(steps, batch.z)
         if self.equation.average:
             batch.occupancy = (batch.weights * steps.duration) @ terms.features
+        if self.equation.endless and not self.plain and batch.z.shape[1] <= MAX_CORRELATED:
+            batch.moments = self.equation.moments(steps, None, with_gram=True)
         if self.plain:
             batch.z[:, 0] *= self.learns_level
             batch.directions = batch.z
@@ -164,6 +177,8 @@ class Stochastic(Algorithm):
             self.level_sums = batch.kept * self.level_sums + batch.level_sums
         if len(batch.occupancy):
             self.occupancy = batch.kept * self.occupancy + batch.occupancy
+        if batch.moments:
+            self.moments = self.moments.merge(batch.moments) if self.moments else batch.moments
         # Later iterates count for more, so that the start is soon forgotten.
         shares = batch.weights * np.arange(self.steps + 1, self.steps + 1 + len(batch.steps))
         self.steps += len(batch.steps)

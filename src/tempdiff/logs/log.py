@@ -211,10 +211,11 @@ class Log:
         earlier, later = self.neighbours()
         backwards = later[self.time[later] < self.time[earlier]]
         if len(backwards):
+            clocks = "; if the clocks changed, give timezone (--timezone)" * self.timebase.calendar
             raise LogError(
                 f"{self.provenance.where(backwards.min())}: {self.columns.time} goes back; sort "
                 "the rows, tell runs apart with episode (--episode), or start a new run there by "
-                "reading with restarts='split' (--restarts split)"
+                f"reading with restarts='split' (--restarts split){clocks}"
             )
 
 

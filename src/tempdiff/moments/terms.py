@@ -31,6 +31,7 @@ class Equation:
     features: Features
     average: bool = False
     half_life: float = math.inf
+    endless: bool = False  # nothing is discounted, and only terminal rows keep V finite
 
     def terms(self, steps: Steps) -> Terms:
         features = self.features(steps.states)

@@ -26,6 +26,8 @@ class Summary:
 
 
 def number(amount: float) -> str:
+    if math.isnan(amount):
+        return "none"
     return f"{amount:,.0f}" if 1e4 <= abs(amount) < 1e12 else f"{amount:.4g}"
 
 
@@ -76,6 +78,11 @@ def _warnings(value: ValueFunction) -> list[str]:
     if 0 < (horizons := facts.duration * value.discount_rate) < 10:
         warnings.append(
             f"The log covers only {horizons:.2g} horizons, so V is rough. Ten or more are safer."
+        )
+    if value.never_ending is not None:
+        warnings.append(
+            f"Some states are never seen to end, or lead to such states ({facts.never_ending:.0%} "
+            "of the rows). They have no value at an endless horizon."
         )
     if facts.beyond_warm_up > 0.1:
         warnings.append(

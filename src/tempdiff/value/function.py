@@ -34,7 +34,8 @@ class Facts:
     steps: int
     duration: float
     outages: int
-    spread: tuple[float, ...]  # the 5th, 50th and 95th percentiles of V over the rows
+    spread: tuple[float, ...] = ()  # the 5th, 50th and 95th percentiles of V over the rows
+    never_ending: float = 0.0  # the share of rows whose state has no value for that reason
     beyond_warm_up: float = 0.0  # the share of rows outside the range that placed the basis
     left_out: dict[str, int] = field(default_factory=dict)
     unused_columns: dict[str, str] = field(default_factory=dict)
@@ -44,7 +45,8 @@ class Facts:
 class ValueFunction:
     """Call it on an (n, d) array or a data frame of states. V is in reward × time.
 
-    For a long-run average, `mean` is ρ and the function is the relative value.
+    For a long-run average, `mean` is ρ and the function is the relative value. With an endless
+    horizon, V is NaN at states from which runs were not always seen to reach an end.
     """
 
     features: Features
@@ -57,6 +59,7 @@ class ValueFunction:
     facts: Facts
     mean: float | None = None
     deviations: Floats | None = None  # of the coefficients, as in `Folds.jackknife`
+    never_ending: Floats | None = None  # V is NaN where these coefficients give more than 1
 
     def __post_init__(self) -> None:
         require_shapes(
@@ -83,7 +86,19 @@ class ValueFunction:
 
     def at(self, matrix: Floats) -> Floats:
         """V at states that are already checked, with categories as their codes."""
-        return self._map(lambda tile: self.features.combine(tile, self.coefficients), matrix)
+        values = self._combine(matrix, self.coefficients)
+        if self.never_ending is not None:
+            values[self._combine(matrix, self.never_ending) > 1] = np.nan
+        return values
+
+    def surveyed(self, states: Floats) -> "ValueFunction":
+        """This function, with the facts about its values on a sample of the log's states."""
+        values = self.at(states)
+        valued = values[~np.isnan(values)]
+        spread = np.quantile(valued, (0.05, 0.5, 0.95)) if len(valued) else np.full(3, np.nan)
+        never_ending = 1 - len(valued) / len(values)
+        facts = replace(self.facts, spread=tuple(spread.tolist()), never_ending=never_ending)
+        return replace(self, facts=facts)
 
     def gradient(self, states: Any) -> Floats:
         """∂V/∂x, as an (n, d) array."""
@@ -115,6 +130,9 @@ class ValueFunction:
             f"ValueFunction(state {list(self.columns.state)}, horizon {horizon}, "
             f"{self.facts.method} on {self.facts.basis}, {self.facts.rows:,} rows)"
         )
+
+    def _combine(self, matrix: Floats, coefficients: Floats) -> Floats:
+        return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
 
     def _map(self, function: Callable[[Floats], Floats], matrix: Floats) -> Floats:
         """Apply a function a tile at a time, so that memory never grows as rows × features."""
