@@ -13,10 +13,11 @@ from .fit import fit
 from .predict import predict
 from .reproduce import reproduce
 from .simulate import simulate
+from .stream import stream
 
 
 @click.group(
-    commands=[fit, predict, average, demo, simulate, reproduce],
+    commands=[fit, predict, average, stream, demo, simulate, reproduce],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tempdiff")
@@ -30,8 +31,9 @@ def tempdiff() -> None:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and turn any failure that is not a bug into one line."""
     try:
-        tempdiff.main(arguments, prog_name="tempdiff", standalone_mode=False)
+        status = tempdiff.main(arguments, prog_name="tempdiff", standalone_mode=False)
         sys.stdout.flush()
+        return int(status or 0)
     except click.exceptions.NoArgsIsHelpError as help_page:
         click.echo(help_page.format_message())
     except click.ClickException as error:

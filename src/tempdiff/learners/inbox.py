@@ -62,22 +62,23 @@ class Inbox:
         rows = Rows.conformed(log, self.columns, self.timebase)
         labels = log.episode_labels.tolist()
         first, last = log.episode_ends()
-        numbers = self._number_runs(log, rows, labels, first)
+        episode = self._number_runs(log, rows, labels, first, last)
         self.columns = self.columns.with_categories_of(log.columns)
-        self.runs += int(rows.terminal.sum() - rows.terminal[last].sum())
-        self.run_numbers.update(zip(labels, numbers.tolist(), strict=True))
+        self.run_numbers.update(zip(labels, episode[last].tolist(), strict=True))
         self.latest_times.update(zip(labels, rows.time[last].tolist(), strict=True))
         for ended in np.flatnonzero(rows.terminal[last]).tolist():
             del self.run_numbers[labels[ended]], self.latest_times[labels[ended]]
         for reason, count in log.provenance.left_out.items():
             self.left_out[reason] = self.left_out.get(reason, 0) + count
         self._gather_singles()
-        episode = np.broadcast_to(numbers, len(log)) if len(labels) == 1 else numbers[rows.episode]
         self.parts.append(replace(rows, episode=episode))
         self.received += len(log)
         self.waiting += len(log)
 
-    def _number_runs(self, log: Log, rows: Rows, labels: list[Any], first: Ints) -> Ints:
+    def _number_runs(
+        self, log: Log, rows: Rows, labels: list[Any], first: Ints, last: Ints
+    ) -> Ints:
+        """Each row's run, numbered by first row as in `add_row`, wherever the log was cut."""
         numbers = np.full(len(labels), -1)
         if self.run_numbers:
             for code, label in enumerate(labels):
@@ -85,10 +86,15 @@ class Inbox:
                     t, latest = rows.time[first[code]], self.latest_times[label]
                     self._require_order(t, latest, log.provenance.where(first[code]))
                     numbers[code] = self.run_numbers[label]
+        run = rows.episode
+        if np.count_nonzero(rows.terminal) > np.count_nonzero(rows.terminal[last]):
+            run, starts = _split_at_endings(rows)
+            labelled = rows.episode[starts]
+            numbers, first = np.where(starts == first[labelled], numbers[labelled], -1), starts
         new = np.flatnonzero(numbers < 0)
-        numbers[new] = self.runs + np.arange(len(new))
+        numbers[new[np.argsort(first[new])]] = self.runs + np.arange(len(new))
         self.runs += len(new)
-        return numbers
+        return np.broadcast_to(numbers, len(rows)) if len(numbers) == 1 else numbers[run]
 
     @staticmethod
     def _require_order(t: float, latest: float, row: str) -> None:
@@ -125,6 +131,12 @@ class Inbox:
         if self.parts:
             self.parts[-1] = Rows.join(self.parts[-1:])
 
+    def compact(self) -> None:
+        """Join the waiting rows into one part, so that saving them takes a few arrays."""
+        self._gather_singles()
+        if len(self.parts) > 1:
+            self.parts = [Rows.join(self.parts)]
+
     def _gather_singles(self) -> None:
         if self.singles:
             table = np.array(self.singles).reshape(-1, 5 + len(self.columns.state))
@@ -132,3 +144,12 @@ class Inbox:
             state = np.ascontiguousarray(table[:, 5:])
             self.parts.append(Rows(t, state, r, run.astype(np.int64), terminal != 0, payoff))
             self.singles = []
+
+
+def _split_at_endings(rows: Rows) -> tuple[Ints, Ints]:
+    """Each row's run, where a label goes on after an end, and the first row of each run."""
+    order = np.argsort(rows.episode, kind="stable")
+    begins = np.append(True, (np.diff(rows.episode[order]) != 0) | rows.terminal[order][:-1])
+    run = np.empty(len(rows), np.int64)
+    run[order] = begins.cumsum() - 1
+    return run, order[begins]

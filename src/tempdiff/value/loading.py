@@ -1,34 +1,46 @@
 """Opening a saved model."""
 
-from collections.abc import Iterator
+import pkgutil
+from dataclasses import is_dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any
 
-from ..bases import Features, as_basis
+from ..bases import Basis, as_basis
 from ..errors import LogError
 from ..files import PathLike
-from ..logs.columns import Columns
-from ..logs.times import Timebase
-from ..steps import Reading
 from . import archive
-from .function import Facts, ValueFunction
-from .support import Support
+from .function import ValueFunction
+
+# Their dataclasses only hold and check numbers. Those of `logs.tables` hold SQL, and are left out.
+_PACKAGES = ("bases", "learners", "logs", "moments", "steps", "value")
 
 
-def _descendants(kind: type[object]) -> Iterator[type]:
-    for child in kind.__subclasses__():
-        yield child
-        yield from _descendants(child)
-
-
-def value_kinds() -> list[type]:
-    """Everything that a saved value function may be built from."""
-    return [ValueFunction, Facts, Columns, Timebase, Reading, Support, *_descendants(Features)]
+@cache
+def loadable_kinds() -> tuple[type, ...]:
+    """All that a file may be built from. A `Basis` may hold code, so only a caller supplies one."""
+    packages = [import_module(f"tempdiff.{name}") for name in _PACKAGES]
+    modules = [
+        import_module(f"{package.__name__}.{found.name}")
+        for package in packages
+        for found in pkgutil.iter_modules(package.__path__)
+        if not found.ispkg
+    ]
+    return tuple(
+        kind
+        for module in modules
+        for kind in vars(module).values()
+        if isinstance(kind, type) and kind.__module__ == module.__name__
+        if is_dataclass(kind) and not issubclass(kind, Basis)
+    )
 
 
 def load(path: PathLike, basis: Any = None) -> ValueFunction:
-    """Open a saved value function. Pass `basis` again if it holds a function of your own."""
+    """Open a model or a checkpoint. Pass `basis` again if it holds a function of your own."""
     user_code = [] if basis is None else as_basis(basis).user_code()
-    value = archive.read(path, value_kinds(), user_code)
+    value = archive.read(path, loadable_kinds(), user_code)
+    if value is None:
+        raise LogError(f"{path} is a checkpoint with no model yet: stream more rows into it")
     if not isinstance(value, ValueFunction):
         raise LogError(f"{path} does not hold a value function")
     return value

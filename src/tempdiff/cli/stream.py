@@ -1,0 +1,93 @@
+"""tempdiff stream"""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import LogError
+from . import console, options
+
+
+@click.command()
+@options.columns
+@options.horizon
+@click.option(
+    "--method",
+    type=click.Choice(["ctlspe", "cttd"]),
+    default="ctlspe",
+    show_default=True,
+    help="The learner.",
+)
+@options.learning
+@click.option("--time-unit", metavar="UNIT", help="What times count, and V's unit: s, h, d.")
+@options.missing
+@click.option(
+    "--reward-held/--reward-sampled",
+    default=None,
+    help="Rows are events, or samples. By default the first gaps decide.",
+)
+@click.option("--max-gap", metavar="T", help="A longer gap cuts the run.")
+@options.decimal
+@click.option("--keep", metavar="COL,COL", help="Columns to carry through to the output.")
+@click.option("--checkpoint", metavar="FILE", help="Save progress here, and resume from it.")
+@click.option(
+    "--checkpoint-every",
+    type=click.FloatRange(0),
+    default=5.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="The time between checkpoints.",
+)
+@options.output
+def stream(
+    method: str,
+    keep: str | None,
+    checkpoint: str | None,
+    checkpoint_every: float,
+    output: str | None,
+    **settings: Any,
+) -> None:
+    """Write V for each row on standard input as it arrives, and learn from it.
+
+    Each value comes from earlier rows only. A bad line is reported and skipped.
+
+    \b
+    Example:
+      tail -n +1 -f pump.csv | tempdiff stream --time t --state flow \\
+        --reward power --horizon 2h --checkpoint pump.ckpt
+    """
+    from ..api import make_learner
+    from ..logs.tables.names import column_list
+    from ..stream import Progress, Request, Stream, follow
+
+    options.check_target(checkpoint, [])
+    options.check_target(output, [checkpoint] if checkpoint else [])
+    learning = options.learner_options(settings)
+    learning |= {name: settings.pop(name) for name in ("horizon", "reward_held", "max_gap")}
+    settings |= {name: tuple(column_list(settings[name])) for name in ("time", "state")}
+    settings["missing"] = tuple(settings["missing"] or ())
+    request = Request(**settings)
+    progress = Progress.start(request, make_learner(method, **learning))
+    if checkpoint is not None and Path(checkpoint).exists():
+        progress = progress.resumed_from(checkpoint)
+
+    rows = Stream(request, progress, column_list(keep) if keep else [], _report)
+    # This is read1 without the buffer's lock, which a thread left waiting would hold at exit.
+    read = partial(os.read, os.dup(sys.stdin.fileno()))
+    stop = follow(rows, read, sys.stdout.buffer, checkpoint, checkpoint_every)
+    if stop is None and not progress.rows:
+        raise LogError("the input has no usable rows: check the columns")
+    if output is not None and progress.rows:
+        progress.model().save(output)
+    if isinstance(stop, BrokenPipeError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
+    elif stop is not None:
+        raise click.exceptions.Exit(128 + stop)
+
+
+def _report(message: str) -> None:
+    click.echo(console.printable(message), err=True)

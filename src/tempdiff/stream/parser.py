@@ -1,0 +1,191 @@
+"""Lines become rows. How the lines were grouped never changes what they mean."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats
+from ..errors import LogError
+from ..logs.tables.cells import NOTHING, is_text
+from ..logs.tables.engine import MAX_LINE_BYTES
+from ..logs.tables.expressions import Expression
+from ..logs.tables.header import split
+from ..logs.tables.layout import COMMENT_MARK
+from .cells import Clock, number
+from .header import Header, Request
+
+Arrays = dict[Any, NDArray[Any]]
+Problems = dict[int, str]  # by line number
+
+
+@dataclass
+class Spelling:
+    """What the first rows settled. A column's first filled cell shows whether it holds text."""
+
+    header: Header | None = None
+    clock: Clock | None = None
+    holds_text: dict[str, bool] = field(default_factory=dict)
+
+
+def select(rows: Arrays, which: Any) -> Arrays:
+    return {key: values[which] for key, values in rows.items()}
+
+
+class Parser:
+    """Rows have `line`, `cells`, `stamp`, `time`, each formula's role, and columns by position."""
+
+    def __init__(self, request: Request, header: Header, spelling: Spelling) -> None:
+        self.request, self.header, self.spelling = request, header, spelling
+        self.marks = header.decimal_marks(request)
+        self.time = [header.position(name) for name in request.time]
+        self.state = [header.position(name) for name in request.state]
+        self.episode = None if request.episode is None else header.position(request.episode)
+        self.expressions = {
+            role: Expression.parse(role, text, header.names)
+            for role in ("reward", "terminal", "payoff")
+            if (text := getattr(request, role)) is not None
+        }
+        inputs = (column for each in self.expressions.values() for column in each.columns)
+        self.used = {column: header.names[column] for column in sorted({*self.state, *inputs})}
+
+    def parse(self, lines: list[bytes], first: int, problems: Problems) -> Iterator[Arrays]:
+        """The sound rows. Those before a column's kind is settled come apart from those after."""
+        rows = self._timed(self._split(lines, first, problems), problems)
+        while len(rows["line"]):
+            stop = self._settle_kinds(rows["cells"])
+            part, rows = select(rows, slice(stop)), select(rows, slice(stop, None))
+            for column in self.used:
+                part[column] = self._column(part, column, problems)
+            part = _without(part, problems)
+            for role, expression in self.expressions.items():
+                part[role] = self._evaluate(expression, part, problems)
+            _check_endings(part, problems)
+            yield _without(part, problems)
+
+    def faults(self, lines: list[bytes], first: int) -> Problems:
+        """What is wrong with lines that are known not to be rows."""
+        problems: Problems = {}
+        self._timed(self._split(lines, first, problems), problems)
+        return problems
+
+    def _split(self, lines: list[bytes], first: int, problems: Problems) -> Arrays:
+        numbers, rows, width = [], [], len(self.header.names)
+        for line, raw in enumerate(lines, first):
+            if len(raw) > MAX_LINE_BYTES:
+                problems[line] = f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+                continue
+            try:
+                text = raw.decode().removeprefix("\ufeff")
+            except UnicodeError:
+                problems[line] = "it is not UTF-8 text"
+                continue
+            cells = split(text, self.header.separator)
+            if len(cells) == width or (len(cells) > width and not any(cells[width:])):
+                numbers.append(line)
+                rows.append(cells[:width])
+            elif not self._is_remark(cells):
+                problems[line] = f"it does not have the {width} cells that the header has"
+        table = np.array(rows, dtype=object).reshape(-1, width)
+        return {"line": np.array(numbers, dtype=np.int64), "cells": table}
+
+    def _is_remark(self, cells: list[str]) -> bool:
+        """An empty row, a comment, or the header again."""
+        repeats = self.time[0] < len(cells) and cells[self.time[0]] == self._time_name
+        return not any(cells) or repeats or bool(COMMENT_MARK.match(cells[0]))
+
+    @property
+    def _time_name(self) -> str:
+        return self.header.names[self.time[0]]
+
+    def _timed(self, rows: Arrays, problems: Problems) -> Arrays:
+        """The rows that have a time and a run."""
+        cells, spelling = rows["cells"], self.spelling
+        stamps = rows["stamp"] = cells[:, self.time[0]]
+        for column in self.time[1:]:
+            stamps = rows["stamp"] = stamps + " " + cells[:, column]
+        times = []
+        for stamp in stamps:
+            if spelling.clock is None:
+                spelling.clock = Clock.starting_at(stamp, self.marks, self.request.time_unit)
+            times.append(spelling.clock.time(stamp, self.marks) if spelling.clock else np.nan)
+        rows["time"] = np.array(times, dtype=np.float64)
+        timed = np.isfinite(rows["time"])
+        rows["episode"] = np.full(len(cells), "", dtype=object)
+        if self.episode is not None:
+            rows["episode"] = cells[:, self.episode]
+            unlabelled = rows["episode"] == ""
+            problems |= dict.fromkeys(rows["line"][timed & unlabelled].tolist(), "it has no run")
+        for row in np.flatnonzero(~timed):
+            if not self._is_remark(cells[row].tolist()):
+                problems[int(rows["line"][row])] = (
+                    f"{self._time_name} is {stamps[row][:60]!r}, which is not a number or an "
+                    "ISO 8601 time like the first row's"
+                )
+        return _without(select(rows, timed), problems)
+
+    def _settle_kinds(self, cells: NDArray[Any]) -> int:
+        """Settle what the first row can, and count the rows until another settles more."""
+        stop, kinds = len(cells), self.spelling.holds_text
+        for column, name in self.used.items():
+            if name not in kinds:
+                filled = (k for k, c in enumerate(cells[:stop, column]) if c.lower() not in NOTHING)
+                if (row := next(filled, stop)) == 0:
+                    kinds[name] = is_text([cells[0, column]])
+                else:
+                    stop = row
+        return stop
+
+    def _column(self, rows: Arrays, column: int, problems: Problems) -> NDArray[Any]:
+        cells, name = rows["cells"][:, column], self.used[column]
+        if self.spelling.holds_text.get(name):
+            return cells
+        values = None
+        if "." in self.marks:
+            with suppress(ValueError):  # the slower way reads more, and explains what it cannot
+                values = cells.astype(np.float64)
+        if values is None:
+            values = np.full(len(cells), np.nan)
+            for row, cell in enumerate(cells):
+                try:
+                    values[row] = number(cell, self.marks)
+                except ValueError:
+                    problem = f"{name} is {cell[:60]!r}, which is not a plain number"
+                    problems.setdefault(int(rows["line"][row]), problem)
+        return np.where(np.isin(values, self.request.missing) | np.isinf(values), np.nan, values)
+
+    def _evaluate(self, expression: Expression, rows: Arrays, problems: Problems) -> Floats:
+        count = len(rows["line"])
+        try:
+            return expression.evaluate(rows, count)
+        except LogError as error:
+            problem = str(error)
+        kinds = self.spelling.holds_text
+        unsettled = [k for k in expression.columns if self.used[k] not in kinds]
+        if floats := [k for k in unsettled if rows[k].dtype.kind == "f"]:  # they may be text
+            as_text = {column: rows["cells"][:, column] for column in floats}
+            return self._evaluate(expression, rows | as_text, problems)
+        # If it fails with no rows, or with no columns, then the expression itself is at fault.
+        expression.evaluate(select(rows, slice(0)), 0 if expression.columns else 1)
+        if count <= 1:
+            problems.update(dict.fromkeys(rows["line"].tolist(), problem))
+            return np.full(count, np.nan)
+        halves = (select(rows, half) for half in (slice(count // 2), slice(count // 2, None)))
+        return np.concatenate([self._evaluate(expression, half, problems) for half in halves])
+
+
+def _check_endings(rows: Arrays, problems: Problems) -> None:
+    for role in ("terminal", "payoff"):  # an empty cell here means "no"
+        values = rows.get(role, np.zeros(len(rows["line"])))
+        rows[role] = np.where(np.isnan(values), 0.0, values)
+    for line in rows["line"][(rows["terminal"] != 0) & (rows["terminal"] != 1)].tolist():
+        problems[line] = "terminal is neither true nor false"
+    for line in rows["line"][np.isinf(rows["payoff"])].tolist():
+        problems[line] = "the payoff is infinite"
+
+
+def _without(rows: Arrays, problems: Problems) -> Arrays:
+    return select(rows, ~np.isin(rows["line"], list(problems))) if problems else rows
