@@ -113,9 +113,9 @@ def test_bad_lines_are_reported_and_leave_no_mark(run):
     _, clean, _ = run(rows)
     expected = coefficients()
     bad = ["junk", "0,1,1", "2.4,oops,1", "2.4,\udcff,1", "9" * (MAX_LINE_BYTES + 5), "soon,1,1"]
-    status, out, err = run([*rows[:21], *bad, "", "# note", "t,x,r", *rows[21:]])
+    status, out, err = run([*rows[:21], *bad, "2.4,1e200,1", "", "# note", "t,x,r", *rows[21:]])
     assert (status, out, coefficients()) == (0, clean, expected)
-    causes = ["3 cells", "goes back", "'oops'", "UTF-8", "limit", "'soon'"]
+    causes = ["3 cells", "goes back", "'oops'", "UTF-8", "limit", "'soon'", "limit"]
     for number, (line, cause) in enumerate(zip(err.splitlines(), causes, strict=True), 22):
         assert line.startswith(f"line {number} skipped")
         assert cause in line

@@ -59,7 +59,7 @@ class Waves(Features):
     def __post_init__(self) -> None:
         shape = (len(self.frequencies), len(self.origin))
         require_shapes((self.frequencies, shape), (self.period, self.origin.shape))
-        require_size(int(np.abs(self.frequencies).max()), "a Fourier basis")
+        require_size(int(np.abs(self.frequencies.astype(float)).max()), "a Fourier basis")
 
     @property
     def size(self) -> int:

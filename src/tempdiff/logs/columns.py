@@ -1,5 +1,6 @@
 """The names of a log's columns, and reading states by those names."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,7 @@ from ..errors import LogError
 from . import categories
 
 MAX_STATE_COLUMNS = 1000
+MAX_MAGNITUDE = 1e60  # so that products of several numbers do not overflow
 
 
 def counted_from_one(index: int) -> str:
@@ -196,12 +198,17 @@ def numbers(values: Any, name: str, *, copy: bool | None = None) -> Floats:
 
 
 def require_finite(
-    values: Floats, names: tuple[str, ...], where: Callable[[int], str] = counted_from_one
+    values: Floats,
+    names: tuple[str, ...],
+    where: Callable[[int], str] = counted_from_one,
+    limit: float = sys.float_info.max,
 ) -> None:
-    if np.isfinite(values).all():
+    if -limit <= values.min(initial=0.0) and values.max(initial=0.0) <= limit:
         return
     matrix = values.reshape(len(values), -1)
-    row, column = np.argwhere(~np.isfinite(matrix))[0]
+    row, column = np.argwhere(~(np.abs(matrix) <= limit))[0]
+    excess = f", past the limit of ±{limit:g}" if np.isfinite(matrix[row, column]) else ""
     raise LogError(
-        f"{where(row)}: {names[column]} is {matrix[row, column]}; correct that row or leave it out"
+        f"{where(row)}: {names[column]} is {matrix[row, column]}{excess}; correct that row or "
+        "leave it out"
     )

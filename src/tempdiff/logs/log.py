@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Bools, Floats, Ints
 from ..errors import LogError
 from .categories import factorise, is_missing
-from .columns import Columns, numbers, read_state, require_finite
+from .columns import MAX_MAGNITUDE, Columns, numbers, read_state, require_finite
 from .times import Duration, read_times
 
 
@@ -203,7 +203,7 @@ class Log:
             (self.reward, (self.columns.reward,)),
             (self.payoff, ("payoff",)),
         ):
-            require_finite(values, names, self.provenance.where)
+            require_finite(values, names, self.provenance.where, MAX_MAGNITUDE)
 
     def _check_order(self) -> None:
         if (self.time[1:] >= self.time[:-1]).all():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from .columns import Columns
+from .columns import MAX_MAGNITUDE, Columns
 from .tables import fields, open_tables
 
 
@@ -41,7 +41,8 @@ def read_states(
         for k, name in enumerate(columns.state):
             states[:, k] = columns.encode(name, found[name])
             if name not in columns.categories:
-                states[np.isin(states[:, k], codes), k] = np.nan
+                absurd = np.abs(states[:, k]) > MAX_MAGNITUDE
+                states[np.isin(states[:, k], codes) | absurd, k] = np.nan
             elif unseen := np.count_nonzero(np.isnan(states[:, k]) & (found[name] != "")):
                 unusable[f"a category of {name} that the model has not seen"] = int(unseen)
                 blank |= found[name] == ""

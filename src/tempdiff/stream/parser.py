@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..errors import LogError
+from ..logs.columns import MAX_MAGNITUDE
 from ..logs.tables.cells import NOTHING, is_text
 from ..logs.tables.engine import MAX_LINE_BYTES
 from ..logs.tables.expressions import Expression
@@ -63,7 +64,7 @@ class Parser:
             part = _without(part, problems)
             for role, expression in self.expressions.items():
                 part[role] = self._evaluate(expression, part, problems)
-            _check_endings(part, problems)
+            _check_numbers(part, [*self.state, "time", *self.expressions], problems)
             yield _without(part, problems)
 
     def faults(self, lines: list[bytes], first: int) -> Problems:
@@ -177,14 +178,15 @@ class Parser:
         return np.concatenate([self._evaluate(expression, half, problems) for half in halves])
 
 
-def _check_endings(rows: Arrays, problems: Problems) -> None:
+def _check_numbers(rows: Arrays, learned: list[Any], problems: Problems) -> None:
     for role in ("terminal", "payoff"):  # an empty cell here means "no"
         values = rows.get(role, np.zeros(len(rows["line"])))
         rows[role] = np.where(np.isnan(values), 0.0, values)
     for line in rows["line"][(rows["terminal"] != 0) & (rows["terminal"] != 1)].tolist():
         problems[line] = "terminal is neither true nor false"
-    for line in rows["line"][np.isinf(rows["payoff"])].tolist():
-        problems[line] = "the payoff is infinite"
+    for values in (rows[key] for key in learned if rows[key].dtype.kind == "f"):
+        for line in rows["line"][np.abs(values) > MAX_MAGNITUDE].tolist():
+            problems[line] = f"a number is past the limit of ±{MAX_MAGNITUDE:g}"
 
 
 def _without(rows: Arrays, problems: Problems) -> Arrays:

@@ -6,6 +6,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from ..bases import Basis, as_basis
 from ..errors import LogError
 from ..files import PathLike
@@ -43,4 +45,21 @@ def load(path: PathLike, basis: Any = None) -> ValueFunction:
         raise LogError(f"{path} is a checkpoint with no model yet: stream more rows into it")
     if not isinstance(value, ValueFunction):
         raise LogError(f"{path} does not hold a value function")
+    # A user's function has been checked on its own probes, and may be undefined at a corner.
+    if not user_code and not _is_sound(value):
+        raise LogError(
+            f"{path} is damaged, since its values are not finite: restore it or fit again"
+        )
     return value
+
+
+def _is_sound(value: ValueFunction) -> bool:
+    """Whether V can be worked out at the corners of the range that it was learned on."""
+    corners = np.stack([value.support.low, value.support.high])
+    if corners.shape != (2, value.features.dimension):
+        return False
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return bool(np.isfinite(value.features.combine(corners, value.coefficients)).all())
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return False
