@@ -33,7 +33,9 @@ def test_each_learner_finds_the_mean_and_the_relative_value(name):
 def test_intervals_cover(system, duration, period):
     covered = []
     for seed in range(200):
-        lower, upper = td.average_reward(system.simulate(duration, period, seed=seed)).interval()
+        # The method learns only the relative value: the mean and its interval are the same.
+        log = system.simulate(duration, period, seed=seed)
+        lower, upper = td.average_reward(log, method="ctlstd").interval()
         covered.append(lower <= system.average_reward <= upper)
     print(f"coverage {np.mean(covered):.3f}")
     assert 0.90 <= np.mean(covered) <= 0.99

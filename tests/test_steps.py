@@ -7,10 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
 
 import tempdiff as td
-from tempdiff.steps import Reading, Rows, Stepper, choose_reading, steps_of
+from tempdiff.steps import Reading, Rows, Stepper, choose_reading
 from tempdiff.steps.kernels import discount_moments
 
 SAMPLED, HELD = Reading(held=False), Reading(held=True)
+
+
+def steps_of(log, rate, reading, length=0.0):
+    return Stepper(rate, reading, length).feed(Rows.of(log), patience=0)
 
 
 def table(steps):

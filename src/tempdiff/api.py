@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from .bases import Basis, Gaussian, Polynomial
+from .bases import Basis, Gaussian, Polynomial, as_basis
 from .errors import LogError
 from .learners import CTGTD, CTLSPE, CTLSTD, CTTD, Learner
 from .logs.log import Log
 from .logs.times import Duration
+from .selection.automatic import AutomaticFit
 from .selection.average import Average, estimate_mean
 from .value import ValueFunction
 from .value.loading import load
@@ -18,6 +19,10 @@ METHODS: dict[str, type[Learner]] = {
     "ctlspe": CTLSPE,
     "cttd": CTTD,
     "ctgtd": CTGTD,
+}
+_AUTOMATIC_OPTIONS = {
+    *("horizon", "discount_rate", "average", "threads"),
+    *("time_unit", "reward_held", "max_gap"),
 }
 
 
@@ -33,7 +38,7 @@ def make_learner(method: str, basis: Any = None, **options: Any) -> Learner:
             "give horizon = -dt / log(gamma)"
         )
     if method not in METHODS:
-        raise LogError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+        raise LogError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
     return METHODS[method](default_basis() if basis is None else basis, **options)
 
 
@@ -42,21 +47,46 @@ def fit(
     horizon: Duration | None = None,
     *,
     discount_rate: float | None = None,
-    method: str = "ctlstd",
+    method: str = "auto",
     basis: Any = None,
+    history: bool = False,
     **options: Any,
 ) -> ValueFunction:
-    """Learn V(x) = E ∫ e^{−t/horizon} r dt. Further options go to the method's learner."""
-    learner = make_learner(method, basis, horizon=horizon, discount_rate=discount_rate, **options)
-    return learner.fit(log).value
+    """Learn V(x) = E ∫ e^{−t/horizon} r dt.
+
+    Args:
+        horizon, discount_rate: give one; each is the other's inverse. An endless horizon is
+            `math.inf`, and needs terminal rows.
+        method: "auto" chooses everything by validation. "ctlstd", "ctlspe", "cttd" and "ctgtd"
+            run that learner on `basis`, with any further options. A basis or such an option
+            alone means "ctlstd".
+        history: let the automatic fit add smoothed copies of the readings. If it does, the value
+            function takes a `Log` instead of states.
+    """
+    settings = {"horizon": horizon, "discount_rate": discount_rate}
+    return _learn(log, method, basis, history, settings | options)
 
 
-def average_reward(
-    log: Log, *, basis: Any = None, method: str = "ctlstd", **options: Any
-) -> Average:
+def average_reward(log: Log, *, basis: Any = None, method: str = "auto", **options: Any) -> Average:
     """The long-run average reward over time, with an interval, and the relative value.
 
-    `basis`, `method` and further options choose the learner of the relative value.
+    `basis`, `method` and further options choose how the relative value is learned, as in `fit`.
     """
-    value = make_learner(method, basis, average=True, **options).fit(log).value
-    return estimate_mean(log, value)
+    value = _learn(log, method, basis, False, {"average": True, **options})
+    features = (default_basis() if basis is None else as_basis(basis)).fit(log).features
+    return estimate_mean(log, value, features)
+
+
+def _learn(
+    log: Log, method: str, basis: Any, history: bool, options: dict[str, Any]
+) -> ValueFunction:
+    automatic = method == "auto" and basis is None and set(options) <= _AUTOMATIC_OPTIONS
+    if history and not automatic:
+        raise LogError("history belongs to the automatic fit: leave out the method and its options")
+    learner = make_learner("ctlstd" if method == "auto" else method, basis, **options)
+    if not automatic:
+        return learner.fit(log).value
+    log = learner.with_own_settings(log)
+    return AutomaticFit(learner.rate_for(log.timebase), learner.average, learner.threads)(
+        log, history
+    )

@@ -124,7 +124,7 @@ class ColumnBasis(Basis):
         if not self.needs_every_column:
             useless = sample.select(positions).useless
             positions = [p for k, p in enumerate(positions) if k not in useless]
-        labelled = [p for p in positions if sample.names[p] in sample.categorical]
+        labelled = [p for p in positions if p in sample.labelled]
         if not labelled or self.takes_categories:
             return self._place_at(sample, positions)
         numeric = self._place_at(sample, [p for p in positions if p not in labelled])

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..errors import LogError
-from .features import Features
+from .features import Features, require_shapes
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,40 @@ class OnColumns(Features):
         gradient[:, :, self.columns] = self.inner.gradient(states.take(self.columns, axis=1))
         return gradient
 
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        slope = np.zeros((len(states), self.width))
+        slope[:, self.columns] = self.inner.slope(states.take(self.columns, axis=1), coefficients)
+        return slope
+
+
+@dataclass(frozen=True)
+class Projected(Features):
+    """Features of (x − origin) @ axes."""
+
+    inner: Features
+    origin: Floats
+    axes: Floats
+
+    def __post_init__(self) -> None:
+        require_shapes((self.axes, (len(self.origin), self.inner.dimension)))
+
+    @property
+    def size(self) -> int:
+        return self.inner.size
+
+    @property
+    def dimension(self) -> int:
+        return len(self.origin)
+
+    def __call__(self, states: Floats) -> Floats:
+        return self.inner((states - self.origin) @ self.axes)
+
+    def gradient(self, states: Floats) -> Floats:
+        return self.inner.gradient((states - self.origin) @ self.axes) @ self.axes.T
+
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        return self.inner.slope((states - self.origin) @ self.axes, coefficients) @ self.axes.T
+
 
 @dataclass(frozen=True)
 class _Pair(Features):
@@ -108,6 +142,10 @@ class SideBySide(_Pair):
 
     def gradient(self, states: Floats) -> Floats:
         return np.hstack([self.left.gradient(states), self.right.gradient(states)[:, 1:]])
+
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        left, right = coefficients[: self.left.size], coefficients[self.left.size - 1 :]
+        return self.left.slope(states, left) + self.right.slope(states, right)
 
 
 class Multiplied(_Pair):

@@ -63,6 +63,10 @@ class Features(ABC):
         combined: Floats = np.einsum("nk,nk...->n...", values, coefficients[columns])
         return combined
 
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        """The gradient of φ(x)ᵀc, as an (n, d) array."""
+        return coefficients @ self.gradient(states)
+
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 

@@ -95,6 +95,14 @@ class Bumps(Features):
         gradient[:, 1:] = (self.centers - states[:, None]) / self.width**2
         return gradient * self(states)[:, :, None]
 
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        origin = self._frame[0]
+        pulls = coefficients[1:, None] * np.column_stack(
+            [self.centers - origin, np.ones(self.size - 1)]
+        )
+        sums = self(states)[:, 1:] @ pulls
+        return np.asarray((sums[:, :-1] - sums[:, -1:] * (states - origin)) / self.width**2)
+
 
 _BATCH_NUMBERS = 2048  # distances are still in the nearest cache when they are exponentiated
 

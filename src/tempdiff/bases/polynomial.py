@@ -70,14 +70,30 @@ class Monomials(Features):
         _fill(states, self.center, 1 / self.scale, *self._recipe, features)
         return features
 
-    def gradient(self, states: Floats) -> Floats:
-        features, standard = self(states), (states - self.center) / self.scale
-        gradient = np.zeros((len(states), self.size, self.dimension))
+    @cached_property
+    def _derivatives(self) -> tuple[Ints, Floats]:
+        """Along each column, each monomial's derivative is another monomial times a factor."""
+        powers = np.zeros((self.size, self.dimension), np.int64)
         for monomial, (parent, column) in enumerate(zip(*self._recipe, strict=True)):
-            if monomial > 0:
-                gradient[:, monomial] = gradient[:, parent] * standard[:, column, None]
-                gradient[:, monomial, column] += features[:, parent] / self.scale[column]
-        return gradient
+            powers[monomial] = powers[parent]
+            powers[monomial, column] += monomial > 0
+        positions = {row.tobytes(): monomial for monomial, row in enumerate(powers)}
+        lower = np.zeros_like(powers)
+        for monomial, column in np.argwhere(powers):
+            reduced = powers[monomial].copy()
+            reduced[column] -= 1
+            lower[monomial, column] = positions[reduced.tobytes()]
+        return lower, powers / self.scale
+
+    def gradient(self, states: Floats) -> Floats:
+        lower, factors = self._derivatives
+        return np.asarray(self(states)[:, lower] * factors)
+
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        lower, factors = self._derivatives
+        derived = np.zeros_like(factors)
+        np.add.at(derived, (lower, np.arange(self.dimension)), factors * coefficients[:, None])
+        return self(states) @ derived
 
 
 @compiled

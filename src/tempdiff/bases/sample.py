@@ -42,6 +42,11 @@ class Sample:
     def dimension(self) -> int:
         return len(self.names)
 
+    @property
+    def labelled(self) -> list[int]:
+        """The positions of the columns that hold categories."""
+        return [k for k, name in enumerate(self.names) if name in self.categorical]
+
     @cached_property
     def subset(self) -> Floats:
         """Enough rows to estimate scales and place centres."""

@@ -11,7 +11,7 @@ from . import console, options
 @options.log
 @options.method
 @options.learning
-@click.option("--level", type=float, default=0.95, show_default=True, help="Of the interval.")
+@options.level
 @options.output
 @options.as_json
 def average(method: str, level: float, output: str | None, as_json: bool, **settings: Any) -> None:
@@ -28,7 +28,6 @@ def average(method: str, level: float, output: str | None, as_json: bool, **sett
     log = options.read(**settings)
     with console.progress(f"Learning from {len(log):,} rows (a first run also compiles)"):
         result = average_reward(log, method=method, **learning)
-    result.interval(level)
     if output is not None:
         result.relative_value.save(output)
     if as_json:

@@ -12,9 +12,19 @@ from . import console, options
 @options.horizon
 @options.method
 @options.learning
+@click.option("--history", is_flag=True, help="Add smoothed readings, if they help.")
 @options.output
+@click.option("--report", metavar="FILE.html", help="Write a report, as one page.")
 @options.as_json
-def fit(horizon: str, method: str, output: str | None, as_json: bool, **settings: Any) -> None:
+def fit(
+    horizon: str,
+    method: str,
+    history: bool,
+    output: str | None,
+    report: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
     """Learn V, the discounted reward to come, from log files.
 
     \b
@@ -25,12 +35,16 @@ def fit(horizon: str, method: str, output: str | None, as_json: bool, **settings
     from ..report.summary import record, summarise
 
     options.check_target(output, settings["logs"])
+    options.check_target(report, [*settings["logs"], *filter(None, [output])])
     learning = options.learner_options(settings)
     log = options.read(**settings)
     with console.progress(f"Learning from {len(log):,} rows (a first run also compiles)"):
-        value = api.fit(log, horizon, method=method, **learning)
+        value = api.fit(log, horizon, method=method, history=history, **learning)
     if output is not None:
         value.save(output)
+    if report is not None:
+        with console.progress("Drawing the report"):
+            value.report(report, log)
     if as_json:
         console.print_json(record(value))
     else:

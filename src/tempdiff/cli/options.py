@@ -40,10 +40,17 @@ output = click.option("-o", "--output", metavar="MODEL", help="Save the model he
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 method = click.option(
     "--method",
-    type=click.Choice(["ctlstd", "ctlspe", "cttd", "ctgtd"]),
-    default="ctlstd",
+    type=click.Choice(["auto", "ctlstd", "ctlspe", "cttd", "ctgtd"]),
+    default="auto",
     show_default=True,
-    help="The learner.",
+    help="auto chooses by validation. A --basis, --trace or --step alone means ctlstd.",
+)
+level = click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The confidence of intervals.",
 )
 horizon = click.option(
     "--horizon", required=True, metavar="H", help="How far V looks: 2.5, 90s, 30d or inf."

@@ -71,7 +71,7 @@ class Learner(ABC):
 
     def __post_init__(self) -> None:
         self.basis = as_basis(self.basis)
-        self._discount_rate(Timebase(declared_unit="s"))
+        self.rate_for(Timebase(declared_unit="s"))
         if self.threads is not None:
             require_count(self.threads, "threads", 1)
 
@@ -82,7 +82,7 @@ class Learner(ABC):
 
     def fit(self, log: Log) -> Self:
         """Forget everything, then learn from this log."""
-        log = self._checked(log)
+        log = self.with_own_settings(log)
         self._session, self._inbox = self._start(log, complete=True), None
         self.partial_fit(log)
         self._snapshot = self.value
@@ -90,7 +90,7 @@ class Learner(ABC):
 
     def partial_fit(self, log: Log) -> Self:
         """Learn from more rows, which continue the runs that are open."""
-        log = self._checked(log)
+        log = self.with_own_settings(log)
         inbox = self._inbox or self._open(log)
         held = self._session.stepper.reading.held if self._session else inbox.reward_held
         if None not in (held, log.reward_held) and held != log.reward_held:
@@ -162,13 +162,13 @@ class Learner(ABC):
             raise AttributeError("only a learner made with average=True has a mean")
         return self.value.mean or 0.0
 
-    def _checked(self, log: Log) -> Log:
+    def with_own_settings(self, log: Log) -> Log:
         if not isinstance(log, Log):
             raise LogError(f"expected a Log, not {type(log).__name__}: use Log or read_log")
         return log.with_settings(self.reward_held, self.time_unit, self.max_gap)
 
     def _open(self, log: Log) -> Inbox:
-        self._discount_rate(log.timebase)  # a missing unit should not wait for the warm-up
+        self.rate_for(log.timebase)  # a missing unit should not wait for the warm-up
         self._spans(log.timebase)
         self._inbox, self._warm_up_rows = Inbox.like(log), BLOCK_ROWS
         return self._inbox
@@ -212,7 +212,7 @@ class Learner(ABC):
     def _start(self, log: Log, complete: bool) -> Session:
         """Fix everything that is taken from the data."""
         trace, step, half_life = self._spans(log.timebase)
-        discount_rate = self._discount_rate(log.timebase)
+        discount_rate = self.rate_for(log.timebase)
         stepper = Stepper(discount_rate, choose_reading(log, discount_rate), step)
         sample = Sample.of(log, complete)
         with serial_blas():
@@ -235,7 +235,7 @@ class Learner(ABC):
         durations = {"trace": self.trace, "step": self.step, "half_life": self.half_life}
         return [timebase.span(duration or 0.0, name) for name, duration in durations.items()]
 
-    def _discount_rate(self, timebase: Timebase) -> float:
+    def rate_for(self, timebase: Timebase) -> float:
         if not self.average:
             return rate_of_discount(timebase, self.horizon, self.discount_rate)
         if self.horizon is not None or self.discount_rate is not None:

@@ -86,7 +86,7 @@ class Session:
             mean=mean,
             deviations=deviations,
             # Without a running reward, a state that only may be trapped still has a value.
-            never_ending=trap and trap.chance / (CHANCE_NOTICED if self.earns else 0.999),
+            never_ending=trap.chance / (CHANCE_NOTICED if self.earns else 0.999) if trap else None,
         )
         return value.surveyed(self.survey.states)
 
@@ -106,6 +106,7 @@ class Session:
             steps=self.steps,
             duration=self.duration,
             outages=self.stepper.outages,
+            endings=self.endings,
             beyond_warm_up=beyond,
             left_out=inbox.left_out | {why: rows for why, rows in stepless.items() if rows > 0},
             unused_columns=self.unused_columns,
@@ -120,7 +121,7 @@ class Session:
                 self.duration += float(steps.duration.sum())
                 self.runs_begun += int(np.count_nonzero(steps.fresh))
                 self.earns = self.earns or bool(np.any(steps.reward * steps.decay))
-                self.survey.observe(steps)
+                self.survey.observe(rows, steps)
                 self.terminal_rows += int(np.count_nonzero(rows.terminal))
                 self.endings += int(np.count_nonzero(steps.decay == 0))
                 yield from steps.split(-(-_PIECES * len(steps) // max(self.steps, 1)))

@@ -33,6 +33,8 @@ class Columns:
     reward: str = "reward"
     missing: tuple[float, ...] = ()
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # `read_log`'s arguments that put a file's rows in order, for a model that uses history.
+    ordering: dict[str, tuple[str, ...] | str | bool | None] = field(default_factory=dict)
 
     def states(self, states: Any) -> Floats:
         """An array or a data frame as an (n, d) array of finite numbers."""

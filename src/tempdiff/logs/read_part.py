@@ -70,6 +70,12 @@ class Request:
             reward=expressions["reward"].text if "reward" in expressions else "payoff",
             missing=self.missing or (),
             categories={table.names[k]: () for k in state if found[k].dtype.kind == "O"},
+            ordering={
+                "time": tuple(table.names[column] for column in time),
+                "episode": self.episode,
+                "day_first": self.day_first,
+                "timezone": self.timezone,
+            },
         )
         left_out = Counter[str]()
         return Part(table.source, columns, _in_order(rows, columns, left_out), left_out)

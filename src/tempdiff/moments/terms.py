@@ -41,12 +41,6 @@ class Equation:
             differences[:, 0] = -steps.duration
         return Terms(features[: len(steps)], differences)
 
-    def errors(self, steps: Steps, coefficients: Floats) -> Floats:
-        """δ for each step."""
-        extended = np.append(coefficients, 1.0)
-        tiles = steps.tiles(self.features.tile)
-        return np.concatenate([[], *(self.terms(tile).differences @ extended for tile in tiles)])
-
     def weights(self, steps: Steps, now: float) -> Floats:
         if self.half_life == math.inf:
             return np.ones(len(steps))

@@ -9,9 +9,12 @@ import numpy as np
 from ..logs.times import unit_seconds
 from ..selection.average import Average
 from ..value import ValueFunction
+from ..value.function import ENOUGH_HORIZONS
+from ..value.skill import Skill, Validation
 from ..value.support import LEVELS
 
 _SHOWN_LEVELS = np.flatnonzero(np.isin(LEVELS, (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)))
+_DRIFT_ERRORS = 3
 _SHOWN_COLUMNS, _SHOWN_CATEGORIES = 3, 12
 
 Table = tuple[list[str], list[list[str]]]
@@ -23,6 +26,10 @@ class Summary:
     headline: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     details: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        details = (f"{label}: {detail}" for label, detail in self.details.items())
+        return "\n".join([*self.warnings, *self.headline, *details])
 
 
 def number(amount: float) -> str:
@@ -56,9 +63,14 @@ def scale_of(value: ValueFunction) -> tuple[str, float]:
 
 
 def summarise(value: ValueFunction) -> Summary:
-    columns = range(min(len(value.support.paths), _SHOWN_COLUMNS))
+    columns = range(
+        min(len((value.history.readings if value.history else value.columns).state), _SHOWN_COLUMNS)
+    )
     return Summary(
-        _warnings(value), _headline(value), [_table(value, k) for k in columns], _details(value)
+        _warnings(value),
+        _headline(value) + _findings(value),
+        [_table(value, k) for k in columns],
+        _details(value),
     )
 
 
@@ -74,11 +86,18 @@ def summarise_average(average: Average, level: float) -> Summary:
 
 
 def _warnings(value: ValueFunction) -> list[str]:
-    facts, warnings = value.facts, []
-    if 0 < (horizons := facts.duration * value.discount_rate) < 10:
-        warnings.append(
-            f"The log covers only {horizons:.2g} horizons, so V is rough. Ten or more are safer."
+    facts, warnings, validation = value.facts, [], value.validation
+    if value.horizons_seen < ENOUGH_HORIZONS:
+        seen = (
+            f"covers only {value.horizons_seen:.2g} horizons"
+            if value.discount_rate
+            else f"has only {count(facts.endings, 'run')} with an end"
         )
+        warnings.append(f"The log {seen}, so V is rough and its intervals are wide.")
+    if validation and validation.skill:
+        beaten = [name for name, skill in _skills(validation.skill).items() if skill <= 0]
+        if beaten:
+            warnings.append(f"On held-out rows, V does not beat {' or '.join(beaten)}.")
     if value.never_ending is not None:
         warnings.append(
             f"Some states are never seen to end, or lead to such states ({facts.never_ending:.0%} "
@@ -90,6 +109,38 @@ def _warnings(value: ValueFunction) -> list[str]:
             "which the basis was placed. Place it on typical states with basis.fit, or use fit."
         )
     return warnings
+
+
+def _skills(skill: Skill) -> dict[str, float]:
+    """Against each simple forecast that is not simply perfect."""
+    skills = {
+        "the mean": skill.against_mean,
+        '"the reward stays as it is"': skill.against_current_reward,
+    }
+    return {
+        name: each for name, each in skills.items() if each is not None and not math.isnan(each)
+    }
+
+
+def _findings(value: ValueFunction) -> list[str]:
+    validation, findings = value.validation, []
+    if validation is None:
+        return []
+    if validation.skill and (skills := _skills(validation.skill)):
+        gains = " and ".join(f"{skill:.0%} against {name}" for name, skill in skills.items())
+        findings.append(f"Held-out skill (the share of squared error removed): {gains}.")
+    if abs(validation.drift) > _DRIFT_ERRORS * validation.drift_error > 0:
+        name, factor = scale_of(value)
+        findings.append(
+            f"The log drifts: for the same state, {name} is {number(abs(factor * validation.drift))} "
+            f"{'higher' if validation.drift > 0 else 'lower'} in its last third than in its first."
+        )
+    if validation.state_looks_incomplete and value.history is None and value.mean is None:
+        findings.append(
+            "The state looks noisy or incomplete, since its past says more about what follows. "
+            "Try history=True (--history), or more columns."
+        )
+    return findings
 
 
 def _headline(value: ValueFunction) -> list[str]:
@@ -120,6 +171,9 @@ def _table(value: ValueFunction, column: int) -> Table:
     label, factor = scale_of(value)
     values = value.at(path)
     cells = {label: [number(factor * each) for each in values]}
+    if value.deviations is not None:
+        limits = zip(*value.interval_at(path), strict=True)
+        cells["95% interval"] = [f"{number(factor * a)} to {number(factor * b)}" for a, b in limits]
     if value.discount_rate:
         cells["V"] = [number(each) for each in values]
     return [name, *cells], [list(row) for row in zip(stops, *cells.values(), strict=True)]
@@ -135,6 +189,8 @@ def _details(value: ValueFunction) -> dict[str, str]:
         else "interpolated between rows (a sampled log)",
         "Method": f"{facts.method} on {facts.basis}, {count(value.features.size, 'feature')}",
     }
+    if value.validation:
+        details |= _choices(value, value.validation)
     if facts.outages:
         details["Outages"] = (
             f"{count(facts.outages, 'gap')} of more than {duration(reading.max_gap, value)}, "
@@ -147,6 +203,23 @@ def _details(value: ValueFunction) -> dict[str, str]:
     if facts.unused_columns:
         details["Unused"] = "; ".join(f"{c} is {why}" for c, why in facts.unused_columns.items())
     return details
+
+
+def _choices(value: ValueFunction, validation: Validation) -> dict[str, str]:
+    shares = [f"{share:.0%} {name}" for name, share in validation.shares.items() if share >= 0.1]
+    memory = {0: "no trace", math.inf: "whole returns"}.get(validation.memory)
+    choices = {
+        "Method": f"automatic, validated on {validation.folds} stretches of the log",
+        "Chosen": "; ".join(shares or ["an even blend of many candidates"]),
+        "Steps": f"about {duration(validation.step, value)} long, with "
+        f"{memory or f'a trace of {duration(validation.memory, value)}'}"
+        + ", less the noise that a polynomial drift explains"
+        * (validation.trust_in_drift > 0),
+    }
+    if value.history:
+        memories = " and ".join(duration(memory, value) for memory in value.history.memories)
+        choices["History"] = f"running means over {memories}"
+    return choices
 
 
 def record(value: ValueFunction) -> dict[str, Any]:
@@ -165,6 +238,8 @@ def record(value: ValueFunction) -> dict[str, Any]:
         "reward_held": value.reading.held,
         "max_gap": value.reading.max_gap,
         "features": value.features.size,
+        "validation": value.validation and asdict(value.validation),
+        "history": value.history and value.history.memories,
     }
     return dict(_finite(fields | facts))
 

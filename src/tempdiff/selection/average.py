@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Floats
+from ..bases import Features
 from ..logs.log import Log
 from ..moments import Equation, Folds, Moments
 from ..moments.moments import DEFAULT_PENALTY, equilibrium
@@ -36,14 +37,14 @@ class Average:
         return f"Average(mean {self.mean:.6g}, 95% interval {lower:.6g} to {upper:.6g})"
 
 
-def estimate_mean(log: Log, relative_value: ValueFunction) -> Average:
+def estimate_mean(log: Log, relative_value: ValueFunction, features: Features) -> Average:
     """ΣR / ΣΔ, unless many runs start so far from typical that the relative value must correct it.
 
     Averages over stretches of the log understate the error if the state remembers across them.
     The corrected average does not, so long as the basis holds the slow modes. The larger of
     their two errors is used.
     """
-    features, facts = relative_value.features, relative_value.facts
+    facts = relative_value.facts
     equation, folds = Equation(features, average=True), Folds()
     pieces = relative_value.steps(log).split(_FOLDS)
     for moments in ordered_map(lambda piece: equation.moments(piece, None, False), pieces):

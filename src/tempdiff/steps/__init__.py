@@ -2,6 +2,6 @@
 
 from .reading import Reading, choose_reading
 from .records import Rows, Steps
-from .stepper import Stepper, steps_of
+from .stepper import Stepper
 
-__all__ = ["Reading", "Rows", "Stepper", "Steps", "choose_reading", "steps_of"]
+__all__ = ["Reading", "Rows", "Stepper", "Steps", "choose_reading"]

@@ -89,24 +89,26 @@ def walk(
     length: float,
     held: bool,
     settle_before: int,
-) -> tuple[Ints, Ints, Floats, Floats, Floats, Bools]:
+) -> tuple[Ints, Ints, Ints, Floats, Floats, Floats, Floats, Bools]:
     """Every step that later rows cannot change, and the rows that must wait for more.
 
     Between two rows the reward is held, or is the parabola through both and through the first
     row at least half the gap further on. A run whose latest row is before `settle_before` does
     not wait: it makes do with the rows that it has.
 
-    Returns the rows of `Steps.states`, then `start`, `duration`, `decay` and `reward`.
+    Returns the rows of `Steps.states`, then `start`, `last_row`, `duration`, `decay`, `reward`
+    and `curvature`.
     """
     rows = len(time)
     visited, start = np.empty(2 * rows, np.int64), np.empty(rows, np.int64)
     durations, decays, rewards = np.empty(rows), np.empty(rows), np.empty(rows)
+    curvatures, last_rows = np.empty(rows), np.empty(rows, np.int64)
     begins, waiting = heads.copy(), np.zeros(rows, dtype=np.bool_)
     steps = states = 0
     for first in range(rows):
         if not begins[first] or terminal[first]:
             continue
-        row, decay, earned, waits = first, 1.0, 0.0, False
+        row, decay, earned, curvature, waits = first, 1.0, 0.0, 0.0, False
         while True:
             end = following[row]
             if end < 0:
@@ -129,7 +131,9 @@ def walk(
                 if third >= 0 and not terminal[third]:
                     beyond = time[third] - time[end]
                     bend = (reward[third] - reward[end]) * gap - rise * beyond
-                    mean_reward += (m2 - m1) * bend * gap / (beyond * (gap + beyond))
+                    bulge = (m2 - m1) * bend * gap / (beyond * (gap + beyond))
+                    mean_reward += bulge
+                    curvature += decay * gap * bulge
             earned += decay * (gap * mean_reward + gap_decay * payoff[end])
             decay *= gap_decay
             row = end
@@ -147,15 +151,18 @@ def walk(
             # A terminal state has no value, and a user's function may not be defined there.
             start[steps], visited[states] = states - 1, first if terminal[row] else row
             durations[steps] = max(time[row] - time[first], 0.0)
+            last_rows[steps] = row
             decays[steps] = 0.0 if terminal[row] else decay
-            rewards[steps] = earned
+            rewards[steps], curvatures[steps] = earned, curvature
             steps, states = steps + 1, states + 1
             begins[row] = True
     return (
         visited[:states],
         start[:steps],
+        last_rows[:steps],
         durations[:steps],
         decays[:steps],
         rewards[:steps],
+        curvatures[:steps],
         waiting,
     )

@@ -63,9 +63,22 @@ class Steps:
     duration: Floats  # Δ
     decay: Floats  # β: e^{−γΔ}, or 0 into a terminal row
     reward: Floats  # R: the discounted reward earned on the way
+    curvature: Floats  # the part of R that straight lines between rows would miss
+    first_row: Ints  # these two are positions in the log only if it was fed whole
+    last_row: Ints
     episode: Ints
     fresh: Bools  # the first step of a run, or the first after an outage
     clock: Floats  # how much of the log's time had passed at the start
+
+    @classmethod
+    def join(cls, parts: Sequence["Steps"]) -> "Steps":
+        """The parts one after another, each beginning afresh."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        joined = cls(*(np.concatenate(column) for column in columns))
+        lengths = [len(part) for part in parts]
+        joined.start[:] += np.repeat(np.cumsum([0, *(len(p.states) for p in parts[:-1])]), lengths)
+        joined.fresh[np.cumsum([0, *lengths[:-1]])] = True
+        return joined
 
     def __len__(self) -> int:
         return len(self.start)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..logs.log import Log
 from .kernels import link, walk
 from .reading import Reading
 from .records import Rows, Steps
@@ -52,7 +51,7 @@ class Stepper:
             carried,
             self.last_time,
         )
-        visited, start, duration, decay, reward, waiting = walk(
+        visited, start, last, duration, decay, reward, curvature, waiting = walk(
             table.time,
             table.reward,
             table.terminal,
@@ -78,15 +77,13 @@ class Stepper:
             duration,
             decay,
             reward,
+            curvature,
+            first,
+            last,
             table.episode[first],
             fresh[first],
             clock[first],
         )
-
-
-def steps_of(log: Log, discount_rate: float, reading: Reading, length: float = 0.0) -> Steps:
-    """All the steps of a whole log."""
-    return Stepper(discount_rate, reading, length).feed(Rows.of(log), patience=0)
 
 
 def _small_codes(episode: Ints) -> Ints:

@@ -3,24 +3,37 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats, Ints
 from ..bases import Features
 from ..bases.features import require_shapes
+from ..errors import LogError
 from ..files import PathLike
 from ..logs.columns import Columns
 from ..logs.log import Log, labelled_row
 from ..logs.times import Timebase
-from ..moments import Equation
 from ..steps import Reading, Rows, Stepper, Steps
+from ..steps.returns import realised_returns
 from ..threads import ordered_map
 from . import archive
+from .bounds import Bounds
+from .history import History
+from .intervals import standard_errors
+from .skill import Skill, Validation
 from .support import Support
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ENOUGH_HORIZONS = 10
 _TILES_PER_JOB = 16
+
+Result = TypeVar("Result", bound=NDArray[Any])
 
 
 @dataclass(frozen=True)
@@ -34,7 +47,9 @@ class Facts:
     steps: int
     duration: float
     outages: int
+    endings: int
     spread: tuple[float, ...] = ()  # the 5th, 50th and 95th percentiles of V over the rows
+    level: float = 0.0  # and its mean
     never_ending: float = 0.0  # the share of rows whose state has no value for that reason
     beyond_warm_up: float = 0.0  # the share of rows outside the range that placed the basis
     left_out: dict[str, int] = field(default_factory=dict)
@@ -60,6 +75,9 @@ class ValueFunction:
     mean: float | None = None
     deviations: Floats | None = None  # of the coefficients, as in `Folds.jackknife`
     never_ending: Floats | None = None  # V is NaN where these coefficients give more than 1
+    bounds: Bounds = Bounds()  # noqa: RUF009
+    history: History | None = None
+    validation: Validation | None = None
 
     def __post_init__(self) -> None:
         require_shapes(
@@ -72,6 +90,13 @@ class ValueFunction:
         return 1 / self.discount_rate if self.discount_rate else math.inf
 
     @property
+    def horizons_seen(self) -> float:
+        """How many times over the log covers the horizon, or sees a run end."""
+        if self.mean is not None:
+            return math.inf
+        return self.facts.duration * self.discount_rate + self.facts.endings
+
+    @property
     def time_unit(self) -> str | None:
         return self.timebase.unit
 
@@ -80,16 +105,49 @@ class ValueFunction:
 
     def read(self, states: Any) -> Floats:
         """An array, a data frame or a log's states, as a checked (n, d) array."""
+        if self.history is not None:
+            if not isinstance(states, Log):
+                raise LogError("this value function was fitted with history, so give it a Log")
+            return self._rows(states).state
         if isinstance(states, Log):
             return self.columns.aligned(states.state, states.columns)
         return self.columns.states(labelled_row(states, self.columns.state))
 
     def at(self, matrix: Floats) -> Floats:
         """V at states that are already checked, with categories as their codes."""
-        values = self._combine(matrix, self.coefficients)
+        values = self.bounds.clip(self._combine(matrix, self.coefficients), matrix)
         if self.never_ending is not None:
             values[self._combine(matrix, self.never_ending) > 1] = np.nan
         return values
+
+    def interval(self, states: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Lower and upper limits for V. They bound the expected return, not a single return."""
+        return self.interval_at(self.read(states), level)
+
+    def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
+        deviations = self.deviations
+        if deviations is None:
+            raise LogError(f"{self.facts.method} has no intervals: use fit, CTLSTD or CTLSPE")
+        folds = self.validation.folds if self.validation else deviations.shape[1]
+        reach = standard_errors(level, folds)
+        # The stretches of a short log are alike, and so understate the error.
+        reach *= math.sqrt(ENOUGH_HORIZONS / min(self.horizons_seen, ENOUGH_HORIZONS))
+
+        def half_widths(tile: Floats) -> Floats:
+            if reach == math.inf:
+                return np.full(len(tile), math.inf)
+            moves = self.features.combine(tile, deviations)
+            return np.asarray(reach * np.sqrt(np.einsum("nk,nk->n", moves, moves)))
+
+        values, widths = self.at(matrix), self._map(half_widths, matrix)
+        return self.bounds.clip(values - widths, matrix), self.bounds.clip(values + widths, matrix)
+
+    def extrapolated(self, states: Any) -> Bools:
+        """True for states outside the data, where V and its interval are guesses."""
+        return self.extrapolated_at(self.read(states))
+
+    def extrapolated_at(self, matrix: Floats) -> Bools:
+        return self._map(self.support.excludes, matrix)
 
     def surveyed(self, states: Floats) -> "ValueFunction":
         """This function, with the facts about its values on a sample of the log's states."""
@@ -97,19 +155,46 @@ class ValueFunction:
         valued = values[~np.isnan(values)]
         spread = np.quantile(valued, (0.05, 0.5, 0.95)) if len(valued) else np.full(3, np.nan)
         never_ending = 1 - len(valued) / len(values)
-        facts = replace(self.facts, spread=tuple(spread.tolist()), never_ending=never_ending)
+        level = float(valued.mean()) if len(valued) else math.nan
+        facts = replace(
+            self.facts, spread=tuple(spread.tolist()), level=level, never_ending=never_ending
+        )
         return replace(self, facts=facts)
 
     def gradient(self, states: Any) -> Floats:
         """∂V/∂x, as an (n, d) array."""
         matrix = self.read(states)
-        return self._map(lambda tile: self.coefficients @ self.features.gradient(tile), matrix)
+        return self._map(lambda tile: self.features.slope(tile, self.coefficients), matrix)
 
     def differential_errors(self, log: Log) -> Floats:
         """δ = R + βV(x') − V(x) for each step between rows, in the order of their first rows."""
         steps = self.steps(log)
-        errors = Equation(self.features).errors(steps, self.coefficients)
-        return errors - (self.mean or 0.0) * steps.duration
+        values = self.at(steps.states)
+        change = steps.decay * values[steps.start + 1] - values[steps.start]
+        return steps.reward + change - (self.mean or 0.0) * steps.duration
+
+    def score(self, log: Log) -> float:
+        """The skill against the training log's mean, on this log's returns. See `skill`."""
+        return self.skill(log).against_mean
+
+    def skill(self, log: Log) -> Skill:
+        """V against realised returns, at rows whose run ends or goes on for five horizons."""
+        rows, returns, values = self.forecasts(log)
+        if len(returns) == 0 or self.mean is not None:
+            raise LogError(
+                "no row of this log has a known return: it needs a run that ends or that lasts "
+                "five horizons, and a long-run average has none"
+            )
+        current = log.reward[rows] * self.horizon if self.discount_rate else None
+        return Skill.of(returns, values, self.facts.level, current)
+
+    def forecasts(self, log: Log) -> tuple[Ints, Floats, Floats]:
+        """The rows whose returns are known, those returns, and V there."""
+        steps = self.steps(log)
+        complete, returns = realised_returns(steps)
+        values = self.at(steps.states[steps.start[complete]])
+        valued = ~np.isnan(values)
+        return steps.first_row[complete][valued], returns[valued], values[valued]
 
     def steps(self, log: Log) -> Steps:
         """A log's steps, read as the training log was unless it has settings of its own."""
@@ -118,11 +203,31 @@ class ValueFunction:
             reading = replace(reading, held=bool(log.reward_held))
         if log.max_gap is not None:
             reading = Reading(reading.held, log.max_gap * self.timebase.units_per(log.timebase))
-        rows = Rows.conformed(log, self.columns, self.timebase)
-        return Stepper(self.discount_rate, reading).feed(rows, patience=0)
+        return Stepper(self.discount_rate, reading).feed(self._rows(log), patience=0)
+
+    def _rows(self, log: Log) -> Rows:
+        if self.history is None:
+            return Rows.conformed(log, self.columns, self.timebase)
+        rows = Rows.conformed(log, self.history.readings, self.timebase)
+        return replace(rows, state=self.history.states(rows))
 
     def save(self, path: PathLike) -> None:
         archive.write(path, self)
+
+    # Presentation is imported on demand: Matplotlib is slow to load, and that package needs this.
+    def summary(self) -> str:
+        return str(import_module("tempdiff.report.summary").summarise(self))
+
+    def plot(self) -> "Figure":
+        """V and its interval along each column of the state."""
+        return cast("Figure", import_module("tempdiff.report.plots").profiles(self))
+
+    def report(self, path: PathLike, log: Log) -> None:
+        """Write one self-contained HTML page about this function and the log that it came from."""
+        import_module("tempdiff.report.page").write_report(path, self, log)
+
+    def _repr_html_(self) -> str:
+        return str(import_module("tempdiff.report.page").notebook_view(self))
 
     def __repr__(self) -> str:
         horizon = f"{self.horizon:.6g} {self.time_unit or ''}".strip()
@@ -134,14 +239,15 @@ class ValueFunction:
     def _combine(self, matrix: Floats, coefficients: Floats) -> Floats:
         return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
 
-    def _map(self, function: Callable[[Floats], Floats], matrix: Floats) -> Floats:
+    def _map(self, function: Callable[[Floats], Result], matrix: Floats) -> Result:
         """Apply a function a tile at a time, so that memory never grows as rows × features."""
         tile = self.features.tile
         if len(matrix) <= tile:
             return function(matrix.copy())
 
-        def job(first: int) -> Floats:
+        def job(first: int) -> NDArray[Any]:
             part = matrix[first : first + tile * _TILES_PER_JOB].copy()
             return np.concatenate([function(part[k : k + tile]) for k in range(0, len(part), tile)])
 
-        return np.concatenate(list(ordered_map(job, range(0, len(matrix), tile * _TILES_PER_JOB))))
+        parts = ordered_map(job, range(0, len(matrix), tile * _TILES_PER_JOB))
+        return cast(Result, np.concatenate(list(parts)))

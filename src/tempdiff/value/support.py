@@ -10,7 +10,7 @@ from ..bases.features import require_shapes
 from ..compiled import compiled
 from ..logs.categories import code_of
 from ..logs.columns import Columns
-from ..steps import Steps
+from ..steps import Rows, Steps
 
 LEVELS = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
 MAX_PATHS = 12
@@ -35,8 +35,8 @@ class Survey:
         infinite = np.full(dimension, np.inf)
         return cls(infinite, -infinite, np.empty((0, dimension)), np.empty(0))
 
-    def observe(self, steps: Steps) -> None:
-        _widen(steps.states, self.low, self.high)
+    def observe(self, rows: Rows, steps: Steps) -> None:
+        _widen(rows.state, np.ascontiguousarray(rows.terminal), self.low, self.high)
         while self.share * (self.count + len(steps)) > _KEPT_STATES:
             self.share /= 2
         chosen, keys = _choose(self.count, len(steps), self.share)
@@ -47,11 +47,12 @@ class Survey:
 
 
 @compiled
-def _widen(states: Floats, low: Floats, high: Floats) -> None:
+def _widen(states: Floats, terminal: Bools, low: Floats, high: Floats) -> None:
     for k in range(states.shape[1]):
         least, most = low[k], high[k]
         for row in range(len(states)):
-            least, most = min(least, states[row, k]), max(most, states[row, k])
+            if not terminal[row]:
+                least, most = min(least, states[row, k]), max(most, states[row, k])
         low[k], high[k] = least, most
 
 

@@ -1,0 +1,43 @@
+"""Features that stop changing outside a box, beyond which V goes on as a plane."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from .features import Features, require_shapes
+
+
+@dataclass(frozen=True)
+class Confined(Features):
+    """`inner` at the nearest point of the box, and then one feature: tilt · (x − that point)."""
+
+    inner: Features
+    low: Floats
+    high: Floats
+    tilt: Floats
+
+    def __post_init__(self) -> None:
+        require_shapes(*((each, (self.dimension,)) for each in (self.low, self.high, self.tilt)))
+
+    @property
+    def size(self) -> int:
+        return self.inner.size + 1
+
+    @property
+    def dimension(self) -> int:
+        return self.inner.dimension
+
+    def __call__(self, states: Floats) -> Floats:
+        nearest = np.clip(states, self.low, self.high)
+        return np.column_stack([self.inner(nearest), (states - nearest) @ self.tilt])
+
+    def combine(self, states: Floats, coefficients: Floats) -> Floats:
+        nearest = np.clip(states, self.low, self.high)
+        beyond = np.multiply.outer((states - nearest) @ self.tilt, coefficients[-1])
+        return np.asarray(self.inner.combine(nearest, coefficients[:-1]) + beyond)
+
+    def gradient(self, states: Floats) -> Floats:
+        nearest = np.clip(states, self.low, self.high)
+        inside = (states == nearest)[:, None]
+        return np.hstack([self.inner.gradient(nearest) * inside, self.tilt * ~inside])

@@ -1,0 +1,82 @@
+"""A model's values for each row of a file."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats
+from .logs.read import read_log
+from .logs.read_states import read_states
+from .value import ValueFunction
+
+NamedColumns = list[tuple[str, NDArray[Any]]]
+
+
+def predictions(
+    value: ValueFunction,
+    source: str,
+    keep: Sequence[str],
+    level: float,
+    missing: Sequence[float] | None,
+    decimal: str | None,
+) -> Iterator[tuple[NamedColumns, Counter[str]]]:
+    """For each file, its output columns and a count of the rows that have no value, by reason."""
+    readings = value.history.readings if value.history else value.columns
+    if value.history:
+        ordering: dict[str, Any] = {"time": readings.time, **readings.ordering}
+        log = read_log(
+            source,
+            state=readings.state,
+            reward=0,
+            missing=readings.missing if missing is None else missing,
+            decimal=decimal,
+            restarts="split",
+            **ordering,
+        )
+        smoothed, provenance = value.read(log), log.provenance
+    for number, part in enumerate(read_states(source, readings, keep, missing, decimal)):
+        states, unusable = part.states, Counter(part.unusable)
+        if value.history:
+            assert provenance.row_numbers is not None
+            own = (
+                slice(None)
+                if provenance.source_of_row is None
+                else provenance.source_of_row == number
+            )
+            states = np.full((len(states), smoothed.shape[1]), np.nan)
+            states[provenance.row_numbers[own] - 1] = smoothed[own]
+            states[:, : len(readings.state)] = part.states
+        usable = np.isfinite(states).all(axis=1)
+        columns = _columns(value, states[usable], level)
+        unusable += {
+            "the time or the episode is missing": int(
+                np.sum(~usable & np.isfinite(part.states).all(axis=1))
+            ),
+            "the state was never seen to end": int(np.isnan(columns[0][1]).sum()),
+        }
+        yield [*part.kept, *((name, _spread(cells, usable)) for name, cells in columns)], unusable
+
+
+def _columns(value: ValueFunction, states: Floats, level: float) -> NamedColumns:
+    lower = upper = np.full(len(states), np.nan)
+    if value.deviations is not None:
+        lower, upper = value.interval_at(states, level)
+    flags = value.extrapolated_at(states)
+    return [
+        ("value", value.at(states)),
+        ("lower", lower),
+        ("upper", upper),
+        ("extrapolated", flags),
+    ]
+
+
+def _spread(cells: NDArray[Any], usable: Any) -> NDArray[Any]:
+    """A cell for every row, masked where the row is not usable."""
+    if usable.all():
+        return cells
+    spread = np.ma.masked_all(len(usable), dtype=cells.dtype)
+    spread[usable] = cells
+    return spread

@@ -1,0 +1,120 @@
+"""The features from which every candidate is made, in named groups."""
+
+import math
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..bases import Features, Gaussian, Indicator, Polynomial, Sample
+from ..bases.centers import spacing, spread_centers
+from ..bases.combine import Constant, Multiplied, Projected, SideBySide
+from ..bases.gaussian import Bumps
+
+DEGREES = ("linear", "quadratic", "cubic", "quartic")
+LOCAL = ("additive", "narrow", "wide", "index", "table", "by category")
+
+_MOST_CROSSED = 12  # columns whose products are all features
+_MOST_CURVED = 8  # columns with kernels of their own, once their importance is known
+_MOST_AXES = 6  # directions along which kernels vary
+_MOST_CELLS = 64
+_RELEVANT_COLUMN, _RELEVANT_AXIS = 0.03, 0.01
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """`groups` gives each group's positions among the features. The constant is in none."""
+
+    features: Features
+    groups: dict[str, Ints]
+
+
+@dataclass
+class _Builder:
+    sample: Sample
+    parts: list[Features] = field(default_factory=list)
+    names: list[str] = field(default_factory=lambda: ["constant"])
+
+    def add(self, features: Features, name: str) -> None:
+        self.parts.append(features)
+        self.names += [name] * (features.size - 1)
+
+    def add_polynomial(self, columns: list[int], degree: int) -> None:
+        if columns:
+            self.parts.append(Polynomial(degree, columns=sorted(columns)).place(self.sample))
+            for power, name in enumerate(DEGREES[:degree], 1):
+                self.names += [name] * math.comb(len(columns) + power - 1, power)
+
+    def add_bumps(self, axes: Floats, count: int, width: float, name: str) -> None:
+        center = self.sample.center
+        centers = spread_centers((self.sample.subset[::2] - center) @ axes, count)
+        widths = np.full(axes.shape[1], width * spacing(centers))
+        self.add(Projected(Bumps(centers, widths), center, axes), name)
+
+    def finish(self) -> Dictionary:
+        features = reduce(SideBySide, self.parts or [Constant(self.sample.dimension)])
+        names = np.array(self.names)
+        groups = {name: np.flatnonzero(names == name) for name in dict.fromkeys(self.names[1:])}
+        return Dictionary(features, groups)
+
+
+def build_dictionary(sample: Sample, numeric: list[int], metric: Floats | None) -> Dictionary:
+    """Features of the categories and of these `numeric` columns.
+
+    `metric` says how much V bends along each pair of standardised columns. Without it the
+    dictionary is a cheaper one that treats all columns alike, from which to measure it.
+    """
+    builder, pilot = _Builder(sample), metric is None
+    metric = np.eye(sample.dimension) if metric is None else metric
+    weight = np.diag(metric)
+    ranked = sorted(numeric, key=lambda column: -round(float(weight[column]), 9))
+    relevant = [k for k in ranked if weight[k] >= _RELEVANT_COLUMN * weight[ranked[0]]]
+
+    crossed = [] if pilot and len(ranked) > _MOST_CROSSED else ranked[:_MOST_CROSSED]
+    builder.add_polynomial(crossed, {1: 4, 2: 4, 3: 3}.get(len(crossed), 2))
+    builder.add_polynomial([k for k in ranked if k not in crossed], 1)
+    if len(ranked) > 1:
+        for column in ranked if pilot else relevant[:_MOST_CURVED]:
+            builder.add(Gaussian(3 if pilot else 6, columns=column).place(sample), "additive")
+    if relevant and not (pilot and len(relevant) > _MOST_AXES):
+        axes = _principal_axes(sample, metric, relevant)
+        count = min(40, 14 * axes.shape[1])
+        builder.add_bumps(axes, count, 1.5, "narrow")
+        if not pilot:
+            builder.add_bumps(axes, count // 2, 3.0, "wide")
+            for axis in axes.T[: 2 if len(relevant) > 1 else 0]:
+                builder.add_bumps(axis[:, None], 10, 1.5, "index")
+    _add_tables(builder, relevant[:3])
+    return builder.finish()
+
+
+def _principal_axes(sample: Sample, metric: Floats, columns: list[int]) -> Floats:
+    """The directions in which V bends, the longer the more it does, in the state's units."""
+    strength, directions = np.linalg.eigh(metric[np.ix_(columns, columns)])
+    kept = np.flatnonzero(strength >= _RELEVANT_AXIS * strength[-1])[::-1][:_MOST_AXES]
+    axes = np.zeros((sample.dimension, len(kept)))
+    axes[columns] = directions[:, kept] * (strength[kept] / strength[-1]) ** 0.25
+    return axes / sample.scale[:, None]
+
+
+def _add_tables(builder: _Builder, leading: list[int]) -> None:
+    sample = builder.sample
+    labelled = [k for k in sample.labelled if k not in sample.useless]
+    for column in labelled:
+        builder.add(Indicator(columns=column).place(sample), "categories")
+    cells = len(np.unique(sample.subset[:, labelled], axis=0)) if labelled else math.inf
+    if is_tabular(sample) and (leading or len(labelled) > 1):
+        builder.add(Indicator().place(sample), "table")
+    elif leading and cells * (len(leading) + 5) <= 2 * _MOST_CELLS:
+        shape = (Polynomial(1, columns=leading) + Gaussian(4, columns=leading)).place(sample)
+        builder.add(Multiplied(Indicator(columns=labelled).place(sample), shape), "by category")
+
+
+def is_tabular(sample: Sample) -> bool:
+    """Whether so few states recur that each can have a value of its own."""
+    if len(np.unique(sample.subset[:, 0])) > _MOST_CELLS:
+        return False
+    _, visits = np.unique(sample.subset, axis=0, return_counts=True)
+    unseen = np.mean(visits == 1) * len(sample.states) / len(sample.subset)
+    return len(visits) <= min(_MOST_CELLS, len(sample.subset) / 2) and unseen < 10

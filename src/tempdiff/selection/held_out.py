@@ -1,0 +1,62 @@
+"""Comparing each fold's returns with the forecasts of a fit that never saw them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Floats, Ints, sample_indices
+from ..bases import Features
+from ..steps.returns import realised_returns
+from ..value.bounds import Bounds
+from ..value.skill import Skill, Validation
+from .study import Study
+
+_STEPS_SCORED = 20_000
+_BINS = 10
+
+
+def sampled_returns(study: Study) -> tuple[Floats, Floats, Ints, Ints]:
+    """States whose returns are known, those returns, and their folds and rows."""
+    complete, returns = realised_returns(study.steps)
+    some = sample_indices(len(complete), _STEPS_SCORED)
+    rows = study.steps.first_row[complete[some]]
+    folds = np.searchsorted(study.edges, complete[some], "right") - 1
+    return study.rows.state[rows], returns[some], folds, rows
+
+
+def with_held_out_scores(
+    validation: Validation, study: Study, features: Features, fit: Floats, bounds: Bounds
+) -> Validation:
+    states, returns, folds, rows = sampled_returns(study)
+    scored = np.unique(folds)
+    if len(scored) < 3:
+        return validation
+    values, means = np.empty(len(returns)), np.empty(len(returns))
+    for fold in scored:
+        held = folds == fold
+        values[held], means[held] = features.combine(states[held], fit[fold]), returns[~held].mean()
+    values = bounds.clip(values, states)
+    current = study.rows.reward[rows] / study.discount_rate if study.discount_rate else None
+    misses = np.array([np.mean(returns[folds == fold] - values[folds == fold]) for fold in scored])
+    third = len(scored) // 3
+    # Differences between neighbours measure the noise without the drift itself.
+    noise = np.sqrt(np.mean(np.diff(misses) ** 2) / 2)
+    return replace(
+        validation,
+        skill=Skill.of(returns, values, means, current),
+        calibration=_calibration(values, returns, folds),
+        drift=float(misses[-third:].mean() - misses[:third].mean()),
+        drift_error=float(noise * np.sqrt(2 / third)),
+    )
+
+
+def _calibration(
+    values: Floats, returns: Floats, folds: Ints
+) -> tuple[tuple[float, float, float], ...]:
+    points = []
+    for members in np.array_split(np.argsort(values, kind="stable"), min(_BINS, len(values))):
+        misses = returns[members] - values[members]
+        by_fold = np.bincount(folds[members], misses - misses.mean())
+        error = np.linalg.norm(by_fold) / len(members)
+        points.append((float(values[members].mean()), float(returns[members].mean()), float(error)))
+    return tuple(points)
