@@ -1,11 +1,46 @@
 """Figures. They never touch pyplot's global state."""
 
+import io
+import math
+import warnings
+
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ..arrays import Floats
 from ..files import PathLike, written_atomically
+from ..value import ValueFunction
+from .panels import BLUE, Profile, draw_profile, shared_limits
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_PANELS_ACROSS = 3
+
+
+class Chart(Figure):
+    """A figure that a notebook shows by itself, without pyplot."""
+
+    def svg(self) -> str:
+        """Its text stays text, so the browser finds a font for every script."""
+        drawing = io.StringIO()
+        settings = rc_context({"svg.fonttype": "none", "svg.hashsalt": "tempdiff"})
+        with settings, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            self.savefig(drawing, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
+        return drawing.getvalue()
+
+    _repr_svg_ = svg
+
+
+def profiles(value: ValueFunction) -> Figure:
+    """V and its 95% band along each column of the state, on one scale."""
+    curves = Profile.all_of(value)
+    rows = math.ceil(len(curves) / _PANELS_ACROSS)
+    across = math.ceil(len(curves) / rows)
+    figure = Chart(figsize=(1.6 + 3.4 * across, 2.8 * rows), layout="constrained")
+    limits = shared_limits(curves)
+    for place, curve in enumerate(curves, start=1):
+        draw_profile(figure.add_subplot(rows, across, place), curve, limits)
+    return figure
 
 
 def save_png(figure: Figure, path: PathLike) -> None:

@@ -1,0 +1,110 @@
+"""A value function as HTML: one self-contained page, or a fragment for a notebook."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..arrays import Floats, Ints
+from ..files import PathLike, written_atomically
+from ..logs.categories import code_of
+from ..logs.log import Log
+from ..value import ValueFunction
+from .summary import count, duration, scale_of, summarise
+
+_DRAWN_ROWS, _COUNTED_ROWS = 2000, 20_000
+_BARS = 32
+_LISTED_COLUMNS, _LISTED_CATEGORIES, _LISTED_FILES, _LISTED_GAPS = 40, 4, 5, 20
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(counted=count)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Where one column's rows lie."""
+
+    column: str
+    extent: str
+    bars: list[int]  # as percentages of the tallest
+
+
+def notebook_view(value: ValueFunction) -> str:
+    return _TEMPLATES.get_template("notebook.html").render(summary=summarise(value))
+
+
+def write_report(path: PathLike, value: ValueFunction, log: Log) -> None:
+    from . import pictures  # Matplotlib is slow to load, and the notebook's view does without it
+
+    ordinary = np.flatnonzero(~log.terminal)
+    states = value.read(log)[ordinary[_sample(len(ordinary), _COUNTED_ROWS)]]
+    returns = values = np.empty(0)
+    if value.mean is None:
+        _, returns, values = value.forecasts(log)
+    drawn = _sample(len(returns), _DRAWN_ROWS)
+    files = [PurePath(source).name for source in log.provenance.sources]
+    page = _TEMPLATES.get_template("report.html").render(
+        value=value,
+        summary=summarise(value),
+        quantity=scale_of(value)[0],
+        horizon=duration(value.horizon, value) if value.discount_rate else None,
+        files=_listed(files, _LISTED_FILES),
+        profiles=pictures.profiles(value),
+        forecasts=pictures.forecasts(value, values[drawn], returns[drawn]),
+        drawn_returns=len(drawn),
+        known_returns=len(returns),
+        calibration=pictures.calibration(value),
+        state_map=pictures.state_map(value, states[_sample(len(states), _DRAWN_ROWS)]),
+        spreads=[_spread(value, k, cells) for k, cells in enumerate(states.T[:_LISTED_COLUMNS])],
+        skipped=_skipped_rows(log, files),
+    )
+    with written_atomically(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _sample(total: int, most: int) -> Ints:
+    """At random, since a stride could lock onto a cycle in the data."""
+    return np.random.default_rng(0).choice(total, min(total, most), replace=False)
+
+
+def _spread(value: ValueFunction, column: int, cells: Floats) -> Spread:
+    name = value.columns.state[column]
+    if labels := value.columns.categories.get(name):
+        counts = np.array([np.count_nonzero(cells == code_of(label)) for label in labels])
+        order = np.argsort(-counts, kind="stable")
+        shares = [f"{labels[k]} ({counts[k] / len(cells):.0%})" for k in order]
+        extent, counts = _listed(shares, _LISTED_CATEGORIES), counts[order[:_BARS]]
+    else:
+        low, high = value.support.low[column], value.support.high[column]
+        extent = f"{low:.6g} to {high:.6g}"
+        counts = np.histogram((cells - low) / (high - low or 1), _BARS, (0, 1))[0]
+    return Spread(name, extent, np.ceil(100 * counts / max(counts.max(), 1)).astype(int).tolist())
+
+
+def _skipped_rows(log: Log, files: list[str]) -> str:
+    """The gaps in each file's row numbers."""
+    numbers, sources = log.provenance.row_numbers, log.provenance.source_of_row
+    if numbers is None or not log.provenance.left_out:
+        return ""
+    gaps, total = [], 0
+    for source, file in enumerate([""] if sources is None else files):
+        kept = np.sort(numbers if sources is None else numbers[sources == source], kind="stable")
+        before = np.flatnonzero(np.diff(kept) > 1)
+        total += len(before)
+        for k in before[:_LISTED_GAPS]:
+            first, last = kept[k] + 1, kept[k + 1] - 1
+            rows = f"{first}" if first == last else f"{first}–{last}"
+            gaps.append(f"{rows} of {file}" if file else rows)
+    return _listed(gaps, _LISTED_GAPS, total)
+
+
+def _listed(items: list[str], most: int, total: int | None = None) -> str:
+    more = (total or len(items)) - most
+    return ", ".join(items[:most]) + f" and {more:,} more" * (more > 0)

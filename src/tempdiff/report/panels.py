@@ -1,0 +1,145 @@
+"""The panels of a value function's plots, each drawn on the axes that it is given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from ..arrays import Floats
+from ..value import ValueFunction
+from .summary import scale_of
+
+BLUE, _INK, _GREY, _FAINT = "#0072b2", "#26313c", "#66727e", "#e9edf0"
+_SHADES = LinearSegmentedColormap.from_list("value", ["#f0c24b", "#3aa69a", BLUE, "#1b2559"])
+_SHOWN_CATEGORIES = 12
+# Matplotlib's own font has no Chinese, Japanese, Korean, Indic or Thai letters.
+_WIDER_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS"),
+    *("Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
+)
+_INSTALLED = set(font_manager.get_font_names())
+_FONTS = ["DejaVu Sans", *(font for font in _WIDER_FONTS if font in _INSTALLED), "sans-serif"]
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False, "family": _FONTS, "color": _INK}
+
+Limits = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The quantity that the summary leads with, along one column's path through the data."""
+
+    column: str
+    quantity: str
+    stops: Floats
+    categories: tuple[str, ...]
+    values: Floats
+    band: Floats | None  # the lower and the upper limits
+
+    @classmethod
+    def all_of(cls, value: ValueFunction) -> list["Profile"]:
+        quantity, factor = scale_of(value)
+        profiles = []
+        for k, path in enumerate(value.support.paths):
+            column = value.columns.state[k]
+            categories = value.columns.categories.get(column, ())
+            if categories:
+                path = path[:_SHOWN_CATEGORIES]
+            else:
+                path = path[np.unique(path[:, k], return_index=True)[1]]
+            band = None if value.deviations is None else factor * np.array(value.interval_at(path))
+            values = factor * value.at(path)
+            profiles.append(cls(column, quantity, path[:, k], categories, values, band))
+        return profiles
+
+
+def shared_limits(profiles: list[Profile]) -> Limits:
+    """One scale for all the profiles, so that a column that does not matter looks flat."""
+    parts = [each.values for each in profiles]
+    parts += [each.band.ravel() for each in profiles if each.band is not None]
+    return _limits(np.concatenate(parts))
+
+
+def draw_profile(axes: Axes, profile: Profile, limits: Limits) -> None:
+    values = profile.values
+    band = None if profile.band is None else np.clip(profile.band, *limits)
+    if profile.categories:
+        places, total = np.arange(len(values)), len(profile.categories)
+        cut = f" ({len(values)} of {total:,})" * (total > len(values))
+        _dress(axes, profile.quantity, _shortened(profile.column, 28 - len(cut)) + cut)
+        if band is not None:
+            axes.hlines(places, band[0], band[1], color=BLUE, alpha=0.4, linewidth=3)
+        axes.plot(values, places, "o", color=BLUE, markersize=5)
+        labels = [_shortened(label, 16) for label in profile.categories[: len(values)]]
+        axes.set_yticks(places, labels, **_LITERAL)
+        axes.set(xlim=limits, ylim=(len(values) - 0.5, -0.5))
+    else:
+        _dress(axes, profile.column, profile.quantity)
+        if band is not None:
+            axes.fill_between(profile.stops, band[0], band[1], color=BLUE, alpha=0.18, linewidth=0)
+        axes.plot(profile.stops, values, ".-", color=BLUE, linewidth=1.8, markersize=5)
+        axes.set_ylim(limits)
+    if np.isnan(values).all():
+        axes.text(0.5, 0.5, "no value here", ha="center", color=_GREY, transform=axes.transAxes)
+
+
+def draw_forecasts(axes: Axes, values: Floats, returns: Floats, quantity: str) -> None:
+    _dress(axes, f"predicted {quantity}", "realised")
+    axes.plot(values, returns, ".", color=BLUE, alpha=0.3, markeredgewidth=0, rasterized=True)
+    _diagonal(axes, values)
+
+
+def draw_calibration(axes: Axes, groups: Floats, quantity: str) -> None:
+    """Each group has a mean forecast, a mean return, and the standard error of that."""
+    values, returns, errors = groups.T
+    _dress(axes, f"predicted {quantity}", "mean realised")
+    axes.vlines(values, returns - 2 * errors, returns + 2 * errors, color=BLUE, alpha=0.4, lw=3)
+    axes.plot(values, returns, "o", color=BLUE, markersize=5)
+    _diagonal(axes, values)
+
+
+def draw_map(axes: Axes, points: Floats, names: list[str], values: Floats, quantity: str) -> None:
+    """Two columns of some rows, shaded by V. A row that has no value is grey."""
+    _dress(axes, *names)
+    shades = _SHADES.with_extremes(bad="0.7")
+    x, y = points.T
+    dots = axes.scatter(
+        x, y, c=values, s=9, cmap=shades, linewidths=0, plotnonfinite=True, rasterized=True
+    )
+    bar = axes.figure.colorbar(dots, ax=axes, aspect=30)
+    bar.set_label(quantity, **_LITERAL)
+    bar.ax.spines[:].set_visible(False)
+    bar.ax.tick_params(length=0, labelsize=9, labelcolor=_GREY, labelfontfamily=_FONTS)
+
+
+def _diagonal(axes: Axes, values: Floats) -> None:
+    ends = _limits(values)
+    axes.plot(ends, ends, "--", color=_INK, linewidth=0.9)
+    axes.set_xlim(ends)
+
+
+def _limits(numbers: Floats) -> Limits:
+    finite = numbers[np.isfinite(numbers)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    margin = max(0.06 * (high - low), 1e-6 * abs(high)) or 1.0
+    return low - margin, high + margin
+
+
+def _dress(axes: Axes, across: str, up: str) -> None:
+    axes.set_xlabel(_shortened(across, 32), **_LITERAL)
+    axes.set_ylabel(_shortened(up, 28), **_LITERAL)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color("#c3cbd2")
+    axes.locator_params(nbins=5)
+    axes.ticklabel_format(useOffset=False, scilimits=(-4, 6))
+    axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=_GREY, labelfontfamily=_FONTS)
+    axes.grid(color=_FAINT)
+    axes.set_axisbelow(True)
+
+
+def _shortened(text: str, length: int) -> str:
+    """On one line, and without the control characters that SVG forbids."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -1,0 +1,69 @@
+"""The report's pictures. Each is a small figure of its own, so that they stack on a phone."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..value import ValueFunction
+from . import panels
+from .plots import Chart
+from .summary import scale_of
+
+_WIDE, _NARROW = 4.4, 3.6  # inches, for two and for three panels across the page
+
+
+@dataclass(frozen=True)
+class Picture:
+    description: str
+    address: str  # a data: URL
+
+    @classmethod
+    def of(
+        cls, description: str, draw: Callable[..., None], *arguments: Any, width: float = _WIDE
+    ) -> "Picture":
+        figure = Chart(figsize=(width, 0.7 * width), layout="constrained")
+        draw(figure.add_subplot(), *arguments)
+        encoded = base64.b64encode(figure.svg().encode()).decode()
+        return cls(description, f"data:image/svg+xml;base64,{encoded}")
+
+
+def profiles(value: ValueFunction) -> list[Picture]:
+    curves = panels.Profile.all_of(value)
+    limits = panels.shared_limits(curves)
+    width = _NARROW if len(curves) > 2 else _WIDE
+    return [
+        Picture.of(f"{c.quantity} along {c.column}", panels.draw_profile, c, limits, width=width)
+        for c in curves
+    ]
+
+
+def forecasts(value: ValueFunction, values: Floats, returns: Floats) -> Picture | None:
+    if len(returns) == 0:
+        return None
+    quantity, factor = scale_of(value)
+    points = factor * values, factor * returns
+    return Picture.of("Predicted against realised", panels.draw_forecasts, *points, quantity)
+
+
+def calibration(value: ValueFunction) -> Picture | None:
+    if value.validation is None or not value.validation.calibration:
+        return None
+    quantity, factor = scale_of(value)
+    groups = factor * np.array(value.validation.calibration)
+    return Picture.of("Calibration on held-out rows", panels.draw_calibration, groups, quantity)
+
+
+def state_map(value: ValueFunction, states: Floats) -> Picture | None:
+    """The first two numeric columns, if there are two."""
+    columns = value.columns
+    numeric = [k for k, name in enumerate(columns.state) if name not in columns.categories][:2]
+    if len(numeric) < 2:
+        return None
+    quantity, factor = scale_of(value)
+    names, values = [columns.state[k] for k in numeric], factor * value.at(states)
+    description = f"Rows by {' and '.join(names)}, shaded by {quantity}"
+    return Picture.of(description, panels.draw_map, states[:, numeric], names, values, quantity)
