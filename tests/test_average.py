@@ -70,3 +70,9 @@ def test_the_command_agrees_with_the_library(tmp_path, capsys):
     assert (printed["lower"], printed["upper"]) == pytest.approx(average.interval())
     assert main(arguments) == 0
     assert f"average of x * x is {average.mean:.4g}" in capsys.readouterr().out
+
+
+def test_forgetting_applies_to_the_mean():
+    log = OU.simulate(2000, 0.1)
+    stepped = td.Log(log.time, log.state, np.where(log.time < 1000, 1.0, 11.0))
+    assert td.average_reward(stepped, half_life=20).mean == pytest.approx(11)

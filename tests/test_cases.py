@@ -60,7 +60,7 @@ def test_a_state_that_never_ends_has_no_value(learn, labels):
     ends, stays = labels
     value = learn([[(0, ends, 1), (1, None, 1)], [(t, stays, 1) for t in range(4)]], math.inf)
     assert_allclose(value(labels), [1, np.nan], rtol=1e-4)
-    assert "never seen to end" in summarise(value).warnings[0]
+    assert "never seen to end" in value.summary()
 
 
 def test_a_state_that_may_be_trapped_has_a_chance_but_no_time():
@@ -140,3 +140,11 @@ def test_a_missing_value_code_stops_the_fit_until_it_is_declared(command):
     status, _, error = command(text, fit)
     assert (status, "--missing=-200" in error) == (1, True)
     assert json.loads(command(text, f"{fit} --missing=-200")[1])["left_out"] == {"no x": 20}
+
+
+def test_a_category_that_is_reached_but_never_left_gets_no_value(learn):
+    done, held = [(0, "open", 1), (1, "work", 1), (3, None, 1)], [(0, "open", 1), (1, "hold", 1)]
+    value = learn([done, held], math.inf)
+    assert "No run goes on from hold" in value.summary()
+    with pytest.raises(td.LogError, match="hold"):
+        value(["hold"])

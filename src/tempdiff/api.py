@@ -1,5 +1,6 @@
 """The verbs that put the rooms together."""
 
+import math
 from typing import Any
 
 from .bases import Basis, Gaussian, Polynomial, as_basis
@@ -74,7 +75,8 @@ def average_reward(log: Log, *, basis: Any = None, method: str = "auto", **optio
     """
     value = _learn(log, method, basis, False, {"average": True, **options})
     features = (default_basis() if basis is None else as_basis(basis)).fit(log).features
-    return estimate_mean(log, value, features)
+    half_life = value.timebase.span(options.get("half_life") or math.inf, "half_life")
+    return estimate_mean(log, value, features, half_life)
 
 
 def _learn(

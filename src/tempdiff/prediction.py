@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats
+from .arrays import Bools, Floats
 from .logs.read import read_log
 from .logs.read_states import read_states
 from .value import ValueFunction
@@ -49,7 +49,7 @@ def predictions(
             states = np.full((len(states), smoothed.shape[1]), np.nan)
             states[provenance.row_numbers[own] - 1] = smoothed[own]
             states[:, : len(readings.state)] = part.states
-        usable = np.isfinite(states).all(axis=1)
+        usable = np.asarray(np.isfinite(states).all(axis=1))
         columns = _columns(value, states[usable], level)
         unusable += {
             "the time or the episode is missing": int(
@@ -73,10 +73,10 @@ def _columns(value: ValueFunction, states: Floats, level: float) -> NamedColumns
     ]
 
 
-def _spread(cells: NDArray[Any], usable: Any) -> NDArray[Any]:
+def _spread(cells: NDArray[Any], usable: Bools) -> NDArray[Any]:
     """A cell for every row, masked where the row is not usable."""
     if usable.all():
         return cells
-    spread = np.ma.masked_all(len(usable), dtype=cells.dtype)
+    spread = np.zeros(len(usable), dtype=cells.dtype)
     spread[usable] = cells
-    return spread
+    return np.ma.MaskedArray(spread, mask=~usable)

@@ -223,7 +223,7 @@ class Learner(ABC):
         equation = Equation(features, self.average, half_life or math.inf, endless)
         traces = Traces(trace) if trace else None
         algorithm = self._algorithm(equation, traces, initial)
-        survey = Survey.empty(sample.dimension)
+        survey = Survey.empty(sample.dimension, sample.labelled)
         session = Session(stepper, algorithm, survey, self.method, repr(self.basis), unused)
         if not complete and not isinstance(self.basis, Placed):
             session.categories = sample.labels(log.columns)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import LogError
+from ..logs.categories import code_of
 from ..moments import Equation
 from ..moments.endless import CHANCE_NOTICED
 from ..steps import Rows, Stepper, Steps
@@ -17,6 +18,7 @@ from .algorithm import Algorithm
 from .inbox import Inbox
 
 BLOCK_ROWS = 16384
+STEPLESS = ("alone in its run", "terminal, with no run leading to it")
 _PIECES = 16
 
 
@@ -73,7 +75,7 @@ class Session:
             coefficients[0] = -centre @ coefficients[1:]
             if deviations is not None:
                 deviations[0] = -centre @ deviations[1:]
-        columns = replace(inbox.columns, categories=self.categories or inbox.columns.categories)
+        columns = replace(inbox.columns, categories=self._labels(inbox, left=True))
         value = ValueFunction(
             features=equation.features,
             coefficients=coefficients,
@@ -90,10 +92,22 @@ class Session:
         )
         return value.surveyed(self.survey.states)
 
+    def _labels(self, inbox: Inbox, left: bool) -> dict[str, tuple[str, ...]]:
+        """The categories that have features, and that a step has left or has only reached."""
+        columns = inbox.columns
+        return {
+            name: tuple(
+                label
+                for label in labels
+                if self.survey.left.get((columns.state.index(name), code_of(label))) is left
+            )
+            for name, labels in (self.categories or columns.categories).items()
+        }
+
     def _facts(self, inbox: Inbox) -> Facts:
         repeated = max(self.terminal_rows - self.endings, 0)
         alone = inbox.runs + self.stepper.outages - self.runs_begun - repeated
-        stepless = {"alone in its run": alone, "terminal, with no run leading to it": repeated}
+        stepless = dict(zip(STEPLESS, (alone, repeated), strict=True))
         beyond = 0.0
         if self.warm_up_range is not None:
             (low, high), states = self.warm_up_range, self.survey.states
@@ -108,6 +122,7 @@ class Session:
             outages=self.stepper.outages,
             endings=self.endings,
             beyond_warm_up=beyond,
+            dead_ends=sum(self._labels(inbox, left=False).values(), ()),
             left_out=inbox.left_out | {why: rows for why, rows in stepless.items() if rows > 0},
             unused_columns=self.unused_columns,
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..learners.session import STEPLESS
 from ..logs.times import unit_seconds
 from ..selection.average import Average
 from ..value import ValueFunction
@@ -14,7 +15,7 @@ from ..value.skill import Skill, Validation
 from ..value.support import LEVELS
 
 _SHOWN_LEVELS = np.flatnonzero(np.isin(LEVELS, (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)))
-_DRIFT_ERRORS = 3
+_DRIFT_ERRORS = 3.5
 _SHOWN_COLUMNS, _SHOWN_CATEGORIES = 3, 12
 
 Table = tuple[list[str], list[list[str]]]
@@ -52,7 +53,7 @@ def duration(amount: float, value: ValueFunction) -> str:
         for unit in ("d", "h", "min"):
             if amount >= 2 * unit_seconds(unit):
                 return f"{number(amount / unit_seconds(unit))} {unit}"
-    return f"{number(amount)} {value.time_unit or ''}".strip()
+    return f"{number(amount)} {value.time_unit or 'time unit' + 's' * (amount != 1)}"
 
 
 def scale_of(value: ValueFunction) -> tuple[str, float]:
@@ -103,6 +104,11 @@ def _warnings(value: ValueFunction) -> list[str]:
             f"Some states are never seen to end, or lead to such states ({facts.never_ending:.0%} "
             "of the rows). They have no value at an endless horizon."
         )
+    if facts.dead_ends:
+        warnings.append(
+            f"No run goes on from {', '.join(facts.dead_ends[:5])}, so there is no value there, "
+            "and the states that lead there count it as typical."
+        )
     if facts.beyond_warm_up > 0.1:
         warnings.append(
             f"{facts.beyond_warm_up:.0%} of the rows lie outside the range of the first ones, on "
@@ -129,12 +135,15 @@ def _findings(value: ValueFunction) -> list[str]:
     if validation.skill and (skills := _skills(validation.skill)):
         gains = " and ".join(f"{skill:.0%} against {name}" for name, skill in skills.items())
         findings.append(f"Held-out skill (the share of squared error removed): {gains}.")
-    if abs(validation.drift) > _DRIFT_ERRORS * validation.drift_error > 0:
-        name, factor = scale_of(value)
-        findings.append(
-            f"The log drifts: for the same state, {name} is {number(abs(factor * validation.drift))} "
-            f"{'higher' if validation.drift > 0 else 'lower'} in its last third than in its first."
-        )
+    drifts = {"for the same state, ": validation.unexplained_drift, "": validation.drift}
+    for condition, (change, error) in drifts.items():
+        if abs(change) > _DRIFT_ERRORS * error + 1e-6 * abs(value.facts.level):
+            name, factor = scale_of(value)
+            findings.append(
+                f"The log drifts: {condition}{name} is {number(abs(factor * change))} "
+                f"{'higher' if change > 0 else 'lower'} in its last third than in its first."
+            )
+            break
     if validation.state_looks_incomplete and value.history is None and value.mean is None:
         findings.append(
             "The state looks noisy or incomplete, since its past says more about what follows. "
@@ -181,8 +190,9 @@ def _table(value: ValueFunction, column: int) -> Table:
 
 def _details(value: ValueFunction) -> dict[str, str]:
     facts, reading = value.facts, value.reading
+    used = facts.rows - sum(facts.left_out.get(reason, 0) for reason in STEPLESS)
     details = {
-        "Log": f"{count(facts.rows, 'row')} in {count(facts.runs, 'run')}, "
+        "Log": f"{count(used, 'row')} in {count(facts.runs, 'run')}, "
         f"covering {duration(facts.duration, value)}",
         "Reward": "held until the next row (an event log)"
         if reading.held
@@ -216,6 +226,10 @@ def _choices(value: ValueFunction, validation: Validation) -> dict[str, str]:
         + ", less the noise that a polynomial drift explains"
         * (validation.trust_in_drift > 0),
     }
+    if math.isfinite(validation.drift[1]):
+        name, factor = scale_of(value)
+        change, error = (number(factor * each) for each in validation.drift)
+        choices["Drift"] = f"{change} ± {error} in {name}, from the first third to the last"
     if value.history:
         memories = " and ".join(duration(memory, value) for memory in value.history.memories)
         choices["History"] = f"running means over {memories}"

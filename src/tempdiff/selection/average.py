@@ -37,7 +37,9 @@ class Average:
         return f"Average(mean {self.mean:.6g}, 95% interval {lower:.6g} to {upper:.6g})"
 
 
-def estimate_mean(log: Log, relative_value: ValueFunction, features: Features) -> Average:
+def estimate_mean(
+    log: Log, relative_value: ValueFunction, features: Features, half_life: float
+) -> Average:
     """ΣR / ΣΔ, unless many runs start so far from typical that the relative value must correct it.
 
     Averages over stretches of the log understate the error if the state remembers across them.
@@ -45,7 +47,7 @@ def estimate_mean(log: Log, relative_value: ValueFunction, features: Features) -
     their two errors is used.
     """
     facts = relative_value.facts
-    equation, folds = Equation(features, average=True), Folds()
+    equation, folds = Equation(features, True, half_life), Folds(half_life)
     pieces = relative_value.steps(log).split(_FOLDS)
     for moments in ordered_map(lambda piece: equation.moments(piece, None, False), pieces):
         folds.add(moments)

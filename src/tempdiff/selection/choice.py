@@ -22,10 +22,11 @@ PLAIN, LAGGED, RETURNS = Instrument(0), Instrument(1, lagged=True), Instrument(4
 TRACES = (Instrument(2), Instrument(3))
 _LONGER_LAGS = (Instrument(2, lagged=True), Instrument(3, lagged=True))
 _USUAL_PENALTY = 1e-3
-_BIAS_MARGIN, _LAG_MARGIN, _MODEL_MARGIN = 3.5, 1.5, 2.0
+_BIAS_MARGIN, _LAG_MARGIN, _MODEL_MARGIN = 4.5, 1.5, 2.0
 _NEGLIGIBLE = 0.5
 _FIRST_PAST, _LEAD = 0.25, 0.2  # as shares of the log
 _ALIKE = 6.0  # under drift, this many folds are worth one
+_PERHAPS, _SURELY = 1.0, 2.3
 _DOUBT = 0.35  # how much of a gap to a more flexible fit is counted as possible bias
 
 
@@ -59,10 +60,13 @@ class Chooser:
         One step is right if the state is complete, and a lag if it is only read with white noise.
         Returns are always right.
         """
+        if self._wandering > _SURELY:
+            return RETURNS
         groups = self.dictionary.groups
-        shapes = [shape_of(groups, True, **dict.fromkeys(DEGREES[:n], 1e-6)) for n in (1, 2)]
+        shapes = [shape_of(groups, True, False, **dict.fromkeys(DEGREES[:n], 1e-6)) for n in (1, 2)]
         few = cache(lambda z: [self.solver.solve(z, shape) for shape in shapes])
-        rich = cache(lambda z: self._reference(self.solver, z, _USUAL_PENALTY))
+        lightest = PENALTIES[0] if "table" in groups else _USUAL_PENALTY
+        rich = cache(lambda z: self._reference(self.solver, z, lightest))
 
         def with_few(z: Instrument, other: Instrument, margin: float) -> list[bool]:
             return [self._differ(*pair, margin) for pair in zip(few(z), few(other), strict=True)]
@@ -78,6 +82,19 @@ class Chooser:
         doubted = any(with_few(LAGGED, z, _LAG_MARGIN)[1] for z in (*_LONGER_LAGS, RETURNS))
         return LAGGED if steadier and not doubted else RETURNS
 
+    @cached_property
+    def _wandering(self) -> float:
+        """How alike neighbouring folds' mean errors are, in standard errors: a sign of drift."""
+        if not self.study.is_one_story:
+            return 0.0
+        quadratic = shape_of(self.dictionary.groups, True, linear=1e-6, quadratic=1e-6)
+        fit = self.solver.solve(RETURNS, quadratic)[-1]
+        errors = self.sums.systems[:, RETURNS.memory, 0] @ np.append(fit, 1.0)
+        if errors @ errors <= self._rounding(fit[None]):
+            return 0.0
+        correlation = errors[1:] @ errors[:-1] / (errors @ errors)
+        return float((correlation + 1 / len(errors)) * math.sqrt(len(errors)))
+
     def blend(self) -> Blend:
         instruments = {PLAIN: [PLAIN], LAGGED: [LAGGED], RETURNS: [PLAIN, LAGGED, *TRACES, RETURNS]}
         return self._blend(self.solver, instruments[self.judge])
@@ -85,19 +102,21 @@ class Chooser:
     def without_luck(self, blend: Blend) -> Blend:
         """A better blend, if the state is complete and a simple drift explains its moves."""
         sample = self.study.sample
-        if self.judge != PLAIN or sample.categorical or sample.dimension > dynamics.MAX_COLUMNS:
+        discrete = sample.categorical or "table" in self.dictionary.groups
+        if self.judge != PLAIN or discrete or sample.dimension > dynamics.MAX_COLUMNS:
             return blend
         usual = float(self.study.steps.duration.mean())
         arrival = math.exp(-self.study.discount_rate * usual) * blend.fit[-1]
         pilot = arrival + usual / 2 * self.solver.reward[-1]
-        luck = dynamics.luck(self.study, self.dictionary.features, pilot)
+        luck, spread = dynamics.luck(self.study, self.dictionary.features, pilot)
 
         # A wrong model shows as luck that is too large, in V itself or in any feature.
         flexible, z = everything(self.dictionary.groups, _USUAL_PENALTY), PLAIN
         effect = self.solver.with_rewards_shifted(-luck).solve(z, flexible)
         effect -= self.solver.solve(z, flexible)
-        gram = self.solver.rest.gram[-1]
-        inverse = np.linalg.inv(gram + np.diag(1e-3 * np.diag(gram) + 1e-12 * gram[0, 0]))
+        inverse = np.asarray(
+            np.linalg.pinv(spread + np.diag(1e-6 * np.diag(spread)), hermitian=True)
+        )
         misfit = max(
             excess(effect, self.metric, _MODEL_MARGIN), excess(luck, inverse, _MODEL_MARGIN)
         )
@@ -105,6 +124,8 @@ class Chooser:
         if trust <= 0:
             return blend
         better = self._blend(self.solver.with_rewards_shifted(-trust * luck), [z])
+        if variance(better.fit, self.metric) > 2 * variance(blend.fit, self.metric):
+            return blend  # outliers have made the polynomial itself unsteady
         doubts = [*better.doubts, _DOUBT * (better.fit[-1] - blend.fit[-1])]
         return Blend(better.fit, doubts, better.shares, PLAIN, trust)
 
@@ -122,12 +143,12 @@ class Chooser:
             fits = list(
                 ordered_map(lambda pair: solver.solve(*pair), candidates, self.study.threads)
             )
-            if self.study.discount_rate and not self.study.centred:
+            if self.judge == RETURNS and self.study.discount_rate and not self.study.centred:
                 fits.append(solver.reward / self.study.discount_rate)
             return np.array(fits)
 
         fits = solve_all(solver)
-        if self.judge == RETURNS and self.study.is_one_story:
+        if self.judge == RETURNS and self._wandering > _PERHAPS:
             # What is hidden may be a drift. So learn from the past, and score some way ahead.
             first, lead = (round(share * len(self.grams)) for share in (_FIRST_PAST, _LEAD))
             past = solve_all(Solver(self.dictionary, self.sums.before(first)))[:, : -1 - lead]
@@ -173,7 +194,6 @@ class Chooser:
 
     def _differ(self, first: Floats, second: Floats, margin: float) -> bool:
         gap = first - second
-        gap[-1] += (len(gap) - 2) * (gap[-1] - gap[:-1].mean(axis=0))  # less its jackknife bias
         # A bias well under the noise is not worth a noisier z, however sure we are of it.
         negligible = _NEGLIGIBLE * variance(first, self.metric) + self._rounding(first)
         matters = gap[-1] @ self.metric @ gap[-1] > negligible

@@ -21,8 +21,11 @@ _PRICE_OF_A_TERM = 5.0  # in chi-squared
 _PRUNING = 4.0
 
 
-def luck(study: Study, features: Features, pilot: Floats) -> Floats:
-    """Σ φ ∇U·ε without each fold, and last with all. U = φᵀ`pilot` is what a step arrives at."""
+def luck(study: Study, features: Features, pilot: Floats) -> tuple[Floats, Floats]:
+    """Σ φ ∇U·ε without each fold and last with all, and the sum of the terms' squares.
+
+    U = φᵀ`pilot` is the worth of the state at which a step arrives.
+    """
     steps, rows = study.steps, study.rows
     degree = {1: 5, 2: 3, 3: 3, 4: 2}.get(study.sample.dimension - len(study.sample.useless), 1)
     terms = Polynomial(degree).place(study.sample)
@@ -46,18 +49,21 @@ def luck(study: Study, features: Features, pilot: Floats) -> Floats:
     usual = float(steps.duration.mean())
     drift = _fit_drift(gram, cross, squares[-1], len(steps), usual, degree)
 
-    def effect(edges: tuple[int, int]) -> Floats:
-        total = np.zeros((features.size, len(drift)))
+    def effect(edges: tuple[int, int]) -> tuple[Floats, Floats]:
+        total, spread = np.zeros((features.size, len(drift))), np.zeros((features.size,) * 2)
         for span in tiles(*edges):
             states, psi, moves = regression(span)
             slope = features.slope(states + usual * psi @ drift[-1], pilot)
             exposure = (psi * steps.duration[span, None])[:, :, None] * slope[:, None]
             expected = exposure.reshape(len(psi), -1) @ drift.reshape(len(drift), -1).T
-            total += features(states).T @ (np.sum(slope * moves, axis=1)[:, None] - expected)
-        return total
+            phi, surprises = features(states), np.sum(slope * moves, axis=1)[:, None] - expected
+            total += phi.T @ surprises
+            phi *= surprises[:, -1:]
+            spread += phi.T @ phi
+        return total, spread
 
-    effects = np.array(list(ordered_map(effect, study.folds, study.threads)))
-    return np.asarray(np.einsum("knk->kn", leaving_out(effects)))
+    totals, spreads = zip(*ordered_map(effect, study.folds, study.threads), strict=True)
+    return np.einsum("knk->kn", leaving_out(np.array(totals))), np.sum(spreads, axis=0)
 
 
 def _fit_drift(

@@ -37,17 +37,21 @@ def with_held_out_scores(
         values[held], means[held] = features.combine(states[held], fit[fold]), returns[~held].mean()
     values = bounds.clip(values, states)
     current = study.rows.reward[rows] / study.discount_rate if study.discount_rate else None
-    misses = np.array([np.mean(returns[folds == fold] - values[folds == fold]) for fold in scored])
-    third = len(scored) // 3
-    # Differences between neighbours measure the noise without the drift itself.
-    noise = np.sqrt(np.mean(np.diff(misses) ** 2) / 2)
     return replace(
         validation,
         skill=Skill.of(returns, values, means, current),
         calibration=_calibration(values, returns, folds),
-        drift=float(misses[-third:].mean() - misses[:third].mean()),
-        drift_error=float(noise * np.sqrt(2 / third)),
+        drift=_late_less_early(returns, folds),
+        unexplained_drift=_late_less_early(returns - values, folds),
     )
+
+
+def _late_less_early(amounts: Floats, folds: Ints) -> tuple[float, float]:
+    means = np.array([amounts[folds == fold].mean() for fold in np.unique(folds)])
+    third = len(means) // 3
+    # Differences between neighbours measure the noise without the drift itself.
+    noise = np.sqrt(np.mean(np.diff(means) ** 2) / 2) + 1e-9 * np.abs(amounts).max()
+    return float(means[-third:].mean() - means[:third].mean()), float(noise * np.sqrt(2 / third))
 
 
 def _calibration(

@@ -60,7 +60,8 @@ class Solver:
 
     def solve(self, instrument: Instrument, shape: Shape) -> Floats:
         forward = self.rest.systems[:, instrument.memory]
-        system = forward - self.rest.systems[:, 0] if instrument.lagged else forward
+        # A trace of the latest state is left in, since runs of one step have no other.
+        system = forward - (1 - 1e-6) * self.rest.systems[:, 0] if instrument.lagged else forward
         a, b = -system[..., :-1], system[..., -1]
         groups = self.dictionary.groups
         used = np.concatenate([[0], *(groups[name] for name, _ in shape.penalties)])

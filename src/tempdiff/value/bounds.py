@@ -26,7 +26,7 @@ class Bounds:
         limits = []
         for sign in (-1, 1):
             rate = float(np.max(sign * rows.reward))
-            most = rate * horizon if discount_rate or rate > 0 else -math.inf
+            most = rate * horizon if discount_rate or rate > 0 else 0.0
             most = float(np.max(sign * final, initial=most))
             limits.append(sign * (math.inf if np.any(sign * earlier > 0) else most))
         alike = np.flatnonzero((rows.state[:64] == rows.reward[:64, None]).all(axis=0))

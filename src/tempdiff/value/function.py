@@ -53,6 +53,7 @@ class Facts:
     never_ending: float = 0.0  # the share of rows whose state has no value for that reason
     beyond_warm_up: float = 0.0  # the share of rows outside the range that placed the basis
     left_out: dict[str, int] = field(default_factory=dict)
+    dead_ends: tuple[str, ...] = ()  # categories that were reached, but never left
     unused_columns: dict[str, str] = field(default_factory=dict)
 
 

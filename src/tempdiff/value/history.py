@@ -23,7 +23,9 @@ class History:
     def columns(self) -> Columns:
         names = self.readings.state
         copies = [
-            f"{names[k]} over {memory:.3g}" for memory in self.memories for k in self.smoothed
+            f"{names[k]}, running mean {number}"
+            for number in range(1, len(self.memories) + 1)
+            for k in self.smoothed
         ]
         return replace(self.readings, state=(*names, *copies))
 

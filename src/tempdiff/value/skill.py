@@ -48,5 +48,6 @@ class Validation:
     folds: int
     skill: Skill | None = None
     calibration: tuple[tuple[float, float, float], ...] = ()  # forecast, return, standard error
-    drift: float = 0.0  # returns less forecasts, in the log's last third less its first
-    drift_error: float = math.inf
+    # The mean in the log's last third less that in its first, and the standard error of that.
+    drift: tuple[float, float] = (0.0, math.inf)  # of returns
+    unexplained_drift: tuple[float, float] = (0.0, math.inf)  # of returns less forecasts

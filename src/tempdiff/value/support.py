@@ -27,16 +27,22 @@ class Survey:
     high: Floats
     states: Floats
     keys: Floats
+    labelled: tuple[int, ...]
+    left: dict[tuple[int, float], bool]  # for each column and category, whether a step left it
     share: float = 1.0
     count: int = 0
 
     @classmethod
-    def empty(cls, dimension: int) -> "Survey":
+    def empty(cls, dimension: int, labelled: list[int]) -> "Survey":
         infinite = np.full(dimension, np.inf)
-        return cls(infinite, -infinite, np.empty((0, dimension)), np.empty(0))
+        return cls(infinite, -infinite, np.empty((0, dimension)), np.empty(0), tuple(labelled), {})
 
     def observe(self, rows: Rows, steps: Steps) -> None:
         _widen(rows.state, np.ascontiguousarray(rows.terminal), self.low, self.high)
+        for column in self.labelled:
+            codes = steps.states[:, column]
+            self.left = {(column, code): False for code in np.unique(codes).tolist()} | self.left
+            self.left |= {(column, code): True for code in np.unique(codes[steps.start]).tolist()}
         while self.share * (self.count + len(steps)) > _KEPT_STATES:
             self.share /= 2
         chosen, keys = _choose(self.count, len(steps), self.share)
@@ -106,6 +112,10 @@ class Support:
 
 
 def _path(states: Floats, column: int, columns: Columns, labelled: Bools) -> Floats:
+    others = np.flatnonzero(labelled & (np.arange(len(labelled)) != column))
+    if len(others):  # hold the other categories at their commonest
+        kinds, counts = np.unique(states[:, others], axis=0, return_counts=True)
+        states = states[np.all(states[:, others] == kinds[counts.argmax()], axis=1)]
     ordered = states[np.argsort(states[:, column], kind="stable")]
     values = ordered[:, column]
     if labelled[column]:
@@ -114,12 +124,20 @@ def _path(states: Floats, column: int, columns: Columns, labelled: Bools) -> Flo
     else:
         centre, reach = (LEVELS * (len(values) - 1)).round().astype(np.int64), len(values) // 20
         stops, first, last = values[centre], np.maximum(centre - reach, 0), centre + reach + 1
-    path = np.empty((len(stops), states.shape[1]))
-    for point, start, stop in zip(path, first, last, strict=True):
+    path, scale = np.empty((len(stops), states.shape[1])), np.ptp(states, axis=0)
+    scale[(scale == 0) | labelled | (np.arange(len(scale)) == column)] = np.inf
+    for k, (start, stop) in enumerate(zip(first, last, strict=True)):
         near = ordered[start:stop] if stop > start else ordered
-        point[:] = near[0] + (near - near[0]).mean(axis=0)
-        for other in np.flatnonzero(labelled):
-            labels, counts = np.unique(near[:, other], return_counts=True)
-            point[other] = labels[counts.argmax()]
+        path[k] = _typical(near, scale, path[k - 1] if k else near[0])
     path[:, column] = stops
     return path
+
+
+def _typical(states: Floats, scale: Floats, previous: Floats) -> Floats:
+    """Their mean or, if that falls in a hole between them, the mean of those on one side."""
+    offsets = states - states[0]
+    apart = np.abs(offsets - offsets.mean(axis=0)) / scale
+    if np.any(apart.min(axis=0) > np.maximum(0.3 * apart.mean(axis=0), 0.02)):
+        distances = np.sum(((states - previous) / scale) ** 2, axis=1)
+        offsets = offsets[np.argsort(distances, kind="stable")[: len(states) // 4 + 1]]
+    return np.asarray(states[0] + offsets.mean(axis=0))
