@@ -221,3 +221,19 @@ def test_the_heater_log_is_read_as_numpy_reads_it():
     path, state = DATA / "tclab_data.txt", ["Temperature 1 (degC)", "Temperature 2 (degC)"]
     expected = np.loadtxt(path, delimiter=",", skiprows=1)[:, 3:5]
     np.testing.assert_array_equal(td.read_log(path, "Time (sec)", state, 1).state, expected)
+
+
+@pytest.mark.parametrize(("source", "target"), [("o[1].csv", "o[1].csv"), ("o*.csv", "link.csv")])
+def test_an_input_is_known_under_any_name(source, target, capsys):
+    log = Path("log.csv").rename("o[1].csv")
+    Path("link.csv").hardlink_to(log)
+    before = log.read_bytes()
+    assert main(["fit", source, *FIT[2:], "-o", target]) != 0
+    assert "would be overwritten" in capsys.readouterr().err
+    assert Path(target).read_bytes() == before
+
+
+def test_year_first(run):
+    Path("log.csv").write_text("t,x\n" + "".join(f"24/01/{k:02},{k % 5}\n" for k in range(1, 29)))
+    run(*FIT, "--year-first", "--time-unit", "d", "--method", "ctlstd", "-o", "model.tdv")
+    assert td.load("model.tdv").facts.duration == 27

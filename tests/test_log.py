@@ -136,3 +136,8 @@ def test_a_terminal_row_needs_only_its_time_and_restarts_the_clock():
     assert_array_equal(log.payoff, [0, 5, 0])
     assert_array_equal(log.ordinary_states(), [[1], [2]])
     assert_array_equal(log.neighbours(), [[0], [1]])
+
+
+def test_percentages_are_not_categories():
+    with pytest.raises(td.LogError, match="'0%'; give a number"):
+        td.Log([0, 1, 2], ["0%", "10%", "20%"], 1)

@@ -244,3 +244,112 @@ def test_expressions(expression, expected):
 def test_an_expression_sees_only_its_row(expression):
     with pytest.raises(td.LogError, match=r"^reward "):
         read(SENSORS, reward=expression)
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        *[("-x^2", -9), ("ln(exp(-x**2))", -9), ("-2^x", -8), ("-(x + 1)^2", -16)],
+        *[("1 + 2 * -x^2", -17), ("-(x^2)^2", -81), ("-abs(x)^2 / 2", -4.5), ("-0.5^2 * x", -0.75)],
+        *[("(-x)^2", 9), ("(-2)^2 * x", 12), ("1 - x^2", -8), ("pow(-x, 2)", 9), ("-(-x)^2", -9)],
+        *[("(-x^2)^2", 81), ("((-x))^2", 9), ("(-x^2)", -9), ("-(2)^2 * x", -12)],
+    ],
+)
+def test_a_power_comes_before_a_minus(expression, expected):
+    assert read("t,x\n0,3\n", reward=expression).reward[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        *[("f IS NOT NULL", [0, 1]), ("upper(f) IS NULL", [1, 0]), ("y IS NULL", [1, 0])],
+        *[("ifnull(f, 'ok') = 'ok'", [1, 0]), ("f = 'worn'", [0, 1]), ("f = ''", [1, 0])],
+    ],
+)
+def test_empty_text_is_null_and_can_still_be_compared(expression, expected):
+    assert read("t,x,f,y\n0,1,,\n1,2,worn,3\n", reward=expression).reward.tolist() == expected
+
+
+@pytest.mark.parametrize("expression", ["-x^2^2", "2 ** -x ** 2", "+-x^2"])
+def test_a_chain_of_powers_needs_brackets(expression):
+    with pytest.raises(td.LogError, match="add brackets"):
+        read(CLEAN, reward=expression)
+
+
+def test_max_suggests_greatest():
+    with pytest.raises(td.LogError, match="greatest"):
+        read(CLEAN, reward="max(x,0)")
+
+
+@pytest.mark.parametrize("timezone", [None, "Europe/Rome"])
+def test_an_expression_sees_the_local_time(timezone):
+    text = stamps("30/01/2024 07:00", "30/01/2024 19:30")
+    assert read(text, reward="hour(t)", timezone=timezone).reward.tolist() == [7, 19]
+    assert read(CLEAN, reward="2 * t").reward.tolist() == [0, 1, 4]
+
+
+MISREADINGS = {
+    "5 cells": "# step t x wind speed\n0 0.0 5 30\n1 0.5 6 31\n",
+    "3 cells": "t,x,r\n0,10,20,30\n5,11,21,31\n17,12,22,32\n",
+    "'0%'.* remove the unit": "t,x\n" + "".join(f"{k},{10 * k}%\n" for k in range(11)),
+    "row 1 .* such as BST": stamps("2024-06-01 12:00:00 BST", "2024-06-01 13:00:00 BST"),
+    "row 1501 .* such as BST": stamps(
+        *["2024-03-31 00:30:00 GMT"] * 1500, "2024-03-31 02:30:00 BST"
+    ),
+    "the day or the year comes first": stamps("24/01/05", "24/01/06", "24/01/07"),
+    "the day or the month or the year": stamps("11.01.05", "11.01.06"),
+    "cross midnight": stamps("23:58", "23:59", "00:00", "00:01"),
+}
+
+
+@pytest.mark.parametrize(("message", "text"), MISREADINGS.items(), ids=MISREADINGS)
+def test_what_could_be_misread_is_refused(message, text):
+    with pytest.raises(td.LogError, match=message):
+        read(text)
+
+
+def test_unquoted_row_names_count_from_one():
+    assert_clean(read("t x r\n1 0 1.5 1200.5\n2 0.5 -2.25 3\n3 2 4 5\n", reward="r"))
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "seconds"),
+    [
+        (("24/01/05", "24/01/06"), {"year_first": True}, 86400),
+        (("24/01/05", "24/01/06"), {"day_first": True}, 365 * 86400),
+        (("202312", "202401"), {}, 31 * 86400),
+        (("0 days 00:00:00", "1 days 00:00:01.500000"), {}, 86401.5),
+        (("00:58.5", "61:00"), {}, 3601.5),
+        (("00:58", "01:00"), {}, 120),
+        (("2024-06-01 12:00:00 UTC", "2024-06-01 12:00:05 GMT"), {}, 5),
+    ],
+)
+def test_the_gap_between_two_stamps(times, options, seconds):
+    assert read(stamps(*times), **options).time.tolist() == [0, seconds]
+
+
+def test_last_rows_of_several_files():
+    for unit in (1, 2):
+        Path(f"unit{unit}.csv").write_text(stamps(10 * unit, 10 * unit + 1))
+    for restarts in ("error", "split"):
+        with pytest.raises(td.LogError, match="--episode filename"):
+            td.read_log("unit*.csv", "t", "x", 1, terminal="last", restarts=restarts)
+    log = td.read_log("unit*.csv", "t", "x", 1, "filename", "last")
+    assert (log.episode.tolist(), log.terminal.tolist()) == ([0, 0, 1, 1], [0, 1, 0, 1])
+
+
+def test_an_integer_may_be_a_label_or_a_constant():
+    frame = pd.DataFrame([[0, 5, 7], [1, 6, 8]])
+    with pytest.raises(td.LogError, match="reward='2' for the column"):
+        td.read_log(frame, 0, 1, 2)
+    assert td.read_log(frame, 0, 1, "2").reward.tolist() == [7, 8]
+    assert td.read_log(frame, 0, 1, 2.0).reward.tolist() == [2, 2]
+
+
+def test_a_log_shares_no_memory_with_its_source():
+    arrays = {name: np.arange(3.0) for name in "txr"}
+    logs = [td.read_log(arrays, "t", "x", "r"), td.Log(*arrays.values())]
+    for values in arrays.values():
+        values[:] = -1
+    for log in logs:
+        assert log.time.tolist() == log.state[:, 0].tolist() == log.reward.tolist() == [0, 1, 2]

@@ -234,3 +234,54 @@ def test_only_plain_dataclasses_of_this_package_can_be_loaded():
     assert len({kind.__name__ for kind in kinds}) == len(kinds), "files name kinds by bare name"
     assert all(is_dataclass(kind) and kind.__module__.startswith("tempdiff.") for kind in kinds)
     assert not any(".tables" in kind.__module__ or issubclass(kind, td.Basis) for kind in kinds)
+
+
+@pytest.mark.parametrize("option", ["-o", "--checkpoint"])
+def test_the_input_is_never_overwritten(run, tmp_path, option):
+    status, _, err = run(lines(20), option, "input")
+    assert status != 0
+    assert "would be overwritten" in err
+    assert (tmp_path / "input").read_bytes() == text(lines(20))
+
+
+@pytest.mark.parametrize("junk", ["0,ERR,1", "0,1,ERR", "0,ERR,ERR"])
+@pytest.mark.parametrize("reward", ["r", "-r^2 + t"])
+def test_junk_in_the_first_row_is_skipped(junk, reward):
+    def outcome(rows, size):
+        request, said = Request(("t",), ("x",), reward), []
+        progress = Progress.start(request, td.CTLSPE(td.Polynomial(1), horizon=2))
+        stream, rows = Stream(request, progress, [], said.append), text(rows).splitlines()
+        out = b"".join(stream.feed(rows[k : k + size]) for k in range(0, len(rows), size))
+        return out.splitlines()[-40:], progress.model().coefficients.tolist(), said
+
+    header, *rows = lines(40)
+    whole, singly = (outcome([header, junk, *rows], size) for size in (99, 1))
+    assert whole == singly
+    assert whole[:2] == outcome([header, *rows], 99)[:2]
+    (said,) = whole[2]
+    assert said.startswith("line 2 skipped")
+    assert "'ERR'" in said
+
+
+def test_junk_is_retracted_after_resuming(run):
+    header, *rows = lines(40)
+    run([header, *rows])
+    expected, rows = coefficients(), [header, "0,ERR,1", "0,ERR,1", *rows]
+    run(rows[:3], "--checkpoint", "c")
+    assert "line 3 skipped" in run(rows, "--checkpoint", "c")[2]
+    assert coefficients() == expected
+
+
+def test_a_late_category_is_reported_once(run):
+    labels = ["on", "off"] * 10_000 + ["idle"] * 3
+    _, out, err = run(["t,x,r", *(f"{k},{x},{k % 2}" for k, x in enumerate(labels))])
+    assert [row[1] != "" for row in out[-4:]] == [True, False, False, False]
+    assert err.count("x is 'idle' get no value") == 1
+
+
+def test_an_expression_sees_the_time(run):
+    rows = ["t,x", *(f"2024-01-01T07:{k:02}:00,{k % 3}" for k in range(40))]
+    assert run(rows, "--reward", "7", "--horizon", "1h")[0] == 0
+    expected = coefficients()
+    assert run(rows, "--reward", "hour(t)", "--horizon", "1h")[0] == 0
+    assert coefficients() == expected

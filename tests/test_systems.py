@@ -270,3 +270,11 @@ def test_a_second_process_imports_lightly_and_compiles_nothing():
         built(name).simulate(1)
         built(name).simulate(1, 0.1)
     subprocess.run([sys.executable, "-c", SECOND_PROCESS], check=True)
+
+
+@pytest.mark.parametrize("name", ["ou", "queue"])
+@pytest.mark.parametrize("size", [(1e12, 0.01, 1), (1e12, None, 1), (1, None, 10**12)])
+def test_a_simulation_too_large_for_memory_is_refused(name, size):
+    duration, period, runs = size
+    with pytest.raises(td.LogError, match="the limit"):
+        systems.CATALOGUE[name]().simulate(duration, period, runs=runs)

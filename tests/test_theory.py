@@ -257,3 +257,11 @@ def test_ctlspe_follows_the_flow_from_its_initial_value(turns):
     learned = td.CTLSPE(basis, **options).fit(system.simulate(duration, 0.01)).value
     miss = distance(system, learned, lambda x: flow.value(x, duration))
     assert miss < 0.15 * distance(system, flow.equilibrium, lambda x: flow.value(x, duration))
+
+
+def test_a_horizon_is_the_inverse_of_the_discount_rate():
+    ou = system_named("ou")
+    flow = ProjectedFlow(ou, td.Polynomial(2), horizon=1 / RATE)
+    assert flow.equilibrium(X) == pytest.approx(ou.value(X, RATE))
+    with pytest.raises(td.LogError, match="either horizon or discount_rate"):
+        ProjectedFlow(ou, td.Polynomial(2), horizon=2, discount_rate=RATE)

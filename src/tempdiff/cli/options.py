@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import glob
 import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -75,6 +76,7 @@ reading = together(
     ),
     click.option("--max-gap", metavar="T", help="A longer gap cuts the run."),
     click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024."),
+    click.option("--year-first", is_flag=True, help="24/01/05 is in 2024."),
     decimal,
 )
 
@@ -129,8 +131,18 @@ def check_target(target: str | None, sources: Sequence[str]) -> None:
     path = Path(target)
     if not path.parent.is_dir() or path.is_dir():
         raise LogError(f"cannot write {target}: give a file's name, in a folder that exists")
-    if any(path.resolve().match(str(Path(source).resolve())) for source in sources):
+    if any(_is_among(path, source) for source in sources):
         raise LogError(f"{target} is an input, and would be overwritten: choose another name")
+
+
+def _is_among(path: Path, source: str) -> bool:
+    """Whether a name or a glob covers the path under any name, or will once it exists."""
+    named = Path(source).exists()
+    files = [source] if named else glob.glob(source, recursive=True)  # noqa: PTH207
+    if path.exists() and any(Path(file).exists() and path.samefile(file) for file in files):
+        return True
+    target, pattern = path.resolve(), Path(source).resolve()
+    return target == pattern or (not named and target.match(str(pattern)))
 
 
 def parse_basis(spec: str) -> "Basis":

@@ -66,6 +66,8 @@ def stream(
 
     options.check_target(checkpoint, [])
     options.check_target(output, [checkpoint] if checkpoint else [])
+    for target in filter(None, [checkpoint, output]):
+        _require_other_than_input(target)
     learning = options.learner_options(settings)
     learning |= {name: settings.pop(name) for name in ("horizon", "reward_held", "max_gap")}
     settings |= {name: tuple(column_list(settings[name])) for name in ("time", "state")}
@@ -87,6 +89,12 @@ def stream(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
     elif stop is not None:
         raise click.exceptions.Exit(128 + stop)
+
+
+def _require_other_than_input(target: str) -> None:
+    path = Path(target)
+    if path.exists() and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno())):
+        raise LogError(f"{target} is the input, and would be overwritten: choose another name")
 
 
 def _report(message: str) -> None:

@@ -4,6 +4,7 @@ A label's code is a hash of its text, so every log and every model agrees on it 
 """
 
 import hashlib
+import re
 import unicodedata
 from typing import Any
 
@@ -14,6 +15,8 @@ from ..arrays import Floats, Ints
 from ..errors import LogError
 
 MAX_CATEGORIES = 4000
+# Such as 10% or $12, which is a reading and not a label.
+AMOUNT = re.compile(r"[-+−]?(\d[\d.,]*\s*([%‰$€£¥]|°[CF]?)|[$€£¥]\s*\d[\d.,]*)")
 
 
 def factorise(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:

@@ -149,7 +149,7 @@ def _holds_text(name: str, values: NDArray[Any]) -> bool:
     if values.dtype.kind not in "OUST":
         return False
     head = [cell for cell in values[:1000] if not categories.is_missing(cell)]
-    if 2 * sum(map(is_number, head)) < len(head):
+    if 2 * sum(is_number(c) or bool(categories.AMOUNT.fullmatch(str(c))) for c in head) < len(head):
         return True
     odd = next((row for row, cell in enumerate(values) if not is_number(cell)), None)
     if odd is not None:
@@ -205,7 +205,8 @@ def require_finite(
     where: Callable[[int], str] = counted_from_one,
     limit: float = sys.float_info.max,
 ) -> None:
-    if -limit <= values.min(initial=0.0) and values.max(initial=0.0) <= limit:
+    stored = values[:1] if values.strides == (0,) else values  # a constant is checked once
+    if -limit <= stored.min(initial=0.0) and stored.max(initial=0.0) <= limit:
         return
     matrix = values.reshape(len(values), -1)
     row, column = np.argwhere(~(np.abs(matrix) <= limit))[0]

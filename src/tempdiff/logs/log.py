@@ -1,7 +1,7 @@
 """A checked, time-stamped log."""
 
-import copy
 from collections.abc import Sequence
+from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,18 +15,29 @@ from .columns import MAX_MAGNITUDE, Columns, numbers, read_state, require_finite
 from .times import Duration, read_times
 
 
+def as_array(values: NDArray[Any] | range) -> NDArray[Any]:
+    """Row numbers stay a range for as long as they can, since that takes no memory."""
+    return (
+        np.arange(values.start, values.stop, values.step) if isinstance(values, range) else values
+    )
+
+
 @dataclass(frozen=True)
 class Provenance:
     """Where a log's rows came from: their numbers in the source, and counts of rows left out."""
 
-    row_numbers: Ints | None = None
+    rows: Ints | range | None = None
     left_out: dict[str, int] = field(default_factory=dict)
     sources: tuple[str, ...] = ()
     source_of_row: Ints | None = None  # only where there are several sources
 
+    @property
+    def row_numbers(self) -> Ints | None:
+        return None if self.rows is None else as_array(self.rows)
+
     def where(self, index: int) -> str:
         """How messages name a row."""
-        row = f"row {index + 1 if self.row_numbers is None else self.row_numbers[index]}"
+        row = f"row {index + 1 if self.rows is None else self.rows[index]}"
         source = 0 if self.source_of_row is None else self.source_of_row[index]
         return f"{row} of {self.sources[source]}" if self.sources else row
 
@@ -46,6 +57,7 @@ class Log:
         time_unit: the unit that numeric times count, or that calendar stamps are counted in.
             V is in reward × this unit.
         max_gap: a longer gap cuts the run. By default it is ten median gaps, in a sampled log.
+        copy: false lets the log keep the time, reward and payoff arrays, which must not change.
 
     Messages count rows from 1.
     """
@@ -64,8 +76,9 @@ class Log:
         max_gap: Duration | None = None,
         columns: Columns | None = None,
         provenance: Provenance | None = None,
+        copy: bool = True,
     ) -> None:
-        self.time, self.timebase = read_times(time, time_unit)
+        self.time, self.timebase = read_times(time, time_unit, copy)
         if self.time.ndim != 1 or len(self.time) == 0:
             raise LogError(f"time must have shape (n,), with n at least 1, not {self.time.shape}")
         if reward is None and payoff is None:
@@ -78,8 +91,8 @@ class Log:
                 f"not {self.state.shape}"
             )
         self.terminal = self._flags(terminal)
-        self.reward = self._numbers(0.0 if reward is None else reward, "reward")
-        self.payoff = self._numbers(0.0 if payoff is None else payoff, "payoff")
+        self.reward = self._numbers(0.0 if reward is None else reward, "reward", copy)
+        self.payoff = self._numbers(0.0 if payoff is None else payoff, "payoff", copy)
         if payoff is not None and np.ndim(payoff) == 0:
             if terminal is None:
                 raise LogError("a constant payoff is paid where a run ends: give terminal too")
@@ -101,7 +114,7 @@ class Log:
         self, reward_held: bool | None, time_unit: str | None, max_gap: Duration | None
     ) -> "Log":
         """The same rows, with those settings that are not None in place of this log's."""
-        log = copy.copy(self)
+        log = shallow_copy(self)
         if time_unit is not None:
             timebase = replace(self.timebase, declared_unit=time_unit)
             scale = timebase.units_per(self.timebase)
@@ -157,13 +170,13 @@ class Log:
             )
         return values.reshape(-1)
 
-    def _numbers(self, values: ArrayLike, name: str) -> Floats:
-        return self._per_row(numbers(values, name, copy=True), name)
+    def _numbers(self, values: ArrayLike, name: str, copy: bool) -> Floats:
+        return self._per_row(numbers(values, name, copy=copy or None), name)
 
     def _flags(self, terminal: ArrayLike | None) -> Bools:
         if terminal is None:
             return np.zeros(len(self), dtype=np.bool_)
-        flags = self._numbers(terminal, "terminal")
+        flags = self._numbers(terminal, "terminal", copy=False)
         odd = np.flatnonzero((flags != 0) & (flags != 1))
         if len(odd):
             raise LogError(
@@ -212,6 +225,8 @@ class Log:
         backwards = later[self.time[later] < self.time[earlier]]
         if len(backwards):
             clocks = "; if the clocks changed, give timezone (--timezone)" * self.timebase.calendar
+            if self.timebase.is_time_of_day:
+                clocks = "; if the times cross midnight, give the date too (--time DATE,TIME)"
             raise LogError(
                 f"{self.provenance.where(backwards.min())}: {self.columns.time} goes back; sort "
                 "the rows, tell runs apart with episode (--episode), or start a new run there by "

@@ -7,11 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ..errors import LogError
+from ..threads import ordered_map
 from . import repairs
 from .columns import Columns
-from .log import Log, Provenance
-from .read_part import Arrays, Part, Request, episode_codes, leave_out
+from .log import Log, Provenance, as_array
+from .read_part import EACH_FILE, Arrays, Part, Request, episode_codes, leave_out
 from .tables import fields, open_tables
+from .tables.dates import Lead
 from .tables.names import column_list, folded
 from .times import Duration
 
@@ -28,6 +30,7 @@ def read_log(
     missing: float | Sequence[float] | None = None,
     restarts: Literal["error", "split"] = "error",
     day_first: bool | None = None,
+    year_first: bool = False,
     timezone: str | None = None,
     decimal: str | None = None,
     reward_held: bool | None = None,
@@ -42,24 +45,28 @@ def read_log(
         time: a column, or a column of dates and one of times.
         state: one column or several, of numbers or of categories.
         reward, payoff: a column, a number or an SQL expression.
+        episode: a column, or "filename" to make each file a run.
         terminal: a column, an SQL expression, or "last" for each run's last row.
         missing: numbers that stand for a missing reading. Empty means that there are none; by
             default a number that looks like one is an error.
         restarts: "split" starts a new run wherever time goes back.
         day_first, decimal: settle what 01/02/2024 and 1,234 mean, where the file does not.
+        year_first: 24/01/05 is in 2024.
         timezone: the zone of stamps that have no offset, such as "Europe/Rome".
 
     The other arguments are those of `Log`.
     """
     if restarts not in ("error", "split"):
         raise LogError(f"restarts must be 'error' or 'split', not {restarts!r}")
+    formulas = {"reward": reward, "terminal": terminal, "payoff": payoff}
+    _require_clear_constants(source, formulas)
     request = Request(
         _names(time),
         _names(state),
         episode,
-        {"reward": reward, "terminal": terminal, "payoff": payoff},
+        formulas,
         None if missing is None else tuple(np.atleast_1d(missing).astype(float).tolist()),
-        day_first,
+        _lead(day_first, year_first),
         timezone,
     )
     if len(set(request.state)) < len(request.state):
@@ -74,6 +81,8 @@ def read_log(
         rows["episode"] = codes = repairs.split_at_restarts(rows["time"], codes)
     if "terminal" not in rows and terminal is not None:
         rows["terminal"] = repairs.last_rows(codes, len(rows["time"]))
+        if episode is None and "file" in rows:
+            _require_each_file_to_end(rows)
     columns, left_out = parts[0].columns, sum((part.left_out for part in parts), Counter[str]())
     rows = _without_blanks(rows, columns, left_out)
     log = Log(
@@ -90,9 +99,38 @@ def read_log(
         provenance=Provenance(
             rows["row"], dict(left_out), tuple(part.source for part in parts), rows.get("file")
         ),
+        copy=False,
     )
     _require_one_spelling(log.columns)
     return log
+
+
+def _lead(day_first: bool | None, year_first: bool) -> Lead | None:
+    if day_first is None:
+        return "year" if year_first else None
+    if year_first:
+        raise LogError("give only one of year_first and day_first (--day-first, --month-first)")
+    return "day" if day_first else "month"
+
+
+def _require_clear_constants(source: Any, formulas: dict[str, str | float | None]) -> None:
+    """A pandas frame or a dict may label its columns with integers."""
+    labels = list(source.keys()) if hasattr(source, "keys") else []
+    for role, formula in formulas.items():
+        if isinstance(formula, int | np.integer) and formula in labels:
+            raise LogError(
+                f"{role}={formula} could be a constant or the column labelled {formula}: write "
+                f"{role}='{formula}' for the column, or {role}={formula}.0 for the constant"
+            )
+
+
+def _require_each_file_to_end(rows: Arrays) -> None:
+    if not rows["terminal"][np.flatnonzero(np.diff(rows["file"]))].all():
+        raise LogError(
+            "terminal 'last' would end only the last of these files: if each file is a run, give "
+            f"episode='{EACH_FILE}' (--episode {EACH_FILE}); if they are parts of one, give "
+            "terminal an expression that is true at its end"
+        )
 
 
 def _names(names: str | Sequence[str]) -> list[str]:
@@ -107,8 +145,11 @@ def _without_blanks(rows: Arrays, columns: Columns, left_out: Counter[str]) -> A
     needed = {name: rows["state", k] for k, name in enumerate(columns.state)}
     if "reward" in rows:
         needed[columns.reward] = rows["reward"]
-    ordinary = rows["terminal"] == 0 if "terminal" in rows else np.True_
-    reasons = {f"no {name}": fields.is_blank(values) & ordinary for name, values in needed.items()}
+    blanks = ordered_map(fields.is_blank, needed.values())
+    reasons = {f"no {name}": blank for name, blank in zip(needed, blanks, strict=True)}
+    if "terminal" in rows:
+        ordinary = rows["terminal"] == 0
+        reasons = {reason: blank & ordinary for reason, blank in reasons.items()}
     rows = leave_out(rows, reasons, left_out)
     if len(rows["row"]) == 0:
         raise LogError(_nothing_left(left_out))
@@ -140,12 +181,14 @@ def _joined(parts: list[Part]) -> Arrays:
     first = filled[0][1]
     for _, part in filled:
         for key, values in part.rows.items():
-            if values.dtype != first.rows[key].dtype:
+            if key != "row" and values.dtype != first.rows[key].dtype:
                 name = first.columns.state[key[1]] if isinstance(key, tuple) else key
                 raise LogError(
                     f"{name} is of one kind in {first.source} and of another in {part.source}: "
                     "use numbers, text or dates throughout"
                 )
-    rows = {key: np.concatenate([part.rows[key] for _, part in filled]) for key in first.rows}
+    rows = {
+        key: np.concatenate([as_array(part.rows[key]) for _, part in filled]) for key in first.rows
+    }
     rows["file"] = np.repeat([k for k, _ in filled], [len(part.rows["row"]) for _, part in filled])
     return rows

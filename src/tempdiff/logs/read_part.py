@@ -10,14 +10,18 @@ from numpy.typing import NDArray
 
 from ..arrays import Bools, Ints
 from ..errors import LogError
+from ..threads import ordered_map
 from . import repairs
 from .categories import factorise
 from .columns import Columns
+from .log import as_array
 from .tables import Table, fields
+from .tables.dates import Lead
 from .tables.expressions import Expression
 from .tables.names import column_list, matches
 
-Arrays = dict[Any, NDArray[Any]]
+Arrays = dict[Any, Any]  # arrays, but "row" may be a range
+EACH_FILE = "filename"  # as the episode, where no column has this name
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Request:
     episode: str | None
     formulas: dict[str, str | float | None]
     missing: tuple[float, ...] | None
-    day_first: bool | None
+    lead: Lead | None
     timezone: str | None
 
     def read(self, table: Table) -> Part:
@@ -49,12 +53,15 @@ class Request:
             if text is not None and (role, text) != ("terminal", "last")
         }
         used = {*state, *(column for each in expressions.values() for column in each.columns)}
-        found = self._fetch(table, time, used)
+        found = self._fetch(table, time, state, used)
         count = len(found["time"])
-        for column in used - set(time):
-            found[column] = self._without_codes(found[column], table, column)
+        readings = sorted(used - set(time))
+        cleared = ordered_map(lambda k: self._without_codes(found[k], table, k), readings)
+        found |= zip(readings, cleared, strict=True)
 
         rows: Arrays = {key: found[key] for key in ("time", "episode") if key in found}
+        if self._episode_is_file(table):
+            rows["episode"] = np.full(count, table.source, dtype=object)
         rows |= {("state", k): found[column] for k, column in enumerate(state)}
         for role, expression in expressions.items():
             if role == "reward":
@@ -63,7 +70,7 @@ class Request:
                 values = expression.evaluate(found, count)
                 key = role if expression.columns or role == "terminal" else "final payoff"
                 rows[key] = np.where(np.isnan(values), 0.0, values)
-        rows["row"] = np.arange(1, count + 1)
+        rows["row"] = range(1, count + 1)
         columns = Columns(
             tuple(table.names[column] for column in state),
             time=" and ".join(table.names[column] for column in time),
@@ -73,21 +80,29 @@ class Request:
             ordering={
                 "time": tuple(table.names[column] for column in time),
                 "episode": self.episode,
-                "day_first": self.day_first,
+                "day_first": {"day": True, "month": False}.get(self.lead or ""),
+                "year_first": self.lead == "year",
                 "timezone": self.timezone,
             },
         )
         left_out = Counter[str]()
         return Part(table.source, columns, _in_order(rows, columns, left_out), left_out)
 
-    def _fetch(self, table: Table, time: list[int], used: set[int]) -> Arrays:
-        episode = [] if self.episode is None else [table.position(self.episode)]
+    def _episode_is_file(self, table: Table) -> bool:
+        return self.episode == EACH_FILE and not matches(EACH_FILE, table.names)
+
+    def _fetch(self, table: Table, time: list[int], state: list[int], used: set[int]) -> Arrays:
+        episode = []
+        if self.episode is not None and not self._episode_is_file(table):
+            episode = [table.position(self.episode)]
 
         def fetch(table: Table) -> Arrays:
             wanted: dict[Any, fields.Field] = {
                 k: fields.value_field(table, k) for k in sorted(used)
             }
-            wanted["time"] = fields.time_field(table, time, self.day_first, self.timezone)
+            wanted["time"] = fields.time_field(table, time, self.lead, self.timezone)
+            if len(time) == 1 and time[0] in used.difference(state):  # as in hour(t)
+                wanted[time[0]] = fields.time_field(table, time, self.lead, None)
             if episode:
                 wanted["episode"] = fields.label_field(table, *episode)
             return fields.fetch(table, wanted)
@@ -119,12 +134,14 @@ class Request:
 
 def leave_out(rows: Arrays, reasons: dict[str, Bools], left_out: Counter[str]) -> Arrays:
     """Count each row under the first reason that applies to it."""
+    if not any(applies.any() for applies in reasons.values()):
+        return rows
     gone = np.zeros(len(rows["row"]), dtype=np.bool_)
     for reason, applies in reasons.items():
         if applies.any():
             left_out += {reason: int(np.count_nonzero(applies & ~gone))}
             gone |= applies
-    return {key: values[~gone] for key, values in rows.items()} if gone.any() else rows
+    return {key: as_array(values)[~gone] for key, values in rows.items()}
 
 
 def _in_order(rows: Arrays, columns: Columns, left_out: Counter[str]) -> Arrays:

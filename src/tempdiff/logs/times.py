@@ -57,6 +57,11 @@ class Timebase:
         """The unit of time, or None for bare numbers."""
         return self.declared_unit or ("s" if self.calendar else None)
 
+    @property
+    def is_time_of_day(self) -> bool:
+        """Whether the stamps are clock times, which count from the first day of 1970."""
+        return self.calendar and 0 <= self.origin < 86400 * 10**9
+
     def span(self, duration: Duration, name: str) -> float:
         """A number, or a duration such as '90s', in this unit. `name` is for messages."""
         amount, has_unit = _parse_duration(duration, name)
@@ -130,12 +135,12 @@ def _parse_duration(duration: Duration, name: str) -> tuple[float, bool]:
     return float(match[1]) * unit_seconds(match[2]), True
 
 
-def read_times(stamps: Any, unit: str | None) -> tuple[Floats, Timebase]:
+def read_times(stamps: Any, unit: str | None, copy: bool = True) -> tuple[Floats, Timebase]:
     """Numbers or calendar stamps as floats, with NaN where a stamp is missing."""
     seconds = unit_seconds(unit or "s")
     array = _stamp_array(stamps)
     if array.size == 0 or array.dtype.kind == "f":
-        return array.astype(np.float64), Timebase(False, unit)
+        return array.astype(np.float64, copy=copy), Timebase(False, unit)
     first = array.flat[0]
     if array.dtype.kind in "iu":
         elapsed = array.astype(np.int64) - first.astype(np.int64)
@@ -145,7 +150,10 @@ def read_times(stamps: Any, unit: str | None) -> tuple[Floats, Timebase]:
         return read_times(array.astype(f"{array.dtype.kind}8[s]"), unit)
     tick_nanoseconds = int(np.timedelta64(count, tick) / np.timedelta64(1, "ns"))  # type: ignore[call-overload]
     origin = int(first.astype(np.int64)) * tick_nanoseconds
-    return (array - first) / np.timedelta64(1, "s") / seconds, Timebase(True, unit, origin)
+    time = (array - first) / np.timedelta64(1, "s")
+    if seconds != 1:
+        time /= seconds
+    return time, Timebase(True, unit, origin)
 
 
 def _stamp_array(stamps: Any) -> NDArray[Any]:

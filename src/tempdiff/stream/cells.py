@@ -2,8 +2,12 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..logs.tables.cells import NOTHING
 from ..logs.tables.dates import is_compact_date
@@ -58,6 +62,10 @@ class Clock:
             return math.nan if stamp.isalpha() else number(stamp, marks)
         except (ValueError, OverflowError):
             return math.nan
+
+
+def moments(stamps: Iterable[str]) -> NDArray[np.datetime64]:
+    return np.array([_nanoseconds(stamp) // 1000 for stamp in stamps], dtype="datetime64[us]")
 
 
 def _nanoseconds(stamp: str) -> int:

@@ -1,6 +1,6 @@
 """Lines become rows. How the lines were grouped never changes what they mean."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,20 +16,28 @@ from ..logs.tables.engine import MAX_LINE_BYTES
 from ..logs.tables.expressions import Expression
 from ..logs.tables.header import split
 from ..logs.tables.layout import COMMENT_MARK
-from .cells import Clock, number
+from .cells import Clock, moments, number
 from .header import Header, Request
 
 Arrays = dict[Any, NDArray[Any]]
 Problems = dict[int, str]  # by line number
 
+_TRIAL_ROWS = 32
+_YES_OR_NO = ("yes", "no", "y", "n", "t", "f")
+
 
 @dataclass
 class Spelling:
-    """What the first rows settled. A column's first filled cell shows whether it holds text."""
+    """What the first rows settled. A column's first filled cell shows whether it holds text.
+
+    Text in a state may be a sensor's word for a fault. So it is on trial, with a count of rows,
+    until other text confirms it, a number refutes it, or it has lasted long enough.
+    """
 
     header: Header | None = None
     clock: Clock | None = None
     holds_text: dict[str, bool] = field(default_factory=dict)
+    on_trial: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
 def select(rows: Arrays, which: Any) -> Arrays:
@@ -53,10 +61,16 @@ class Parser:
         inputs = (column for each in self.expressions.values() for column in each.columns)
         self.used = {column: header.names[column] for column in sorted({*self.state, *inputs})}
 
-    def parse(self, lines: list[bytes], first: int, problems: Problems) -> Iterator[Arrays]:
-        """The sound rows. Those before a column's kind is settled come apart from those after."""
+    def parse(
+        self, lines: list[bytes], first: int, problems: Problems, retract: Callable[[str], None]
+    ) -> Iterator[Arrays]:
+        """The sound rows. Those before a column's kind is settled come apart from those after.
+
+        `retract` is given the fault, if the rows so far turn out to have had junk for a state.
+        """
         rows = self._timed(self._split(lines, first, problems), problems)
         while len(rows["line"]):
+            self._try_texts(rows["cells"][0], retract)
             stop = self._settle_kinds(rows["cells"])
             part, rows = select(rows, slice(stop)), select(rows, slice(stop, None))
             for column in self.used:
@@ -135,13 +149,38 @@ class Parser:
             if name not in kinds:
                 filled = (k for k, c in enumerate(cells[:stop, column]) if c.lower() not in NOTHING)
                 if (row := next(filled, stop)) == 0:
-                    kinds[name] = is_text([cells[0, column]])
+                    kinds[name] = self._is_label(column, cells[0, column])
+                    if kinds[name] and column in self.state:
+                        self.spelling.on_trial[name] = (cells[0, column], 1)
                 else:
                     stop = row
-        return stop
+        return 1 if self.spelling.on_trial else stop
+
+    def _is_label(self, column: int, cell: str) -> bool:
+        """Text is junk, and no label, where a formula needs a number."""
+        return is_text([cell]) and not any(
+            each.needs_number(column) if each.sql else cell.lower() not in _YES_OR_NO
+            for each in self.expressions.values()
+            if column in each.columns
+        )
+
+    def _try_texts(self, row: NDArray[Any], retract: Callable[[str], None]) -> None:
+        on_trial = self.spelling.on_trial
+        for name, (text, count) in list(on_trial.items()):
+            cell = row[self.header.position(name)]
+            del on_trial[name]
+            if cell == text or cell.lower() in NOTHING:
+                if count + 1 < _TRIAL_ROWS:
+                    on_trial[name] = (text, count + 1)
+            elif not is_text([cell]):
+                self.spelling.holds_text[name] = False
+                retract(_not_a_number(name, text))
 
     def _column(self, rows: Arrays, column: int, problems: Problems) -> NDArray[Any]:
         cells, name = rows["cells"][:, column], self.used[column]
+        clock = self.spelling.clock
+        if [column] == self.time and column not in self.state and clock and clock.timebase.calendar:
+            return moments(cells)  # as in hour(t)
         if self.spelling.holds_text.get(name):
             return cells
         values = None
@@ -154,8 +193,7 @@ class Parser:
                 try:
                     values[row] = number(cell, self.marks)
                 except ValueError:
-                    problem = f"{name} is {cell[:60]!r}, which is not a plain number"
-                    problems.setdefault(int(rows["line"][row]), problem)
+                    problems.setdefault(int(rows["line"][row]), _not_a_number(name, cell))
         return np.where(np.isin(values, self.request.missing) | np.isinf(values), np.nan, values)
 
     def _evaluate(self, expression: Expression, rows: Arrays, problems: Problems) -> Floats:
@@ -176,6 +214,10 @@ class Parser:
             return np.full(count, np.nan)
         halves = (select(rows, half) for half in (slice(count // 2), slice(count // 2, None)))
         return np.concatenate([self._evaluate(expression, half, problems) for half in halves])
+
+
+def _not_a_number(name: str, cell: str) -> str:
+    return f"{name} is {cell[:60]!r}, which is not a plain number"
 
 
 def _check_numbers(rows: Arrays, learned: list[Any], problems: Problems) -> None:

@@ -30,6 +30,7 @@ class Progress:
     snapshot: ValueFunction | None = None
     snapshot_rows: int = 0
     snapshot_due: int = FIRST_SNAPSHOT_ROWS
+    lines_on_trial: list[int] = field(default_factory=list)  # see `Spelling`
 
     @classmethod
     def start(cls, request: Request, learner: Learner) -> "Progress":
@@ -53,6 +54,13 @@ class Progress:
             return model
         self.snapshot = model
         return None
+
+    def unlearn(self) -> list[int]:
+        """Start the learning afresh, and give the lines that were learned on trial."""
+        lines, self.lines_on_trial = self.lines_on_trial, []
+        self.learner, self.runs, self.rows = replace(self.learner), RunTimes(), 0
+        self.snapshot, self.snapshot_rows, self.snapshot_due = None, 0, FIRST_SNAPSHOT_ROWS
+        return lines
 
     def leave_out(self, reason: str, count: int) -> None:
         if count:

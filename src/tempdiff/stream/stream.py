@@ -55,7 +55,11 @@ class Stream:
         lines = self._unread(lines)
         self.progress.bookmark.advance(lines)
         problems: Problems = {}
-        for rows in self._parser.parse(lines, self._lines - len(lines) + 1, problems):
+
+        def retract(problem: str) -> None:
+            problems.update(dict.fromkeys(self.progress.unlearn(), problem))
+
+        for rows in self._parser.parse(lines, self._lines - len(lines) + 1, problems, retract):
             admitted, repeats = self.progress.runs.admit(rows, problems)
             self._repeats += repeats
             if admitted.any():
@@ -133,6 +137,8 @@ class Stream:
     def _value_and_learn(self, parser: Parser, rows: Arrays) -> Iterable[Sequence[str]]:
         """The rows are cut where a snapshot is due, so that none is valued by its own future."""
         progress, usable = self.progress, self._usable(parser, rows)
+        if progress.spelling.on_trial:
+            progress.lines_on_trial += rows["line"][usable].tolist()
         values, first = np.empty(len(usable)), 0
         while first < len(usable):
             if progress.rows >= progress.snapshot_due:
@@ -170,17 +176,32 @@ class Stream:
         if value is not None:
             named = zip(value.columns.state, parser.state, strict=True)
             states = np.column_stack([value.columns.encode(name, rows[k]) for name, k in named])
+            for k, name in enumerate(value.columns.state):
+                if name in value.columns.categories:
+                    self._report_late(name, rows[parser.state[k]][np.isnan(states[:, k])])
             if (known := np.isfinite(states).all(axis=1)).any():
                 with np.errstate(all="ignore"):
                     values[known] = value.at(states[known])
         return values
+
+    def _report_late(self, name: str, unseen: Iterable[str]) -> None:
+        """During the warm-up, a new category only has to wait for the next snapshot."""
+        warm_up = self.progress.learner._warm_up_rows
+        if self.progress.snapshot_rows >= warm_up:
+            for label in filter(None, dict.fromkeys(unseen)):
+                self._say_once(
+                    f"category {name} {label}",
+                    f"rows in which {name} is {label[:60]!r} get no value, since the first "
+                    f"{warm_up:,} rows fixed the categories: start afresh from rows that hold it",
+                )
 
     def _log(self, parser: Parser, rows: Arrays) -> Log:
         spelling, expressions = self.progress.spelling, parser.expressions
         state = {parser.used[column]: rows[column] for column in parser.state}
         labelled = [name for name in state if spelling.holds_text[name]]
         for name in labelled:
-            self._say_once(f"text {name}", f"{name} begins with text, so it holds categories")
+            if name not in spelling.on_trial:
+                self._say_once(f"text {name}", f"{name} begins with text, so it holds categories")
             if inbox := self.progress.learner._inbox:
                 require_categories(name, inbox.columns.categories.get(name, ()))
         payoff = rows["payoff"]

@@ -115,6 +115,9 @@ class MarkovChain(SolvedSystem):
         starts = self._indices(paths[:, 0])
         paths[:] = self.states[advance_chain(starts, times, self._cumulative, random)]
 
+    def _row_rate(self, period: float | None) -> float:
+        return 1 / period if period else float(-self.probabilities @ self.rates.diagonal())
+
     def _rows(
         self,
         starts: Floats,

@@ -14,6 +14,7 @@ from ..threads import ordered_map
 from .checks import positive, whole
 
 DEFAULT_PERIOD = 0.05
+MAX_NUMBERS = 500_000_000  # in a simulated log, which then takes 4 GB
 _BLOCK_RUNS = 1024  # each block has its own random stream, so threads cannot change a result
 
 
@@ -63,7 +64,8 @@ class System(ABC):
         period = None if period is None else positive(period, "period")
         sensor_noise = positive(sensor_noise, "sensor_noise", or_zero=True)
         random = np.random.default_rng(whole(seed, "seed", least=0))
-        starts = self._starts(start, whole(runs, "runs"), random)
+        self._require_size(whole(runs, "runs") * (self._row_rate(period) * duration + 1))
+        starts = self._starts(start, runs, random)
         rows = self._rows(starts, duration, period, irregular, random)
         readings = rows.state
         if sensor_noise:
@@ -85,6 +87,17 @@ class System(ABC):
     @abstractmethod
     def _advance(self, paths: Floats, times: Floats, random: Generator) -> None:
         """Fill (runs, rows, d) paths onward from their first rows, at (runs, rows) times."""
+
+    def _row_rate(self, period: float | None) -> float:
+        return 1 / (period or DEFAULT_PERIOD)
+
+    def _require_size(self, rows: float) -> None:
+        most = MAX_NUMBERS // (self.dimension + 3)  # with time, reward and run
+        if rows > most:
+            raise LogError(
+                f"that is about {rows:.3g} rows, and the limit for this system is {most:,}: lower "
+                "duration or runs, or raise period"
+            )
 
     def _states(self, states: Any) -> Floats:
         return Columns(self.names).states(states)

@@ -13,6 +13,7 @@ from ..arrays import Floats
 from ..bases import as_basis
 from ..errors import LogError
 from ..logs.columns import Columns
+from ..logs.times import Timebase, rate_of_discount
 from ..systems.checks import finite, positive, whole
 from ..systems.solved import SolvedSystem, StateFunction
 from .nominal import Estimate, expected_after
@@ -26,7 +27,7 @@ class ProjectedFlow:
 
     Args:
         basis: as for a learner. It is placed on draws from μ, unless `basis.fit` has fixed it.
-        discount_rate: γ.
+        horizon, discount_rate: 1 / γ or γ. Give one of them.
         average: follow the relative value instead. Then γ = 0, r becomes r − ρ, the span loses
             its constant, and the spectral gap takes γ's place in the bounds.
         initial: V₀, as a number, a function of states or coefficients. It is projected.
@@ -37,14 +38,19 @@ class ProjectedFlow:
         system: SolvedSystem,
         basis: Any,
         *,
+        horizon: float | None = None,
         discount_rate: float | None = None,
         average: bool = False,
         initial: Any = None,
     ) -> None:
         if not isinstance(system, SolvedSystem):
             raise LogError("system must have a known generator: use one from systems.CATALOGUE")
-        if average and discount_rate is not None:
-            raise LogError("a long-run average has no discount_rate: leave it out")
+        if average and (horizon, discount_rate) != (None, None):
+            raise LogError("a long-run average has no discount_rate or horizon: leave it out")
+        if horizon is not None:
+            discount_rate = rate_of_discount(
+                Timebase(), positive(horizon, "horizon"), discount_rate
+            )
         self.system, self.average = system, average
         self.discount_rate = 0.0 if average else positive(discount_rate, "discount_rate")
         quadrature = system.quadrature()

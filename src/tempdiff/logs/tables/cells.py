@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..categories import AMOUNT
 from .engine import literal
 
 NOTHING = ("", "na", "n/a", "nan", "null", "none", "nil", "?", ".", "-", "--", "#n/a", "<na>")
@@ -73,7 +74,8 @@ class Numerals:
 def is_text(filled: list[str]) -> bool:
     """Whether a column holds labels, as opposed to numbers, however badly they are spelled."""
     plain = r"[-+−]?([\d.,' \u00a0\u202f]+(e[-+]?\d+)?|inf|infinity)|true|false"
-    if 2 * sum(bool(re.fullmatch(plain, cell, re.IGNORECASE)) for cell in filled) >= len(filled):
+    numbers = (re.fullmatch(plain, c, re.IGNORECASE) or AMOUNT.fullmatch(c) for c in filled)
+    if 2 * sum(map(bool, numbers)) >= len(filled):
         return False
     amounts = [cell for cell in filled if re.match(r"\W{0,2}\d", cell)]  # such as 3.5 kg or $12
     measured = len(set(amounts)) > 20 or any(re.search(r"\d[.,]\d", cell) for cell in amounts)

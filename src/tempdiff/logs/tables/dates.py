@@ -2,15 +2,23 @@
 
 import re
 from itertools import product
+from typing import Literal
 
 from .engine import Connection, literal
+
+Lead = Literal["day", "month", "year"]  # what comes first in a date
 
 _ISO = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:[\d:.]+(Z|[-+][\d:]+| [A-Za-z].*)?)?")
 _ZONE = re.compile(r":\d\d(\.\d+)?\s*[-+A-Za-z]")
 _HALF_DAY = re.compile(r"[\d\s][ap]m$", re.IGNORECASE)
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?")
 _COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_CLOCK = re.compile(r"\d+:\d\d(:\d\d(\.\d+)?)?")
+_COMPACT_MONTH = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])")
+_CLOCK = re.compile(r"(\d+ days?,? )?\d+:\d\d(:\d\d)?(\.\d+)?")
+_STOPWATCH = r"\d+:[0-5]\d(\.\d+)?"
+_THREE_PAIRS = re.compile(r"\d\d([-/.])\d\d\1\d\d")
+_ABBREVIATION = r"\d\s*([A-Z]{2,})\s*$"
+_NOT_AMBIGUOUS = ("", "UTC", "GMT", "AM", "PM")
 _HALF_DAY_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)? [ap]m", re.IGNORECASE)
 _C_TIME = re.compile(r"[A-Za-z]{3} [A-Za-z]{3} +\d\d? [\d:]{8} \d{4}")
 
@@ -34,32 +42,72 @@ def is_compact_date(cells: list[str]) -> bool:
     return len(set(map(len, cells))) == 1 and all(map(_COMPACT.fullmatch, cells))
 
 
+def is_compact_month(cells: list[str]) -> bool:
+    return all(map(_COMPACT_MONTH.fullmatch, cells))
+
+
+def zone_abbreviation(stamp: str) -> str | None:
+    """Such as BST, which is British in one file and Bangladeshi in another."""
+    match = re.search(_ABBREVIATION, stamp.upper())
+    return match[1] if match and match[1] not in _NOT_AMBIGUOUS else None
+
+
 def readings(
-    connection: Connection, cell: str, head: list[str], day_first: bool | None
-) -> list[str]:
-    """SQL for each spelling that suits the first cells. It is NULL where a cell does not."""
-    text = f"trim({cell})"
-    if is_compact_date(head):
-        return [f"epoch_ns(try_strptime({text}, '{_COMPACT_FORMATS[len(head[0])]}'))"]
-    if _mostly(_CLOCK, head):
-        return [f"epoch_ns(try_cast({text} AS INTERVAL))"]
-    if _mostly(_HALF_DAY_CLOCK, head):
-        return [f"epoch_ns(try_strptime({text}, ['%I:%M:%S %p', '%I:%M %p']))"]
-    if _mostly(_C_TIME, head):
-        return [f"epoch_ns(try_strptime({text}, '%a %b %d %H:%M:%S %Y'))"]
-    if _mostly(_ISO, head) and not any(map(_HALF_DAY.search, head)):
-        return [_iso(cell, head)]
+    connection: Connection, cell: str, head: list[str], lead: Lead | None
+) -> dict[str, Lead]:
+    """SQL for each spelling that suits the first cells, and what comes first in it.
+
+    The SQL is NULL where a cell does not suit it.
+    """
+    if plain := _plain_reading(cell, head):
+        return {plain: "year"}
     sample = head[:: len(head) // 16 + 1]
     scores = {
         date: (len(parsed), list(dict.fromkeys(parsed)))
-        for date, parsed in _formats_that_parse(connection, sample, day_first).items()
+        for date, parsed in _formats_that_parse(connection, sample, lead).items()
     }
     best = max((count for count, _ in scores.values()), default=0)
-    return [
-        f"epoch_ns(try_strptime({text}, [{', '.join(map(literal, _with_variants(date, found)))}]))"
+    return {
+        _parsed(cell, *_with_variants(date, found)): _lead(date)
         for date, (count, found) in scores.items()
         if count == best
-    ]
+    }
+
+
+def _plain_reading(cell: str, head: list[str]) -> str | None:
+    """SQL for a spelling that can be read in only one way."""
+    if is_compact_date(head):
+        return _parsed(cell, _COMPACT_FORMATS[len(head[0])])
+    if is_compact_month(head):
+        return _parsed(cell, "%Y%m")
+    if _mostly(_ISO, head) and not any(map(_HALF_DAY.search, head)):
+        return _iso(cell, head)
+    if _mostly(_CLOCK, head):
+        return _clock(cell, head)
+    if _mostly(_HALF_DAY_CLOCK, head):
+        return _parsed(cell, "%I:%M:%S %p", "%I:%M %p")
+    if _mostly(_C_TIME, head):
+        return _parsed(cell, "%a %b %d %H:%M:%S %Y")
+    return None
+
+
+def _parsed(cell: str, *formats: str) -> str:
+    return f"epoch_ns(try_strptime(trim({cell}), [{', '.join(map(literal, formats))}]))"
+
+
+def _lead(date: str) -> Lead:
+    return "year" if date[1] in "yY" else "month" if date[1] in "mbB" else "day"
+
+
+def _clock(cell: str, head: list[str]) -> str:
+    """00:58 is hours and minutes, unless a fraction such as 00:58.5 shows it to be a stopwatch."""
+    text = f"replace(trim({cell}), ', ', ' ')"
+    clock = f"epoch_ns(try_cast({text} AS INTERVAL))"
+    if not any("." in stamp and re.fullmatch(_STOPWATCH, stamp) for stamp in head):
+        return clock
+    minutes, seconds = (f"split_part({text}, ':', {k})::DOUBLE" for k in (1, 2))
+    watch = f"((60 * {minutes} + {seconds}) * 1e9)::BIGINT"
+    return f"if(regexp_full_match({text}, '{_STOPWATCH}'), {watch}, {clock})"
 
 
 def has_zone(head: list[str]) -> bool:
@@ -74,19 +122,27 @@ def _iso(cell: str, head: list[str]) -> str:
     # A cast to TIMESTAMP drops an offset, and the slower one to TIMESTAMPTZ drops nanoseconds.
     local = f"epoch_ns(try_cast({cell} AS TIMESTAMP_NS))"
     zoned = f"epoch_ns(try_cast({cell} AS TIMESTAMPTZ)) + {local} % 1000"
+    abbreviation = f"regexp_extract(upper({cell}), '{_ABBREVIATION}', 1)"
+    lettered = f"regexp_matches({cell}, '[A-Za-z]{{2}}')"  # a quicker test, which most cells fail
+    zoned = f"if({lettered} AND {abbreviation} NOT IN {_NOT_AMBIGUOUS}, NULL, {zoned})"
     if has_zone(head):
         return zoned
     return f"if(strlen({cell}) <= {max(map(len, head))}, {local}, {zoned})"
 
 
 def _formats_that_parse(
-    connection: Connection, sample: list[str], day_first: bool | None
+    connection: Connection, sample: list[str], lead: Lead | None
 ) -> dict[str, list[str]]:
     """For each spelling of the date, the format that reads each cell that it can read."""
-    orders = {True: ["%d-%m-%Y"], False: ["%m-%d-%Y"], None: ["%d-%m-%Y", "%m-%d-%Y"]}[day_first]
+    orders = [order for order in ("%d-%m-%Y", "%m-%d-%Y") if lead in (None, _lead(order))]
     dates = [order.replace("-", mark) for order in orders for mark in "/.-"] + _NAMED_DATES
     if not any(re.search(r"(?<![\d.,+])\d{4}|\.\d{4}\b", cell) for cell in sample):
-        dates = [date.replace("%Y", "%y") for date in dates] + ["%y-%m-%d"] * (day_first is None)
+        dates = [date.replace("%Y", "%y") for date in dates]
+        short_years = ["%y-%m-%d", "%y/%m/%d", "%y.%m.%d"]
+        if lead == "year":
+            dates = [*short_years, "%y-%b-%d"]
+        elif lead is None and any(map(_THREE_PAIRS.match, sample)):
+            dates += short_years
     elif any(re.match(r"\d{4}", cell) for cell in sample):
         dates = [*_YEAR_FIRST, "%Y-%b-%d"]
     cells = f"unnest([{', '.join(map(literal, sample))}]) AS sample(cell)"

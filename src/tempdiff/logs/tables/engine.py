@@ -1,7 +1,9 @@
 """Connecting to DuckDB, and quoting for it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import duckdb
 
@@ -13,18 +15,29 @@ MAX_LINE_BYTES = 2_000_000
 
 def connect(*, files: bool) -> Connection:
     """A connection that never downloads or spills to disk, and without `files` reaches none."""
+    connection = _database(files, os.getpid()).cursor()
+    connection.sql("SET enable_progress_bar = false")
+    return connection
+
+
+@cache
+def _database(files: bool, _process: int) -> Connection:
+    """Starting one is slow, so it is kept. A forked process lacks its threads, and starts anew."""
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": "",
+            "enable_external_file_cache": False,
             # It would work out the rare branches of every cell's spelling in advance.
             "disabled_optimizers": "common_subexpressions",
         }
     )
-    connection.sql("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.sql("SET GLOBAL TimeZone = 'UTC'")
     if not files:
-        connection.sql("SET enable_external_access = false; SET lock_configuration = true")
+        connection.sql("SET enable_external_access = false")
+        connection.sql("SET allowed_configs = ['enable_progress_bar']")
+        connection.sql("SET lock_configuration = true")
     return connection
 
 

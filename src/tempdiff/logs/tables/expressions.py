@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
+import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,16 +19,17 @@ _SCALAR = {
     *("BETWEEN", "CASE", "CAST", "COLLATE", "COLUMN_REF", "COMPARISON", "CONJUNCTION"),
     *("CONSTANT", "FUNCTION", "OPERATOR", "TYPE"),
 }
-
-
-@cache
-def _sandbox() -> Connection:
-    return connect(files=False)
+_NULL_TESTS = {"OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", "OPERATOR_COALESCE"}
+_ROW_WISE = {"max": "greatest", "min": "least"}
 
 
 @dataclass(frozen=True)
 class Expression:
-    """`sql` is a query on the columns c0, c1 and so on. It is None for a number or one column."""
+    """`sql` is a query on the columns c0, c1 and so on. It is None for a number or one column.
+
+    Under a test for NULL it reads n0, n1 and so on, in which empty text is NULL. Elsewhere
+    empty text is '', so that a reward of `event = 'failed'` is 0 in a row with no event.
+    """
 
     role: str
     text: str
@@ -47,9 +48,11 @@ class Expression:
                     f"{role} must be a number, a column, or an expression of at most "
                     f"{MAX_LENGTH:,} characters"
                 ) from None
-        with _sandbox().cursor() as sandbox, explained(f"{role} {text!r}"):
+        with connect(files=False) as sandbox, explained(f"{role} {text!r}"):
             tree = _syntax_tree(sandbox, role, text, names)
             columns = _rename_columns(tree, role, text, names)
+            _require_row_wise(tree, role, text)
+            _negate_after_powers(tree, role, text)
             (sql,) = sandbox.sql(
                 f"SELECT json_deserialize_sql({literal(json.dumps(tree))})"
             ).fetchall()[0]
@@ -64,12 +67,35 @@ class Expression:
         inputs = {f"c{column}": _for_sql(values[column]) for column in self.columns}
         sql = self.sql or f"nullif(c{self.columns[0]}, '')::BOOLEAN"
         advice = "" if self.sql else f"; for text, give a test such as \"{self.text} = 'failed'\""
-        with _sandbox().cursor() as sandbox, explained(f"{self.role} {self.text!r}", advice):
+        with connect(files=False) as sandbox, explained(f"{self.role} {self.text!r}", advice):
             sandbox.register("inputs", {"row": np.zeros(rows, np.int8), **inputs})
+            cells = (_cell_sql(k, values[k].dtype.kind == "O") for k in self.columns)
+            table = f"(SELECT {', '.join(['row', *cells])} FROM inputs)"
             # A WHERE clause admits neither aggregates nor anything that changes the row count.
-            sandbox.sql(f"SELECT 1 FROM inputs WHERE ({sql}) IS NULL LIMIT 0").fetchall()
-            query = f"SELECT coalesce(({sql})::DOUBLE, 'nan') AS result FROM inputs"
+            sandbox.sql(f"SELECT 1 FROM {table} WHERE ({sql}) IS NULL LIMIT 0").fetchall()
+            query = f"SELECT coalesce(({sql})::DOUBLE, 'nan') AS result FROM {table}"
             return np.asarray(sandbox.sql(query).fetchnumpy()["result"], dtype=np.float64)
+
+    def needs_number(self, column: int) -> bool:
+        """Whether the SQL makes sense with a number in this column, but not with text."""
+
+        def binds(kind: str) -> bool:
+            cells = dict.fromkeys(self.columns, "NULL") | {column: f"NULL::{kind}"}
+            row = ", ".join(f"{cell} AS c{k}, {cell} AS n{k}" for k, cell in cells.items())
+            try:
+                with connect(files=False) as sandbox:
+                    sandbox.sql(f"DESCRIBE SELECT {self.sql} FROM (SELECT {row})").fetchall()
+            except duckdb.Error:
+                return False
+            return True
+
+        return self.sql is not None and not binds("VARCHAR") and binds("DOUBLE")
+
+
+def _cell_sql(k: int, is_text: bool) -> str:
+    if is_text:
+        return f"c{k}::VARCHAR AS c{k}, nullif(c{k}::VARCHAR, '') AS n{k}"
+    return f"c{k}, c{k} AS n{k}"
 
 
 def _for_sql(values: NDArray[Any]) -> NDArray[Any]:
@@ -98,6 +124,8 @@ def _syntax_tree(sandbox: Connection, role: str, text: str, names: Sequence[str]
 
 def _rename_columns(tree: Any, role: str, text: str, names: Sequence[str]) -> tuple[int, ...]:
     columns = set()
+    tests = [node for node in _nodes(tree) if str(node.get("type")) in _NULL_TESTS]
+    tested = {id(node) for node in _nodes(tests)}
     for node in _nodes(tree):
         if node.get("class") == "COLUMN_REF":
             name = ".".join(node["column_names"])  # so that p.x needs no quotes
@@ -107,9 +135,59 @@ def _rename_columns(tree: Any, role: str, text: str, names: Sequence[str]) -> tu
                 raise LogError(
                     f"{role} {text!r}: there is {problem} {name!r}; {suggestion(name, names)}"
                 )
-            node["column_names"] = [f"c{found[0]}"]
+            node["column_names"] = [f"{'n' if id(node) in tested else 'c'}{found[0]}"]
             columns.add(found[0])
     return tuple(sorted(columns))
+
+
+def _require_row_wise(tree: Any, role: str, text: str) -> None:
+    for node in _nodes(tree):
+        if (name := node.get("function_name", "").lower()) in _ROW_WISE:
+            raise LogError(
+                f"{role} {text!r}: in SQL, {name} works down a column; within a row, write "
+                f"{_ROW_WISE[name]}(a, b)"
+            )
+
+
+def _negate_after_powers(tree: Any, role: str, text: str) -> None:
+    """DuckDB reads -x^2 as (-x)^2. Make it -(x^2), unless the brackets were written."""
+    powers = [node for node in _nodes(tree) if _is_power(node)]
+    if powers and any(map(_is_chained, _nodes(tree))):
+        raise LogError(f"{role} {text!r}: a chain such as a^b^c or +-a^b is unclear; add brackets")
+    for power in reversed(powers):  # inner ones first
+        _lift_minus(power)
+
+
+def _is_power(node: dict[str, Any]) -> bool:
+    return node.get("function_name") in ("^", "**") and len(node["arguments"]) == 2
+
+
+def _is_chained(node: dict[str, Any]) -> bool:
+    """The parser gives no place in the text to the inner links of a chain."""
+    is_sign = node.get("function_name") in ("+", "-") and len(node["arguments"]) == 1
+    return (is_sign or _is_power(node)) and not node["query_location_length"]
+
+
+def _lift_minus(node: dict[str, Any]) -> None:
+    base, exponent = (argument["expression"] for argument in node["arguments"])
+    if base["query_location"] != node["query_location"]:  # a bracket comes first
+        return
+    if base.get("function_name") == "-" and len(base["arguments"]) == 1:
+        unsigned = base["arguments"][0]["expression"]
+    elif base["class"] == "CONSTANT" and base["literal"].get("text", "").startswith("-"):
+        unsigned = base | {"literal": base["literal"] | {"text": base["literal"]["text"][1:]}}
+    else:
+        return
+
+    def call(name: str, *operands: Any) -> dict[str, Any]:
+        arguments = [{"name": "", "expression": operand} for operand in operands]
+        return node | {
+            "function_name": name,
+            "qualified_name": {"path": [name]},
+            "arguments": arguments,
+        }
+
+    node |= call("-", call("^", unsigned, exponent))
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import compress
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -11,11 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import LogError
+from ..categories import AMOUNT
 from . import dates
 from .cells import NOTHING
 from .table import Table
 
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
+_LEAD_OPTIONS = {
+    "day": "day_first=True (--day-first)",
+    "month": "day_first=False (--month-first)",
+    "year": "year_first=True (--year-first)",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,8 @@ def number_field(table: Table, column: int) -> Field:
             cell = table.cell(f"c{column}", row)
             marks = re.fullmatch(r"'[-+]?[\d.,]+'", cell)
             advice = "name the decimal mark with decimal (--decimal)" if marks else "empty it"
+            if AMOUNT.fullmatch(cell.strip("'")):
+                advice = "remove the unit from the whole column"
             raise LogError(
                 f"{table.where(row)}: {table.names[column]} is {cell}, which is not a plain "
                 f"number; correct the cell, or {advice}"
@@ -78,7 +87,7 @@ def label_field(table: Table, column: int) -> Field:
 
 
 def time_field(
-    table: Table, columns: Sequence[int], day_first: bool | None, timezone: str | None
+    table: Table, columns: Sequence[int], lead: dates.Lead | None, timezone: str | None
 ) -> Field:
     """Numbers or calendar stamps, with NaN or NaT for empty cells.
 
@@ -88,14 +97,17 @@ def time_field(
     cell = " || ' ' || ".join(f"c{column}::VARCHAR" for column in columns)
     rows = [[row[k] for k in columns if k < len(row)] for row in table.head]
     head = [" ".join(row) for row in rows if row and all(c.lower() not in NOTHING for c in row)]
+    readings: dict[str, dates.Lead]
     if len(columns) == 1 and re.match("TIMESTAMP|DATE|INTERVAL", kind):
-        readings, head = [f"epoch_ns(c{first})"], ["0:00Z"] * ("ZONE" in kind)
-    elif not head or (len(columns) == 1 and _numeric(head) and not dates.is_compact_date(head)):
+        readings, head = {f"epoch_ns(c{first})": "year"}, ["0:00Z"] * ("ZONE" in kind)
+    elif not head or (len(columns) == 1 and _numeric(head)):
         if head and all(re.fullmatch(r"\d{16,19}", stamp) for stamp in head):
-            return _stamp_field(table, columns, cell, [f"try_cast(c{first} AS BIGINT)"], "int64")
+            return _stamp_field(
+                table, columns, cell, {f"try_cast(c{first} AS BIGINT)": "year"}, "int64"
+            )
         return number_field(table, first)
     else:
-        readings = dates.readings(table.connection, cell, head, day_first) or ["NULL::BIGINT"]
+        readings = dates.readings(table.connection, cell, head, lead) or {"NULL::BIGINT": "year"}
     stamps = _stamp_field(table, columns, cell, readings, "datetime64[ns]")
     if timezone is None or dates.has_zone(head):
         return stamps
@@ -103,37 +115,50 @@ def time_field(
 
 
 def _numeric(head: list[str]) -> bool:
+    if dates.is_compact_date(head) or dates.is_compact_month(head):
+        return False
     number = r"[-+−]?(\d*[.,]?\d*|[1-9]\d{0,2}([., ]\d{3})+([.,]\d*)?)([eE][-+]?\d+)?"
     return 2 * sum(bool(re.fullmatch(number, cell)) for cell in head) >= len(head)
 
 
 def _stamp_field(
-    table: Table, columns: Sequence[int], cell: str, readings: list[str], dtype: str
+    table: Table, columns: Sequence[int], cell: str, readings: dict[str, dates.Lead], dtype: str
 ) -> Field:
     name = " and ".join(table.names[column] for column in columns)
     empty = " OR ".join(map(table.blank_sql, columns))
 
     def finish(*candidates: NDArray[Any]) -> NDArray[Any]:
-        whole = [stamps for stamps in candidates if not np.ma.is_masked(stamps)]
+        suits = [not np.ma.is_masked(stamps) for stamps in candidates]
+        whole = list(compress(candidates, suits))
         if not whole:
             row = max(int(np.ma.getmaskarray(stamps).argmax()) for stamps in candidates)
-            raise LogError(
-                f"{table.where(row)}: {name} is {table.cell(cell, row)}, which is not a time like "
-                "the other rows'; use numbers, or one spelling such as 2024-01-31 13:45:00, in "
-                "the years 1678 to 2261"
-            )
+            stamp = table.cell(cell, row)
+            raise LogError(f"{table.where(row)}: {name} is {stamp}, {_fault(stamp)}")
         for other in whole[1:]:
             if (other != whole[0]).any():
                 row = int((other != whole[0]).argmax())
+                leads = dict.fromkeys(compress(readings.values(), suits))
                 raise LogError(
                     f"{table.where(row)}: {name} is {table.cell(cell, row)}, and no row shows "
-                    "whether the day or the month comes first; set day_first (--day-first or "
-                    "--month-first)"
+                    f"whether the {' or the '.join(leads)} comes first; set "
+                    + " or ".join(_LEAD_OPTIONS[lead] for lead in leads)
                 )
         return np.asarray(whole[0]).view(dtype)
 
     blank = f"if({empty}, {_NO_TIME + 1} - 1, NULL)::BIGINT"
     return Field([f"coalesce(try({reading}), {blank})" for reading in readings], finish)
+
+
+def _fault(stamp: str) -> str:
+    if zone := dates.zone_abbreviation(stamp.strip("'")):
+        return (
+            f"and an abbreviation such as {zone} can mean several zones; write an offset such as "
+            "+01:00, or remove it and give timezone (--timezone)"
+        )
+    return (
+        "which is not a time like the other rows'; use numbers, or one spelling such as "
+        "2024-01-31 13:45:00, in the years 1678 to 2261"
+    )
 
 
 def _in_zone(local: NDArray[Any], timezone: str) -> NDArray[Any]:
@@ -155,6 +180,6 @@ def is_blank(values: NDArray[Any]) -> NDArray[np.bool_]:
     """Which rows of a field are empty."""
     if values.ndim == 2:
         return is_blank(values[:, 0])
-    if values.dtype.kind == "i":
-        return np.asarray(values == _NO_TIME)
+    if values.dtype.kind in "iM":
+        return np.asarray(values.view(np.int64) == _NO_TIME)
     return np.asarray(values == "" if values.dtype.kind == "O" else np.isnan(values))

@@ -19,6 +19,7 @@ from .names import MAX_COLUMNS, folded
 
 HEAD_LINES = 1000
 _POSITIONAL_NAME = re.compile(r"c\d+", re.IGNORECASE)
+_MARKER = re.compile(r"fields|columns|.*:", re.IGNORECASE)  # as in "#! FIELDS time x y"
 
 
 def find_layout(connection: Connection, path: Path, wanted: Sequence[str]) -> Layout:
@@ -43,13 +44,14 @@ def _records_in(lines: list[str], separator: str, path: Path) -> int:
 
 def layout_of(lines: list[str], separator: str, wanted: Sequence[str], source: str) -> Layout:
     targets = {folded(name) for name in wanted}
-    candidates = [_layout(lines, choice, targets) for choice in (separator, None)]
 
     def merit(layout: Layout) -> tuple[int, bool]:
         found = targets & {folded(name) for name in layout.names}
         return len(found), len(layout.names) > 1
 
-    layout = max(candidates, key=merit)
+    layout = _layout(lines, separator, targets)
+    if merit(layout) < (len(targets), True):
+        layout = max(layout, _layout(lines, None, targets), key=merit)
     if len(layout.names) == 1:
         layout = _layout(lines, WHOLE_LINE, targets)
     if len(layout.names) > MAX_COLUMNS:
@@ -94,8 +96,11 @@ def _layout(lines: list[str], separator: str | None, targets: set[str]) -> Layou
     body = [split(lines[k], separator) for k in plain if k > header]
     names = rows[header]
     if commented[header] and separator is None:
-        names = names[-width:]  # as in "#! FIELDS time x y"
-    elif len(names) == width - 1 > 1 and _has_row_names(body):
+        if len(names) > width and _MARKER.fullmatch(names[-width - 1]):
+            names = names[-width:]
+    elif len(names) == width - 1 > 1 and _has_row_names(
+        body, [lines[k] for k in plain if k > header]
+    ):
         names = ["", *names]
     names = [name or f"c{k + 1}" for k, name in enumerate(names)]
     return Layout(separator, names, header + 1, body, any('"' in line for line in lines[header:]))
@@ -105,12 +110,14 @@ def _is_data(row: list[str], width: int) -> bool:
     return len(row) == width and any(map(NUMBER_OR_DATE.fullmatch, row))
 
 
-def _has_row_names(body: list[list[str]]) -> bool:
-    """R heads no column over its row names, which are distinct, and never dates."""
+def _has_row_names(body: list[list[str]], lines: list[str]) -> bool:
+    """R heads no column over its row names, which count from 1, or are quoted and not dates."""
     names = [row[0] for row in body]
     distinct = len(set(names)) == len(names)
     labels = all(name.isdigit() or not NUMBER_OR_DATE.fullmatch(name) for name in names)
-    return distinct and labels and any(row[-1] for row in body)
+    quoted = all(line.startswith('"') for line in lines)
+    counted = names == [str(k + 1) for k in range(len(names))]
+    return (counted or (quoted and distinct and labels)) and any(row[-1] for row in body)
 
 
 def _sniff_separator(connection: Connection, path: Path, lines: list[str]) -> str:
