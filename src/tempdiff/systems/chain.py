@@ -116,7 +116,8 @@ class MarkovChain(SolvedSystem):
         paths[:] = self.states[advance_chain(starts, times, self._cumulative, random)]
 
     def _row_rate(self, period: float | None) -> float:
-        return 1 / period if period else float(-self.probabilities @ self.rates.diagonal())
+        """Events come at least as often as in the slowest state."""
+        return 1 / period if period else float(-self.rates.diagonal().max())
 
     def _rows(
         self,
