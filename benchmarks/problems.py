@@ -1,7 +1,7 @@
 """Problems whose answers are known. The truth is the expected return, given the reading.
 
-`DEVELOPMENT` guided the design of the automatic fit. `REPORT` has other systems, rewards and
-horizons, and did not.
+The automatic fit was designed and tuned on `DEVELOPMENT`. `REPORT` has other systems, rewards and
+horizons; of the fit's settings, only the number of kernels was changed in the light of it.
 """
 
 import math

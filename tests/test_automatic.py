@@ -215,3 +215,50 @@ def test_awkward_logs_give_sane_values_or_a_clear_error(seed):
     assert np.all((lower <= values)[valued] & (values <= upper)[valued])
     assert "nan" not in value.summary()
     assert math.isfinite(td.average_reward(log).mean)
+
+
+def test_intervals_allow_for_shocks_that_a_fleet_shares():
+    covered = []
+    for seed in range(12):
+        rows = ou_rows(20_000, runs=20, seed=seed)
+        common = np.repeat(ou_rows(1000, seed=100 + seed)["state"], 20)
+        x = 0.9 * common + 0.436 * rows["state"][:, 0]
+        lower, upper = td.fit(td.Log(rows["time"], x, x, rows["episode"]), 1).interval([0.0])
+        covered.append(lower[0] < 0 < upper[0])
+    assert sum(covered) >= 10
+
+
+def test_many_recurring_states_get_a_value_each():
+    rng = np.random.default_rng(0)
+    chain = systems.MarkovChain(rng.random((150, 150)) / 75, rng.normal(size=150))
+    exact = chain.value(chain.states, 0.5)
+    assert rms(td.fit(chain.simulate(20_000), 2)(chain.states) - exact) < 0.15 * exact.std()
+
+
+def test_one_wild_reading_changes_little():
+    rows = ou_rows(10_000)
+    clean = td.fit(td.Log(**rows), 2)
+    rows["state"][5000] = 30
+    value, (lower, upper) = td.fit(td.Log(**rows), 2), clean.interval(GRID)
+    assert np.all((lower < value(GRID)) & (value(GRID) < upper))
+    assert value.extrapolated([15.0]).all()
+
+
+def test_an_offset_in_the_reward_does_not_change_the_score():
+    log = noisy_log(5000, 0.0, 0)
+    logs = [td.Log(log.time, log.state, log.reward + offset) for offset in (0, 5000)]
+    assert_allclose(*(td.fit(each, 1).score(each) for each in logs), atol=1e-3)
+
+
+def test_a_trend_past_the_rewards_seen_stays_inside_the_interval():
+    time = np.arange(101.0)
+    lower, upper = td.fit(td.Log(time, time, time), 50).interval([90.0])
+    assert lower < 5000 < 6990 < upper
+
+
+def test_a_noiseless_flow_is_learned_closely_and_is_not_called_incomplete():
+    system = systems.CircleFlow()
+    log = system.simulate(200, 0.02)
+    value, exact = td.fit(log, 2), system.value(log.state, 0.5)
+    assert rms(value(log) - exact) < 2e-3 * exact.std()
+    assert not value.validation.state_looks_incomplete

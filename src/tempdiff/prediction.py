@@ -30,7 +30,7 @@ def predictions(
         log = read_log(
             source,
             state=readings.state,
-            reward=0,
+            reward=0.0,
             missing=readings.missing if missing is None else missing,
             decimal=decimal,
             restarts="split",

@@ -33,10 +33,20 @@ class Summary:
         return "\n".join([*self.warnings, *self.headline, *details])
 
 
-def number(amount: float) -> str:
+def number(amount: float, spread: float = math.inf) -> str:
+    """Four digits, or as many as it takes to show differences of the size of `spread`."""
     if math.isnan(amount):
         return "none"
-    return f"{amount:,.0f}" if 1e4 <= abs(amount) < 1e12 else f"{amount:.4g}"
+    ratio = abs(amount) / spread if spread > 0 else 0.0
+    digits = 3 + math.ceil(math.log10(ratio)) if 10 < ratio < 1e7 else 4
+    whole = 10**digits <= abs(amount) < 1e12
+    return f"{amount:,.0f}" if whole else f"{amount:.{digits}g}"
+
+
+def scaled(value: ValueFunction, amount: float) -> str:
+    """An amount of V, as the quantity that the summary leads with."""
+    factor, spread = scale_of(value)[1], value.facts.spread
+    return number(factor * amount, factor * (spread[-1] - spread[0]))
 
 
 def count(amount: int, noun: str) -> str:
@@ -76,12 +86,13 @@ def summarise(value: ValueFunction) -> Summary:
 
 
 def summarise_average(average: Average, level: float) -> Summary:
-    value, (lower, upper) = average.relative_value, average.interval(level)
+    value, (low, high) = average.relative_value, average.interval(level)
+    mean, lower, upper = (number(each, 10 * (high - low)) for each in (average.mean, low, high))
     summary = summarise(value)
     summary.headline.insert(
         0,
-        f"The long-run average of {value.columns.reward} is {number(average.mean)} "
-        f"({100 * level:g}% interval {number(lower)} to {number(upper)}).",
+        f"The long-run average of {value.columns.reward} is {mean} "
+        f"({100 * level:g}% interval {lower} to {upper}).",
     )
     return summary
 
@@ -99,6 +110,8 @@ def _warnings(value: ValueFunction) -> list[str]:
         beaten = [name for name, skill in _skills(validation.skill).items() if skill <= 0]
         if beaten:
             warnings.append(f"On held-out rows, V does not beat {' or '.join(beaten)}.")
+    if facts.unvalidated_because:
+        warnings.append(f"This is a plain fit, not validated, since {facts.unvalidated_because}.")
     if value.never_ending is not None:
         warnings.append(
             f"Some states are never seen to end, or lead to such states ({facts.never_ending:.0%} "
@@ -133,8 +146,12 @@ def _findings(value: ValueFunction) -> list[str]:
     if validation is None:
         return []
     if validation.skill and (skills := _skills(validation.skill)):
-        gains = " and ".join(f"{skill:.0%} against {name}" for name, skill in skills.items())
+        gains = " and ".join(
+            f"{round(100 * skill)}% against {name}" for name, skill in skills.items()
+        )
         findings.append(f"Held-out skill (the share of squared error removed): {gains}.")
+    elif validation.skill is None and value.mean is None:
+        findings.append("Skill and drift are not measured: few rows have five horizons after them.")
     drifts = {"for the same state, ": validation.unexplained_drift, "": validation.drift}
     for condition, (change, error) in drifts.items():
         if abs(change) > _DRIFT_ERRORS * error + 1e-6 * abs(value.facts.level):
@@ -153,8 +170,8 @@ def _findings(value: ValueFunction) -> list[str]:
 
 
 def _headline(value: ValueFunction) -> list[str]:
-    name, factor = scale_of(value)
-    low, middle, high = (number(factor * quantile) for quantile in value.facts.spread)
+    name = scale_of(value)[0]
+    low, middle, high = (scaled(value, quantile) for quantile in value.facts.spread)
     reward = value.columns.reward
     name = name[0].upper() + name[1:]
     spread = f"{name} is typically {middle}, and from {low} to {high} on 90% of the rows."
@@ -177,12 +194,12 @@ def _table(value: ValueFunction, column: int) -> Table:
         path = path[_SHOWN_LEVELS]
         path = path[np.unique(path[:, column], return_index=True)[1]]
         stops = [f"{stop:.6g}" for stop in path[:, column]]
-    label, factor = scale_of(value)
+    label = scale_of(value)[0]
     values = value.at(path)
-    cells = {label: [number(factor * each) for each in values]}
+    cells = {label: [scaled(value, each) for each in values]}
     if value.deviations is not None:
         limits = zip(*value.interval_at(path), strict=True)
-        cells["95% interval"] = [f"{number(factor * a)} to {number(factor * b)}" for a, b in limits]
+        cells["95% interval"] = [f"{scaled(value, a)} to {scaled(value, b)}" for a, b in limits]
     if value.discount_rate:
         cells["V"] = [number(each) for each in values]
     return [name, *cells], [list(row) for row in zip(stops, *cells.values(), strict=True)]

@@ -15,10 +15,11 @@ from ..bases.gaussian import Bumps
 DEGREES = ("linear", "quadratic", "cubic", "quartic")
 LOCAL = ("additive", "narrow", "wide", "index", "table", "by category")
 
+MOST_PILOT_CURVES = 32
 _MOST_CROSSED = 12  # columns whose products are all features
 _MOST_CURVED = 8  # columns with kernels of their own, once their importance is known
 _MOST_AXES = 6  # directions along which kernels vary
-_MOST_CELLS = 64
+_MOST_CELLS = 256
 _RELEVANT_COLUMN, _RELEVANT_AXIS = 0.03, 0.01
 
 
@@ -75,14 +76,14 @@ def build_dictionary(sample: Sample, numeric: list[int], metric: Floats | None) 
     builder.add_polynomial(crossed, {1: 4, 2: 4, 3: 3}.get(len(crossed), 2))
     builder.add_polynomial([k for k in ranked if k not in crossed], 1)
     if len(ranked) > 1:
-        for column in ranked if pilot else relevant[:_MOST_CURVED]:
+        for column in ranked[:MOST_PILOT_CURVES] if pilot else relevant[:_MOST_CURVED]:
             builder.add(Gaussian(3 if pilot else 6, columns=column).place(sample), "additive")
     if relevant and not (pilot and len(relevant) > _MOST_AXES):
         axes = _principal_axes(sample, metric, relevant)
-        count = min(40, 14 * axes.shape[1])
+        count = 18 if axes.shape[1] == 1 else 32 if pilot else 56
         builder.add_bumps(axes, count, 1.5, "narrow")
         if not pilot:
-            builder.add_bumps(axes, count // 2, 3.0, "wide")
+            builder.add_bumps(axes, min(count // 2, 20), 3.0, "wide")
             for axis in axes.T[: 2 if len(relevant) > 1 else 0]:
                 builder.add_bumps(axis[:, None], 10, 1.5, "index")
     _add_tables(builder, relevant[:3])
@@ -104,17 +105,19 @@ def _add_tables(builder: _Builder, leading: list[int]) -> None:
     for column in labelled:
         builder.add(Indicator(columns=column).place(sample), "categories")
     cells = len(np.unique(sample.subset[:, labelled], axis=0)) if labelled else math.inf
-    if is_tabular(sample) and (leading or len(labelled) > 1):
+    if count_states(sample) <= _MOST_CELLS and (leading or len(labelled) > 1):
         builder.add(Indicator().place(sample), "table")
-    elif leading and cells * (len(leading) + 5) <= 2 * _MOST_CELLS:
+    elif leading and cells * (len(leading) + 5) <= _MOST_CELLS / 2:
         shape = (Polynomial(1, columns=leading) + Gaussian(4, columns=leading)).place(sample)
         builder.add(Multiplied(Indicator(columns=labelled).place(sample), shape), "by category")
 
 
-def is_tabular(sample: Sample) -> bool:
-    """Whether so few states recur that each can have a value of its own."""
-    if len(np.unique(sample.subset[:, 0])) > _MOST_CELLS:
-        return False
-    _, visits = np.unique(sample.subset, axis=0, return_counts=True)
-    unseen = np.mean(visits == 1) * len(sample.states) / len(sample.subset)
-    return len(visits) <= min(_MOST_CELLS, len(sample.subset) / 2) and unseen < 10
+def count_states(sample: Sample) -> float:
+    """About how many distinct states there are, or infinity if they hardly recur."""
+    subset = sample.subset
+    if len(np.unique(subset[:, 0])) > _MOST_CELLS:
+        return math.inf
+    _, visits = np.unique(subset, axis=0, return_counts=True)
+    unseen_rows = np.count_nonzero(visits == 1) * (len(sample.states) / len(subset) - 1)
+    recur = 2 * len(visits) <= len(subset) and unseen_rows < 1000
+    return len(visits) if recur else math.inf

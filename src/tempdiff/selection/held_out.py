@@ -4,30 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Ints, sample_indices
+from ..arrays import Floats, Ints
 from ..bases import Features
-from ..steps.returns import realised_returns
 from ..value.bounds import Bounds
-from ..value.skill import Skill, Validation
+from ..value.skill import Skill, Validation, persistence
 from .study import Study
 
-_STEPS_SCORED = 20_000
 _BINS = 10
-
-
-def sampled_returns(study: Study) -> tuple[Floats, Floats, Ints, Ints]:
-    """States whose returns are known, those returns, and their folds and rows."""
-    complete, returns = realised_returns(study.steps)
-    some = sample_indices(len(complete), _STEPS_SCORED)
-    rows = study.steps.first_row[complete[some]]
-    folds = np.searchsorted(study.edges, complete[some], "right") - 1
-    return study.rows.state[rows], returns[some], folds, rows
 
 
 def with_held_out_scores(
     validation: Validation, study: Study, features: Features, fit: Floats, bounds: Bounds
 ) -> Validation:
-    states, returns, folds, rows = sampled_returns(study)
+    rows, returns, folds = vars(study.known_returns).values()
+    states = study.rows.state[rows]
     scored = np.unique(folds)
     if len(scored) < 3:
         return validation
@@ -36,10 +26,13 @@ def with_held_out_scores(
         held = folds == fold
         values[held], means[held] = features.combine(states[held], fit[fold]), returns[~held].mean()
     values = bounds.clip(values, states)
-    current = study.rows.reward[rows] / study.discount_rate if study.discount_rate else None
+    current = persistence(study.rows.reward, rows, study.discount_rate)
+    skill = Skill.of(returns, values, means, current)
     return replace(
         validation,
-        skill=Skill.of(returns, values, means, current),
+        skill=skill,
+        # Where V explains nearly everything, it is the features that fall short, not the state.
+        state_looks_incomplete=validation.state_looks_incomplete and skill.against_mean < 0.999,
         calibration=_calibration(values, returns, folds),
         drift=_late_less_early(returns, folds),
         unexplained_drift=_late_less_early(returns - values, folds),

@@ -11,7 +11,7 @@ from ..steps import Rows
 _PAIRS = 2000
 _MOVED = 0.08  # the share of its memory that the fastest column may lose within a step
 _STEPS_PER_HORIZON = 8
-_ENOUGH_STEPS = 100_000
+_FEWEST_STEPS, _ENOUGH_STEPS = 500, 100_000
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def measure_pace(rows: Rows, labelled: list[int], discount_rate: float) -> Pace:
     fading = discount_rate * duration + endings
     horizon = duration / fading if fading and duration else math.inf
     # Information grows with duration, not with rows. Short steps add a little, if they are cheap.
-    longest = min(fast, horizon / _STEPS_PER_HORIZON)
+    longest = min(fast, horizon / _STEPS_PER_HORIZON, duration / _FEWEST_STEPS)
     step = min(max(duration / _ENOUGH_STEPS, longest / 4), longest)
     return Pace(step if step > 1.5 * gap else 0.0, slow, horizon)
 

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..logs.columns import Columns
+from ..logs.log import Log
 from ..value.history import History
-from .held_out import sampled_returns
 from .study import Study
 from .sums import leaving_out
 
@@ -14,12 +13,13 @@ _MOST_COPIES = 24
 _WORTHWHILE = 0.99
 
 
-def choose_history(study: Study, columns: Columns, numeric: list[int]) -> History | None:
+def choose_history(study: Study, log: Log, numeric: list[int]) -> History | None:
     """Add up to two memories, one at a time, while they cut a simple regression's held-out loss."""
-    states, returns, folds, rows = sampled_returns(study)
+    rows, returns, folds = vars(study.known_returns).values()
+    states, columns = study.rows.state[rows], log.columns
     if len(np.unique(folds)) < 3 or not numeric:
         return None
-    smoothed = tuple(numeric[:_MOST_COPIES])
+    smoothed = tuple(sorted(numeric[:_MOST_COPIES]))
     gap = float(study.steps.duration.sum()) / len(study.rows)
     memories = np.geomspace(gap, max(6 * study.memories[-2], 30 * gap), _MEMORIES_TRIED).tolist()
     copies = {

@@ -29,6 +29,12 @@ class Instrument:
     lagged: bool = False
 
 
+# A study has five memories: none, three that grow, and endless.
+PLAIN, LAGGED, RETURNS = Instrument(0), Instrument(1, lagged=True), Instrument(4)
+TRACES = (Instrument(2), Instrument(3))
+LONGER_LAGS = (Instrument(2, lagged=True), Instrument(3, lagged=True))
+
+
 @dataclass(frozen=True)
 class Solver:
     dictionary: Dictionary

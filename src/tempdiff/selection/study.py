@@ -6,15 +6,26 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, sample_indices
 from ..bases import Polynomial, Sample
 from ..logs.log import Log
 from ..steps import Reading, Rows, Stepper, Steps
+from ..steps.returns import realised_returns
 from .pace import Pace
 
 _FOLDS = (8, 20)
 _HORIZONS_PER_FOLD = 4
 _STEPS_INSPECTED = 20_000
+_FENCE, _MARGIN = 0.25, 0.1  # as shares of a column's range
+
+
+@dataclass(frozen=True)
+class KnownReturns:
+    """A sample of the rows whose returns were seen, with the fold that each is in."""
+
+    rows: Ints
+    returns: Floats
+    folds: Ints
 
 
 @dataclass(frozen=True)
@@ -22,10 +33,13 @@ class Study:
     rows: Rows
     steps: Steps
     edges: Ints  # of the folds
+    known_returns: KnownReturns
     memories: Floats  # of the trace, from 0 up
     sample: Sample
+    box: tuple[Floats, Floats]  # outliers have been moved to its edge
     discount_rate: float
     centred: bool  # the level of V means nothing, as for a relative value
+    is_one_story: bool  # the folds are successive stretches of time, with a discount
     quadrature_doubt: float  # R may be off by this multiple of its curvature
     threads: int | None
 
@@ -33,20 +47,14 @@ class Study:
     def folds(self) -> list[tuple[int, int]]:
         return list(pairwise(self.edges.tolist()))
 
-    @property
-    def is_one_story(self) -> bool:
-        """Whether the folds are successive stretches of one discounted process."""
-        one_episode = self.steps.episode[0] == self.steps.episode[-1]
-        return bool(one_episode and self.discount_rate and not self.centred)
-
     def thinned(self, steps: int) -> "Study":
         """About this many steps, from the start of each fold."""
         if len(self.steps) <= steps:
             return self
         share = steps // len(self.folds)
-        parts = [self.steps.between(first, min(stop, first + share)) for first, stop in self.folds]
+        parts = [np.arange(first, min(stop, first + share)) for first, stop in self.folds]
         edges = np.cumsum([0, *map(len, parts)])
-        return replace(self, steps=Steps.join(parts), edges=edges)
+        return replace(self, steps=self.steps.take(np.concatenate(parts)), edges=edges)
 
 
 def grouped_rows(log: Log) -> Rows:
@@ -66,27 +74,62 @@ def prepare(
     threads: int | None,
 ) -> Study:
     steps = Stepper(discount_rate, reading, pace.step).feed(rows, patience=0)
-    stretch = (
-        1.0 if pace.step or reading.held else _curvature_stretch(steps, rows, sample, discount_rate)
-    )
-    if stretch != 1:
+    low, high = _box(steps.states, sample.labelled)
+    if np.any(steps.states < low) or np.any(steps.states > high):
+        rows = replace(rows, state=np.clip(rows.state, low, high))
+        steps = replace(steps, states=np.clip(steps.states, low, high))
+        sample = replace(sample, states=np.clip(sample.states, low, high))
+    stretch = 1.0
+    if not pace.step and not reading.held:
+        stretch = _curvature_stretch(steps, rows, sample, discount_rate)
         steps = replace(steps, reward=steps.reward + (stretch - 1) * steps.curvature)
+    complete, returns = realised_returns(steps)
+    some = sample_indices(len(complete), _STEPS_INSPECTED)
+    scored, scored_rows = complete[some], steps.first_row[complete[some]]
+
     duration = float(steps.duration.sum())
     usual = duration / len(steps)
     reach = max(min(pace.horizon, 3 * pace.slow), 4 * usual)
-    memories = [0, *np.geomspace(usual, reach, 3), 3 * reach if centred else math.inf]
-    folds = int(np.clip(duration / (_HORIZONS_PER_FOLD * reach), *_FOLDS))
+    span, time = float(np.ptp(rows.time)), rows.time[steps.first_row]
+    # Long runs on one clock may share their shocks, so only a stretch of time can be held out.
+    fleet = duration > 1.5 * span and span >= _FOLDS[0] * _HORIZONS_PER_FOLD * reach
+    folds = int(np.clip((span if fleet else duration) / (_HORIZONS_PER_FOLD * reach), *_FOLDS))
+    if fleet:
+        fold = np.searchsorted(np.quantile(time, np.arange(1, folds) / folds), time)
+        order = np.argsort(fold, kind="stable")
+        steps, scored = steps.take(order), np.argsort(order)[scored]
+        edges = np.unique(np.searchsorted(fold[order], np.arange(folds + 1)))
+    else:
+        edges = _fold_edges(steps, folds)
+    in_order = fleet or rows.episode[0] == rows.episode[-1]
     return Study(
         rows=rows,
         steps=steps,
-        edges=_fold_edges(steps, folds),
-        memories=np.array(memories),
+        edges=edges,
+        known_returns=KnownReturns(
+            scored_rows, returns[some], edges.searchsorted(scored, "right") - 1
+        ),
+        memories=np.array([0, *np.geomspace(usual, reach, 3), 3 * reach if centred else math.inf]),
         sample=sample,
+        box=(low, high),
         discount_rate=discount_rate,
         centred=centred,
+        is_one_story=bool(in_order and discount_rate and not centred),
         quadrature_doubt=0.05 + 0.15 * (stretch - 1),
         threads=threads,
     )
+
+
+def _box(states: Floats, labelled: list[int]) -> tuple[Floats, Floats]:
+    """Each column's range with a margin, but for a few lone values that are far beyond the rest."""
+    low, high = np.array([(column.min(), column.max()) for column in states.T]).T
+    ordered = np.sort(states[sample_indices(len(states), _STEPS_INSPECTED)], axis=0)
+    few = max(len(ordered) // 1000, 2)
+    inner_low, inner_high = ordered[few], ordered[-1 - few]
+    fence = np.where(inner_high > inner_low, _FENCE * (inner_high - inner_low), np.inf)
+    fence[labelled] = np.inf
+    low, high = np.maximum(low, inner_low - fence), np.minimum(high, inner_high + fence)
+    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
 def _fold_edges(steps: Steps, folds: int) -> Ints:

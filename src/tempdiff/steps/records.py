@@ -70,16 +70,6 @@ class Steps:
     fresh: Bools  # the first step of a run, or the first after an outage
     clock: Floats  # how much of the log's time had passed at the start
 
-    @classmethod
-    def join(cls, parts: Sequence["Steps"]) -> "Steps":
-        """The parts one after another, each beginning afresh."""
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        joined = cls(*(np.concatenate(column) for column in columns))
-        lengths = [len(part) for part in parts]
-        joined.start[:] += np.repeat(np.cumsum([0, *(len(p.states) for p in parts[:-1])]), lengths)
-        joined.fresh[np.cumsum([0, *lengths[:-1]])] = True
-        return joined
-
     def __len__(self) -> int:
         return len(self.start)
 
@@ -91,6 +81,16 @@ class Steps:
             start[first:stop] - offset,
             *(column[first:stop] for column in rest),
         )
+
+    def take(self, order: Ints) -> "Steps":
+        """These steps in this order. One begins afresh unless it follows the step that it did."""
+        states, start, *rest = vars(self).values()
+        jumps = np.append(True, np.diff(order) != 1) | self.fresh[order]
+        points = np.column_stack([start[order], start[order] + 1]).ravel()
+        needed = np.column_stack([jumps, np.ones_like(jumps)]).ravel()
+        first = np.arange(len(order)) + jumps.cumsum() - 1
+        taken = Steps(states[points[needed]], first, *(column[order] for column in rest))
+        return replace(taken, fresh=jumps)
 
     def split(self, count: int) -> Iterator["Steps"]:
         """At most `count` consecutive pieces of nearly equal length."""

@@ -16,7 +16,9 @@ def realised_returns(steps: Steps) -> tuple[Ints, Floats]:
     slots = np.unique(steps.episode, return_inverse=True)[1]
     returns, unseen = _backwards(steps.reward, steps.decay, steps.fresh, slots)
     complete = np.flatnonzero(unseen < _UNSEEN)
-    return complete, returns[complete]
+    # What is unseen is taken at the usual level, or an offset in the reward would show as noise.
+    level = steps.reward.sum() / max(np.sum(1 - steps.decay), 1e-300)
+    return complete, returns[complete] + level * unseen[complete]
 
 
 @compiled

@@ -24,7 +24,7 @@ from . import archive
 from .bounds import Bounds
 from .history import History
 from .intervals import standard_errors
-from .skill import Skill, Validation
+from .skill import Skill, Validation, persistence
 from .support import Support
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class Facts:
     never_ending: float = 0.0  # the share of rows whose state has no value for that reason
     beyond_warm_up: float = 0.0  # the share of rows outside the range that placed the basis
     left_out: dict[str, int] = field(default_factory=dict)
+    unvalidated_because: str | None = None  # why the automatic fit made do with a plain one
     dead_ends: tuple[str, ...] = ()  # categories that were reached, but never left
     unused_columns: dict[str, str] = field(default_factory=dict)
 
@@ -132,7 +133,7 @@ class ValueFunction:
         folds = self.validation.folds if self.validation else deviations.shape[1]
         reach = standard_errors(level, folds)
         # The stretches of a short log are alike, and so understate the error.
-        reach *= math.sqrt(ENOUGH_HORIZONS / min(self.horizons_seen, ENOUGH_HORIZONS))
+        reach *= math.sqrt(1 + ENOUGH_HORIZONS / self.horizons_seen)
 
         def half_widths(tile: Floats) -> Floats:
             if reach == math.inf:
@@ -140,8 +141,14 @@ class ValueFunction:
             moves = self.features.combine(tile, deviations)
             return np.asarray(reach * np.sqrt(np.einsum("nk,nk->n", moves, moves)))
 
-        values, widths = self.at(matrix), self._map(half_widths, matrix)
-        return self.bounds.clip(values - widths, matrix), self.bounds.clip(values + widths, matrix)
+        widths, unbounded = self._map(half_widths, matrix), self._combine(matrix, self.coefficients)
+        # Where the bounds have moved V, the truth may lie at either place.
+        values, hard = self.at(matrix), self.bounds.certain()
+        lower, upper = (
+            np.minimum(unbounded, values) - widths,
+            np.maximum(unbounded, values) + widths,
+        )
+        return np.clip(lower, *hard), np.clip(upper, *hard)
 
     def extrapolated(self, states: Any) -> Bools:
         """True for states outside the data, where V and its interval are guesses."""
@@ -186,7 +193,7 @@ class ValueFunction:
                 "no row of this log has a known return: it needs a run that ends or that lasts "
                 "five horizons, and a long-run average has none"
             )
-        current = log.reward[rows] * self.horizon if self.discount_rate else None
+        current = persistence(log.reward, rows, self.discount_rate)
         return Skill.of(returns, values, self.facts.level, current)
 
     def forecasts(self, log: Log) -> tuple[Ints, Floats, Floats]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Skill:
             )
 
         return cls(error, against(mean), None if current is None else against(current))
+
+
+def persistence(reward: Floats, rows: Ints, discount_rate: float) -> Floats | None:
+    """The forecast that the reward stays as it is, where that forecast means something."""
+    return reward[rows] / discount_rate if discount_rate and np.ptp(reward) else None
 
 
 @dataclass(frozen=True)

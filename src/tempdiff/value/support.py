@@ -1,6 +1,6 @@
 """Where the data lie, kept as averages, so that a model holds no row of its log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -102,6 +102,9 @@ class Support:
         radius = _REACH * float(np.sqrt(squared_distances(white, anchors).min(axis=1).max()))
         paths = [_path(states, k, columns, labelled) for k in range(min(len(low), MAX_PATHS))]
         return cls(low, high, whitening, anchors, max(radius, 1.0), tuple(paths))
+
+    def within(self, low: Floats, high: Floats) -> "Support":
+        return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
 
     def excludes(self, states: Floats) -> Bools:
         slack = 1e-9 * np.maximum(np.abs(self.low), np.abs(self.high))

@@ -1,0 +1,47 @@
+"""Which columns, and which directions among them, deserve curved features."""
+
+import numpy as np
+
+from ..arrays import Floats
+from .blend import blend_candidates
+from .dictionary import MOST_PILOT_CURVES, build_dictionary
+from .evidence import Evidence
+from .judge import choose_judge
+from .study import Study
+
+MOST_COLUMNS = 256
+_PILOT_STEPS = 40_000
+
+
+def numeric_columns(study: Study) -> list[int]:
+    """The columns of numbers that vary. If they are many, those most tied to returns come first."""
+    sample, known = study.sample, study.known_returns
+    columns = [k for k in range(sample.dimension) if k not in (*sample.useless, *sample.labelled)]
+    if len(columns) <= MOST_PILOT_CURVES:
+        return columns
+    rows, returns = known.rows, known.returns
+    if len(rows) < len(columns):
+        rows, returns = study.steps.first_row, study.steps.reward
+    standard = sample.standardise(study.rows.state[rows])[:, columns]
+    returns = returns - returns.mean()
+    strength = (returns @ standard) ** 2 + (returns @ standard**2) ** 2 / 2
+    return [columns[k] for k in np.argsort(-strength)[:MOST_COLUMNS]]
+
+
+def bending(study: Study, numeric: list[int]) -> Floats:
+    """How the gradients of a pilot V and of the reward vary, along each pair of columns."""
+    sample = study.sample
+    metric = 1e-9 * np.eye(sample.dimension)
+    if len(numeric) < 2:
+        return metric
+    pilot = Evidence(build_dictionary(sample, numeric, None), study.thinned(_PILOT_STEPS))
+    value = blend_candidates(pilot, choose_judge(pilot), pilot.solver).fit
+    features, states = pilot.dictionary.features, sample.subset[::4].copy()
+    for weight, fit in ((1.0, value), (0.5, pilot.solver.reward)):
+        slopes = features.slope(states, fit[-1]) * sample.scale
+        mean = slopes.mean(axis=0)
+        # A steady slope is held by the linear features, so it counts for less.
+        outer = slopes.T @ slopes / len(slopes) - 0.7 * np.outer(mean, mean)
+        if np.trace(outer) > 1e-14 * np.mean(features.combine(states, fit[-1]) ** 2):
+            metric += weight * outer / np.trace(outer)
+    return metric
