@@ -35,6 +35,8 @@ class Columns:
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # `read_log`'s arguments that put a file's rows in order, for a model that uses history.
     ordering: dict[str, tuple[str, ...] | str | bool | None] = field(default_factory=dict)
+    action: tuple[str, ...] = ()  # u1, u2 and so on, if it came as a bare array
+    action_categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def states(self, states: Any) -> Floats:
         """An array or a data frame as an (n, d) array of finite numbers."""
@@ -108,25 +110,25 @@ class Columns:
         return replace(self, categories=merged)
 
 
-def read_state(state: Any, columns: Columns | None) -> tuple[Floats, Columns]:
+def read_state(state: Any, columns: Columns | None, role: str = "state") -> tuple[Floats, Columns]:
     """A log's state as a new array, and its columns, of which those with text are categories."""
     names = frame_names(state)
-    table = _array(state, "state") if names is None else _frame_columns(state, names)
+    table = _array(state, role) if names is None else _frame_columns(state, names)
     if isinstance(table, np.ndarray):
         if table.ndim not in (1, 2) or table.size == 0:
-            raise LogError(f"state must have shape (n, d), a row for each time, not {table.shape}")
+            raise LogError(f"{role} must have shape (n, d), a row for each time, not {table.shape}")
         table = table.reshape(len(table), -1)
     cells = table.T if isinstance(table, np.ndarray) else table
     if not 0 < len(cells) <= MAX_STATE_COLUMNS:
         raise LogError(
-            f"the state has {len(cells):,} columns: give from 1 up to the limit of "
+            f"the {role} has {len(cells):,} columns: give from 1 up to the limit of "
             f"{MAX_STATE_COLUMNS:,}, with a row for each time"
         )
     if columns is None:
-        numbered = (f"x{column + 1}" for column in range(len(cells)))
+        numbered = (f"{'x' if role == 'state' else 'u'}{k + 1}" for k in range(len(cells)))
         columns = Columns(tuple(names or numbered), named=names is not None)
     if isinstance(table, np.ndarray) and table.dtype.kind not in "OUST":
-        return numbers(table, "state", copy=True), columns
+        return numbers(table, role, copy=True), columns
     encoded, found = [], {}
     for name, values in zip(columns.state, cells, strict=True):
         if name in columns.categories or _holds_text(name, values):
@@ -136,6 +138,13 @@ def read_state(state: Any, columns: Columns | None) -> tuple[Floats, Columns]:
         else:
             encoded.append(numbers(values, name))
     return _stack(encoded), replace(columns, categories=found)
+
+
+def read_action(action: Any, columns: Columns) -> tuple[Floats, Columns]:
+    """A log's action, read as a state is, and the log's columns with the action's among them."""
+    known = Columns(columns.action, categories=columns.action_categories)
+    matrix, found = read_state(action, known if columns.action else None, "action")
+    return matrix, replace(columns, action=found.state, action_categories=found.categories)
 
 
 def _holds_text(name: str, values: NDArray[Any]) -> bool:

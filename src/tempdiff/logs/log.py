@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Bools, Floats, Ints
 from ..errors import LogError
 from .categories import factorise, is_missing
-from .columns import MAX_MAGNITUDE, Columns, numbers, read_state, require_finite
+from .columns import MAX_MAGNITUDE, Columns, numbers, read_action, read_state, require_finite
 from .times import Duration, read_times
 
 
@@ -48,10 +48,15 @@ class Log:
     Args:
         time: (n,) numbers, calendar stamps or ISO 8601 text. It never goes back within a run.
         state: (n, d) or (n,) array, or a data frame. A column of text holds categories.
-        reward: (n,) reward per unit of time, or a constant. It is optional with `payoff`.
+        reward: (n,) reward per unit of time, or a constant. It is optional with `payoff`
+            or `action`.
         episode: (n,) labels of the run that each row belongs to.
         terminal: (n,) true where a run ends. A run that is merely cut short has no such row.
         payoff: (n,) lump sums, paid on arriving at a row, or a constant paid at terminal rows.
+        action: (n, m) or (n,) array, or a data frame: the inputs applied from each row on.
+            A column of text holds categories. It may be missing at terminal rows.
+        action_held: true if the action holds until the next row; false if it varies smoothly,
+            and rows are samples of it.
         reward_held: true if the reward holds until the next row, as in an event log; false if
             rows are samples to interpolate. By default the gaps decide.
         time_unit: the unit that numeric times count, or that calendar stamps are counted in.
@@ -70,7 +75,9 @@ class Log:
         episode: ArrayLike | None = None,
         terminal: ArrayLike | None = None,
         payoff: ArrayLike | None = None,
+        action: Any = None,
         *,
+        action_held: bool = True,
         reward_held: bool | None = None,
         time_unit: str | None = None,
         max_gap: Duration | None = None,
@@ -81,7 +88,8 @@ class Log:
         self.time, self.timebase = read_times(time, time_unit, copy)
         if self.time.ndim != 1 or len(self.time) == 0:
             raise LogError(f"time must have shape (n,), with n at least 1, not {self.time.shape}")
-        if reward is None and payoff is None:
+        self.has_reward = reward is not None or payoff is not None
+        if not self.has_reward and action is None:
             raise LogError("there is nothing to value: give a reward (it may be 1) or a payoff")
         self.provenance = provenance or Provenance()
         self.state, self.columns = read_state(state, columns)
@@ -98,6 +106,8 @@ class Log:
                 raise LogError("a constant payoff is paid where a run ends: give terminal too")
             self.payoff = self.payoff * self.terminal
         self.episode, self.episode_labels = self._episodes(episode)
+        self.action = None if action is None else self._actions(action)
+        self.action_held = bool(action_held)
         self.reward_held = reward_held
         self.max_gap = None if max_gap is None else self.timebase.span(max_gap, "max_gap")
         self._blank_terminal_rows()
@@ -108,7 +118,8 @@ class Log:
         return len(self.time)
 
     def __repr__(self) -> str:
-        return f"Log({len(self):,} rows, state {list(self.columns.state)})"
+        action = "" if self.action is None else f", action {list(self.columns.action)}"
+        return f"Log({len(self):,} rows, state {list(self.columns.state)}{action})"
 
     def with_settings(
         self, reward_held: bool | None, time_unit: str | None, max_gap: Duration | None
@@ -200,6 +211,18 @@ class Log:
             row = self.provenance.where(int(np.argmax(codes == blank.index(True))))
             raise LogError(f"{row}: episode is missing; give every row a label")
         return codes, distinct
+
+    def _actions(self, action: Any) -> Floats:
+        matrix, self.columns = read_action(action, self.columns)
+        if len(matrix) != len(self):
+            raise LogError(
+                f"action must have shape ({len(self)}, m), a row for each time, not {matrix.shape}"
+            )
+        # Borrowing an ordinary row's action adds nothing to a finite set of them.
+        blank = self.terminal[:, None] & np.isnan(matrix)
+        matrix = np.where(blank, np.nan_to_num(matrix[np.argmin(self.terminal)]), matrix)
+        require_finite(matrix, self.columns.action, self.provenance.where, MAX_MAGNITUDE)
+        return matrix
 
     def _blank_terminal_rows(self) -> None:
         """A terminal row's reward and state are never read, so they may be missing."""

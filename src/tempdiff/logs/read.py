@@ -26,7 +26,9 @@ def read_log(
     episode: str | None = None,
     terminal: str | None = None,
     payoff: str | float | None = None,
+    action: str | Sequence[str] | None = None,
     *,
+    action_held: bool = True,
     missing: float | Sequence[float] | None = None,
     restarts: Literal["error", "split"] = "error",
     day_first: bool | None = None,
@@ -39,11 +41,11 @@ def read_log(
 ) -> Log:
     """Read a text or Parquet file, a glob, a list of those, or a pandas, Polars or Arrow frame.
 
-    Rows with an empty time, episode, state or reward are left out and counted.
+    Rows with an empty time, episode, state, action or reward are left out and counted.
 
     Args:
         time: a column, or a column of dates and one of times.
-        state: one column or several, of numbers or of categories.
+        state, action: one column or several, of numbers or of categories.
         reward, payoff: a column, a number or an SQL expression.
         episode: a column, or "filename" to make each file a run.
         terminal: a column, an SQL expression, or "last" for each run's last row.
@@ -68,10 +70,13 @@ def read_log(
         None if missing is None else tuple(np.atleast_1d(missing).astype(float).tolist()),
         _lead(day_first, year_first),
         timezone,
+        () if action is None else tuple(_names(action)),
     )
     if len(set(request.state)) < len(request.state):
         raise LogError(f"the state names a column twice: {request.state}")
-    wanted = [*request.time, *request.state, *column_list(request.time[0])]
+    if len({*request.state, *request.action}) < len(request.state) + len(request.action):
+        raise LogError(f"the action repeats a column, its own or the state's: {request.action}")
+    wanted = [*request.time, *request.state, *request.action, *column_list(request.time[0])]
     parts = [request.read(table) for table in open_tables(source, wanted, decimal)]
     rows = _joined(parts)
     codes = episode_codes(rows)
@@ -92,6 +97,8 @@ def read_log(
         rows.get("episode"),
         rows.get("terminal"),
         rows["final payoff"][0] if "final payoff" in rows else rows.get("payoff"),
+        {name: rows["action", k] for k, name in enumerate(columns.action)} or None,
+        action_held=action_held,
         reward_held=reward_held,
         time_unit=time_unit,
         max_gap=max_gap,
@@ -136,13 +143,14 @@ def _require_each_file_to_end(rows: Arrays) -> None:
 def _names(names: str | Sequence[str]) -> list[str]:
     listed = [names] if isinstance(names, str | int) else list(names)
     if not listed:
-        raise LogError("time and state each need at least one column")
+        raise LogError("time, state and action each need at least one column")
     return [str(name) for name in listed]
 
 
 def _without_blanks(rows: Arrays, columns: Columns, left_out: Counter[str]) -> Arrays:
-    """A terminal row needs neither a state nor a reward."""
+    """A terminal row needs no state, action or reward."""
     needed = {name: rows["state", k] for k, name in enumerate(columns.state)}
+    needed |= {name: rows["action", k] for k, name in enumerate(columns.action)}
     if "reward" in rows:
         needed[columns.reward] = rows["reward"]
     blanks = ordered_map(fields.is_blank, needed.values())
@@ -162,7 +170,7 @@ def _nothing_left(left_out: Counter[str]) -> str:
 
 
 def _require_one_spelling(columns: Columns) -> None:
-    for name, labels in columns.categories.items():
+    for name, labels in (columns.categories | columns.action_categories).items():
         spellings: dict[str, str] = {}
         for label in labels:
             if (twin := spellings.setdefault(folded(label).rstrip("."), label)) != label:
@@ -182,7 +190,7 @@ def _joined(parts: list[Part]) -> Arrays:
     for _, part in filled:
         for key, values in part.rows.items():
             if key != "row" and values.dtype != first.rows[key].dtype:
-                name = first.columns.state[key[1]] if isinstance(key, tuple) else key
+                name = getattr(first.columns, key[0])[key[1]] if isinstance(key, tuple) else key
                 raise LogError(
                     f"{name} is of one kind in {first.source} and of another in {part.source}: "
                     "use numbers, text or dates throughout"

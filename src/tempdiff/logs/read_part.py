@@ -43,16 +43,19 @@ class Request:
     missing: tuple[float, ...] | None
     lead: Lead | None
     timezone: str | None
+    action: tuple[str, ...] = ()
 
     def read(self, table: Table) -> Part:
         named = self.time if matches(self.time[0], table.names) else self._time_list()
         time, state = [table.position(n) for n in named], [table.position(n) for n in self.state]
+        action = [table.position(name) for name in self.action]
         expressions = {
             role: Expression.parse(role, text, table.names)
             for role, text in self.formulas.items()
             if text is not None and (role, text) != ("terminal", "last")
         }
         used = {*state, *(column for each in expressions.values() for column in each.columns)}
+        used.update(action)
         found = self._fetch(table, time, state, used)
         count = len(found["time"])
         readings = sorted(used - set(time))
@@ -63,6 +66,7 @@ class Request:
         if self._episode_is_file(table):
             rows["episode"] = np.full(count, table.source, dtype=object)
         rows |= {("state", k): found[column] for k, column in enumerate(state)}
+        rows |= {("action", k): found[column] for k, column in enumerate(action)}
         for role, expression in expressions.items():
             if role == "reward":
                 rows[role] = expression.evaluate(found, count)
@@ -84,6 +88,8 @@ class Request:
                 "year_first": self.lead == "year",
                 "timezone": self.timezone,
             },
+            action=tuple(table.names[column] for column in action),
+            action_categories={table.names[k]: () for k in action if found[k].dtype.kind == "O"},
         )
         left_out = Counter[str]()
         return Part(table.source, columns, _in_order(rows, columns, left_out), left_out)

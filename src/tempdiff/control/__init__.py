@@ -1,0 +1,1 @@
+"""Evaluating and improving controllers from the logs of other controllers."""
