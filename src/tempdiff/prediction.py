@@ -1,4 +1,4 @@
-"""A model's values for each row of a file."""
+"""A model's values, or a policy's actions, for each row of a file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Bools, Floats
+from .control.policy import Policy
 from .logs.read import read_log
 from .logs.read_states import read_states
 from .value import ValueFunction
@@ -16,7 +17,7 @@ NamedColumns = list[tuple[str, NDArray[Any]]]
 
 
 def predictions(
-    value: ValueFunction,
+    model: ValueFunction | Policy,
     source: str,
     keep: Sequence[str],
     level: float,
@@ -24,6 +25,7 @@ def predictions(
     decimal: str | None,
 ) -> Iterator[tuple[NamedColumns, Counter[str]]]:
     """For each file, its output columns and a count of the rows that have no value, by reason."""
+    value = model.value if isinstance(model, Policy) else model
     readings = value.history.readings if value.history else value.columns
     if value.history:
         ordering: dict[str, Any] = {"time": readings.time, **readings.ordering}
@@ -50,12 +52,15 @@ def predictions(
             states[provenance.row_numbers[own] - 1] = smoothed[own]
             states[:, : len(readings.state)] = part.states
         usable = np.asarray(np.isfinite(states).all(axis=1))
-        columns = _columns(value, states[usable], level)
+        if isinstance(model, Policy):
+            columns = _action_columns(model, states[usable])
+        else:
+            columns = _columns(model, states[usable], level)
         unusable += {
             "the time or the episode is missing": int(
                 np.sum(~usable & np.isfinite(part.states).all(axis=1))
             ),
-            "the state was never seen to end": int(np.isnan(columns[0][1]).sum()),
+            "the state was never seen to end": int(np.isnan(dict(columns)["value"]).sum()),
         }
         yield [*part.kept, *((name, _spread(cells, usable)) for name, cells in columns)], unusable
 
@@ -73,10 +78,20 @@ def _columns(value: ValueFunction, states: Floats, level: float) -> NamedColumns
     ]
 
 
+def _action_columns(policy: Policy, states: Floats) -> NamedColumns:
+    value = policy.value
+    return [
+        *zip(value.columns.action, policy.labelled(policy.at(states)), strict=True),
+        ("value", value.at(states)),
+        ("extrapolated", value.extrapolated_at(states)),
+        ("action_extrapolated", policy.unusual_at(states)),
+    ]
+
+
 def _spread(cells: NDArray[Any], usable: Bools) -> NDArray[Any]:
     """A cell for every row, masked where the row is not usable."""
     if usable.all():
         return cells
-    spread = np.zeros(len(usable), dtype=cells.dtype)
+    spread = np.full(len(usable), "" if cells.dtype.kind == "O" else 0, dtype=cells.dtype)
     spread[usable] = cells
     return np.ma.MaskedArray(spread, mask=~usable)

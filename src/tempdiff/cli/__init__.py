@@ -10,6 +10,7 @@ from .average import average
 from .console import printable
 from .demo import demo
 from .fit import fit
+from .improve import improve
 from .predict import predict
 from .reproduce import reproduce
 from .simulate import simulate
@@ -17,7 +18,7 @@ from .stream import stream
 
 
 @click.group(
-    commands=[fit, predict, average, stream, demo, simulate, reproduce],
+    commands=[fit, predict, average, improve, stream, demo, simulate, reproduce],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tempdiff")

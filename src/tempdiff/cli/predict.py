@@ -23,10 +23,11 @@ def predict(
     missing: list[float] | None,
     decimal: str | None,
 ) -> None:
-    """Write V for each row of FILE, as CSV on standard output.
+    """Write V, or a policy's action, for each row of FILE, as CSV on standard output.
 
     The columns are value, the lower and upper ends of its interval, and whether the state is
-    outside the data. A row whose state is missing gets empty cells.
+    outside the data. A policy gives its actions, their value, and whether the state and the
+    action are outside the data. A row whose state is missing gets empty cells.
     """
     from ..api import load
     from ..logs.tables.names import column_list

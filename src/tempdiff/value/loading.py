@@ -4,7 +4,7 @@ import pkgutil
 from dataclasses import is_dataclass
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +14,12 @@ from ..files import PathLike
 from . import archive
 from .function import ValueFunction
 
+if TYPE_CHECKING:
+    from ..control.policy import Policy
+
 # Their dataclasses only hold and check numbers. Those of `logs.tables` hold SQL, and are left out.
 _PACKAGES = ("bases", "learners", "logs", "moments", "steps", "value")
+_POLICY_MODULES = ("control.menus", "control.policy")
 
 
 @cache
@@ -28,6 +32,7 @@ def loadable_kinds() -> tuple[type, ...]:
         for found in pkgutil.iter_modules(package.__path__)
         if not found.ispkg
     ]
+    modules += [import_module(f"tempdiff.{name}") for name in _POLICY_MODULES]
     return tuple(
         kind
         for module in modules
@@ -37,20 +42,23 @@ def loadable_kinds() -> tuple[type, ...]:
     )
 
 
-def load(path: PathLike, basis: Any = None) -> ValueFunction:
-    """Open a model or a checkpoint. Pass `basis` again if it holds a function of your own."""
+def load(path: PathLike, basis: Any = None) -> "ValueFunction | Policy":
+    """Open a model, a policy or a checkpoint. Pass `basis` again if it holds your own function."""
+    from ..control.policy import Policy  # it holds a value function itself
+
     user_code = [] if basis is None else as_basis(basis).user_code()
-    value = archive.read(path, loadable_kinds(), user_code)
-    if value is None:
+    model = archive.read(path, loadable_kinds(), user_code)
+    if model is None:
         raise LogError(f"{path} is a checkpoint with no model yet: stream more rows into it")
+    value = model.value if isinstance(model, Policy) else model
     if not isinstance(value, ValueFunction):
-        raise LogError(f"{path} does not hold a value function")
+        raise LogError(f"{path} does not hold a value function or a policy")
     # A user's function has been checked on its own probes, and may be undefined at a corner.
     if not user_code and not _is_sound(value):
         raise LogError(
             f"{path} is damaged, since its values are not finite: restore it or fit again"
         )
-    return value
+    return model if isinstance(model, Policy) else value
 
 
 def _is_sound(value: ValueFunction) -> bool:

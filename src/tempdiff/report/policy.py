@@ -1,0 +1,96 @@
+"""What a person wants to know about a policy, as text and as a record for JSON."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..control.menus import Box
+from ..control.policy import Policy
+from .summary import Summary, count, duration, number, scale_of, time_unit
+
+_UNUSUAL_SHARE = 0.1
+
+
+def summarise(policy: Policy, level: float = 0.95) -> Summary:
+    value, facts = policy.value, policy.value.facts
+    details = {
+        "Actions": _actions(policy),
+        "Horizon": duration(value.horizon, value) if value.discount_rate else "endless",
+        "Log": f"{count(facts.rows, 'row')} in {count(facts.runs, 'run')}",
+        "Basis": facts.basis,
+    }
+    details |= {f"Left out ({why})": count(rows, "row") for why, rows in facts.left_out.items()}
+    return Summary(_warnings(policy, level), [_headline(policy, level)], [], details)
+
+
+def record(policy: Policy, level: float = 0.95) -> dict[str, Any]:
+    """The gain is in V's unit, or the reward's for a long-run average. Infinities are None."""
+    value, (low, high) = policy.value, policy.gain.interval(level)
+    figures = {
+        "gain": policy.gain.estimate,
+        "lower": low,
+        "upper": high,
+        "logged": policy.gain.logged,
+        "horizon": value.horizon,
+    }
+    return {
+        "improved": low > 0,
+        **{name: figure if math.isfinite(figure) else None for name, figure in figures.items()},
+        "level": level,
+        "goal": policy.goal,
+        "state": list(value.columns.state),
+        "action": list(value.columns.action),
+        "rows": value.facts.rows,
+        "left_out": value.facts.left_out,
+        "basis": value.facts.basis,
+        "settled": policy.settled,
+        "unusual_share": policy.unusual_share,
+        "warnings": _warnings(policy, level),
+    }
+
+
+def _warnings(policy: Policy, level: float) -> list[str]:
+    warnings = []
+    if not policy.gain.interval(level)[0] > 0:
+        warnings.append("No gain over the logged behaviour is shown on held-out steps.")
+    if not policy.settled:
+        warnings.append(
+            "The iteration did not settle, so the policy and its gain are unreliable: try a "
+            "shorter horizon, another basis or more rows."
+        )
+    if policy.unusual_share > _UNUSUAL_SHARE:
+        warnings.append(
+            f"In {policy.unusual_share:.0%} of the logged states the policy takes an action that "
+            "the log seldom or never tried there. Its effect, and so the gain, is extrapolated."
+        )
+    return warnings
+
+
+def _headline(policy: Policy, level: float) -> str:
+    value, gain = policy.value, policy.gain
+    reward, factor = value.columns.reward, scale_of(value)[1]
+    if value.mean is not None:
+        quantity = f"the long-run average of {reward}"
+    elif value.discount_rate:
+        quantity = f"V / horizon (in the unit of {reward})"
+    else:
+        quantity = f"V (in {reward} × {time_unit(value)})"
+    logged, estimate, low, high = (
+        number(factor * figure) for figure in (gain.logged, gain.estimate, *gain.interval(level))
+    )
+    return (
+        f"On held-out steps, the policy {'raises' if policy.goal == 'max' else 'lowers'} "
+        f"{quantity} by {estimate} ({100 * level:g}% interval {low} to {high}), from {logged} "
+        "under the logged behaviour."
+    )
+
+
+def _actions(policy: Policy) -> str:
+    menu, names = policy.menu, policy.value.columns.action
+    if isinstance(menu, Box):
+        ranges = zip(names, menu.low, menu.high, strict=True)
+        return ", ".join(f"{name} from {low:g} to {high:g}" for name, low, high in ranges)
+    rows = np.column_stack(policy.labelled(menu.logged[menu.allowed])).tolist()
+    options = ("/".join(c if isinstance(c, str) else f"{c:g}" for c in row) for row in rows)
+    return f"{'/'.join(names)} among {', '.join(options)}"
