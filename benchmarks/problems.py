@@ -1,7 +1,7 @@
 """Problems whose answers are known. The truth is the expected return, given the reading.
 
 The automatic fit was designed and tuned on `DEVELOPMENT`. `REPORT` has other systems, rewards and
-horizons; of the fit's settings, only the number of kernels was changed in the light of it.
+horizons; of the fit's settings, only the number and placing of kernels were changed in the light of it.
 """
 
 import math

@@ -7,6 +7,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+# The fractional parts of its multiples spread evenly, and never lock onto a cycle in the data.
+GOLDEN_RATIO = 0.6180339887498949
+
 
 def sample_indices(length: int, size: int) -> Ints:
     """At most `size` sorted indices, spread over `length`, and the same on every call.

@@ -11,3 +11,11 @@ class DivergenceError(LogError):
 
 class BasisMismatchError(LogError):
     """A model is being opened with other code than it was fitted with."""
+
+
+class NothingLeftError(LogError):
+    """Every row was left out, which is no fault in one chunk of a long log."""
+
+    def __init__(self, message: str, left_out: dict[str, int] | None = None) -> None:
+        super().__init__(message)
+        self.left_out = left_out or {}

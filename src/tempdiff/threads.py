@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
@@ -60,10 +60,15 @@ def ordered_map(
             yield from map(function, jobs)
             return
         with ThreadPoolExecutor(threads) as pool:
-            running: deque[Future[Result]] = deque()
-            for job in jobs:
-                running.append(pool.submit(function, job))
-                if len(running) > 2 * threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            yield from in_order(lambda job: pool.submit(function, job), jobs, 2 * threads)
+
+
+def in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], in_flight: int) -> Iterator[Any]:
+    """The results of the futures that `submit` makes."""
+    running: deque[Any] = deque()
+    for job in jobs:
+        running.append(submit(job))
+        if len(running) > in_flight:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()

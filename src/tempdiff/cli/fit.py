@@ -13,6 +13,7 @@ from . import console, options
 @options.method
 @options.learning
 @click.option("--history", is_flag=True, help="Add smoothed readings, if they help.")
+@click.option("--scheduler", metavar="ADDRESS", help="Sum the blocks on this Dask cluster.")
 @options.output
 @click.option("--report", metavar="FILE.html", help="Write a report, as one page.")
 @options.as_json
@@ -20,6 +21,7 @@ def fit(
     horizon: str,
     method: str,
     history: bool,
+    scheduler: str | None,
     output: str | None,
     report: str | None,
     as_json: bool,
@@ -32,14 +34,25 @@ def fit(
       tempdiff fit pump.csv --time t --state flow,temp --reward power --horizon 2h -o pump.tdv
     """
     from .. import api
+    from ..logs.chunks import Chunks
+    from ..logs.read import read_log
+    from ..logs.scan import scan_log
+    from ..logs.tables.names import column_list
     from ..report.summary import record, summarise
 
     options.check_target(output, settings["logs"])
     options.check_target(report, [*settings["logs"], *filter(None, [output])])
     learning = options.learner_options(settings)
-    log = options.read(**settings)
-    with console.progress(f"Learning from {len(log):,} rows (a first run also compiles)"):
-        value = api.fit(log, horizon, method=method, history=history, **learning)
+    with console.progress("Reading"):
+        source = (read_log if history else scan_log)(
+            list(settings.pop("logs")), state=column_list(settings.pop("state")), **settings
+        )
+    log = source.digest.log if isinstance(source, Chunks) else source
+    rows = source.digest.rows if isinstance(source, Chunks) else len(source)
+    with console.progress(f"Learning from {rows:,} rows (a first run also compiles)"):
+        value = api.fit(
+            source, horizon, method=method, history=history, scheduler=scheduler, **learning
+        )
     if output is not None:
         value.save(output)
     if report is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..arrays import Floats
+from ..cluster import Workers
 from ..moments import Equation, Traces
 from ..moments.endless import Trapped
 from ..steps import Steps
@@ -23,7 +24,7 @@ class Algorithm(ABC):
     initial: Floats | None
 
     @abstractmethod
-    def learn(self, pieces: Iterable[Steps], threads: int | None) -> None:
+    def learn(self, pieces: Iterable[Steps], workers: Workers) -> None:
         """Learn from consecutive pieces of the log."""
 
     @abstractmethod

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from numbers import Real
 
 import numpy as np
 
 from ..arrays import Floats
+from ..cluster import Workers
 from ..errors import LogError
 from ..moments import Equation, Folds, Moments, Traces
 from ..moments.endless import Trapped, find_trap
 from ..moments.moments import DEFAULT_PENALTY, equilibrium
 from ..steps import Steps
-from ..threads import ordered_map
 from .algorithm import Algorithm
 from .learner import Learner
 
@@ -31,11 +32,9 @@ class LeastSquares(Algorithm):
         assert self.folds.total is not None, "a session asks only after the first step"
         return self.folds.total
 
-    def learn(self, pieces: Iterable[Steps], threads: int | None) -> None:
-        def moments_of(piece: Steps) -> Moments:
-            return self.equation.moments(piece, self.traces, self.needs_gram)
-
-        for moments in ordered_map(moments_of, pieces, 1 if self.traces else threads):
+    def learn(self, pieces: Iterable[Steps], workers: Workers) -> None:
+        moments_of = partial(self.equation.moments, traces=self.traces, with_gram=self.needs_gram)
+        for moments in (Workers(threads=1) if self.traces else workers).map(moments_of, pieces):
             self.absorb(moments)
 
     def absorb(self, moments: Moments) -> None:
@@ -68,6 +67,7 @@ class CTLSTD(Learner):
     """
 
     method = "CT-LSTD"
+    sums_blocks = True
 
     _: KW_ONLY
     penalty: float = DEFAULT_PENALTY

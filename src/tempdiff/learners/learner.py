@@ -11,8 +11,10 @@ import numpy as np
 from ..arrays import Floats
 from ..bases import Features, Sample, as_basis
 from ..bases.basis import Placed, require_count
+from ..cluster import Workers, connected
 from ..errors import LogError
 from ..logs.categories import is_missing
+from ..logs.chunks import Chunks
 from ..logs.columns import numbers
 from ..logs.log import Log, Provenance, labelled_row
 from ..logs.times import Duration, Timebase, rate_of_discount, read_times
@@ -49,6 +51,7 @@ class Learner(ABC):
     """
 
     method: ClassVar[str]
+    sums_blocks: ClassVar[bool] = False
 
     basis: Any
     _: KW_ONLY
@@ -80,16 +83,27 @@ class Learner(ABC):
         self, equation: Equation, traces: Traces | None, initial: Floats | None
     ) -> Algorithm: ...
 
-    def fit(self, log: Log) -> Self:
-        """Forget everything, then learn from this log."""
-        log = self.with_own_settings(log)
-        self._session, self._inbox = self._start(log, complete=True), None
-        self.partial_fit(log)
+    def fit(self, log: Log | Chunks, scheduler: Any = None) -> Self:
+        """Forget everything, then learn from this log.
+
+        `scheduler` is a Dask client or an address, for a least-squares learner with no trace.
+        """
+        if scheduler is not None and (self.trace or not self.sums_blocks):
+            raise LogError("only CTLSTD and CTLSPE, with no trace, can use a scheduler: drop one")
+        whole = log.digest.log if isinstance(log, Chunks) else log
+        self._session, self._inbox = self._start(self.with_own_settings(whole), complete=True), None
+        with connected(scheduler) as client:
+            for chunk in log if isinstance(log, Chunks) else [log]:
+                self._add(chunk, Workers(self.threads, client))
         self._snapshot = self.value
         return self
 
     def partial_fit(self, log: Log) -> Self:
         """Learn from more rows, which continue the runs that are open."""
+        self._add(log, Workers(self.threads))
+        return self
+
+    def _add(self, log: Log, workers: Workers) -> None:
         log = self.with_own_settings(log)
         inbox = self._inbox or self._open(log)
         held = self._session.stepper.reading.held if self._session else inbox.reward_held
@@ -98,9 +112,8 @@ class Learner(ABC):
         inbox.reward_held = held if log.reward_held is None else log.reward_held
         inbox.add_log(log)
         self._snapshot = None
-        self._learn(inbox)
+        self._learn(inbox, workers)
         inbox.release()
-        return self
 
     def update(
         self,
@@ -142,7 +155,7 @@ class Learner(ABC):
             inbox.columns = inbox.columns.with_categories_of(log.columns)
         self._snapshot = None
         if inbox.waiting >= BLOCK_ROWS:
-            self._learn(inbox)
+            self._learn(inbox, Workers(self.threads))
 
     @property
     def value(self) -> ValueFunction:
@@ -152,7 +165,9 @@ class Learner(ABC):
                 raise LogError("the learner has seen no rows: call fit, partial_fit or update")
             with serial_blas():
                 session = self._session or self._start(self._warm_up(self._inbox), complete=False)
-                self._snapshot = session.finished(self._inbox, self.threads).value(self._inbox)
+                self._snapshot = session.finished(self._inbox, Workers(self.threads)).value(
+                    self._inbox
+                )
         return self._snapshot
 
     @property
@@ -173,7 +188,7 @@ class Learner(ABC):
         self._inbox, self._warm_up_rows = Inbox.like(log), BLOCK_ROWS
         return self._inbox
 
-    def _learn(self, inbox: Inbox) -> None:
+    def _learn(self, inbox: Inbox, workers: Workers) -> None:
         while self._session is None and inbox.waiting >= self._warm_up_rows:
             log = self._warm_up(inbox)
             if len(log.neighbours()[0]) >= _WARM_UP_STEPS:
@@ -181,7 +196,7 @@ class Learner(ABC):
             else:  # the runs are so many and so interleaved that few have a second row yet
                 self._warm_up_rows *= 2
         if self._session is not None:
-            self._session.learn_full_blocks(inbox, self.threads)
+            self._session.learn_full_blocks(inbox, workers)
 
     def _log_of_row(self, t: Any, x: Any, r: float, terminal: bool, payoff: float) -> Log:
         row = labelled_row(x)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Floats
+from ..cluster import Workers
 from ..errors import LogError
 from ..logs.categories import code_of
 from ..moments import Equation
@@ -45,19 +46,19 @@ class Session:
         """A block outweighs the rows that are carried over, which keeps the work linear."""
         return max(BLOCK_ROWS, 4 * self.stepper.backlog)
 
-    def learn_full_blocks(self, inbox: Inbox, threads: int | None) -> None:
+    def learn_full_blocks(self, inbox: Inbox, workers: Workers) -> None:
         def blocks() -> Iterator[Rows]:
             while inbox.waiting >= self.block_rows:
                 yield inbox.take(self.block_rows)
 
         if inbox.waiting >= self.block_rows:
-            self.algorithm.learn(self._pieces(blocks(), self.algorithm.patience), threads)
+            self.algorithm.learn(self._pieces(blocks(), self.algorithm.patience), workers)
 
-    def finished(self, inbox: Inbox, threads: int | None) -> "Session":
+    def finished(self, inbox: Inbox, workers: Workers) -> "Session":
         """A copy that has also learned the waiting rows, as if every open run stopped there."""
         copy = deepcopy(self)
         rest = inbox.peek(inbox.waiting) if inbox.waiting else self._no_rows()
-        copy.algorithm.learn(copy._pieces([rest], patience=0), threads)
+        copy.algorithm.learn(copy._pieces([rest], patience=0), workers)
         return copy
 
     def value(self, inbox: Inbox) -> ValueFunction:

@@ -13,6 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..arrays import Floats
+from ..cluster import Workers
 from ..errors import DivergenceError, LogError
 from ..moments import Equation, Moments, Terms, Traces
 from ..moments.endless import Trapped, find_trap
@@ -89,8 +90,8 @@ class Stochastic(Algorithm):
     def descend(self, batch: Batch, level: Floats, shares: Floats) -> None:
         """Take each step of the batch, and add `shares` of each iterate to the weighted sum."""
 
-    def learn(self, pieces: Iterable[Steps], threads: int | None) -> None:
-        threads = 1 if self.traces else threads
+    def learn(self, pieces: Iterable[Steps], workers: Workers) -> None:
+        threads = 1 if self.traces else workers.threads
         length = max(_BATCH_NUMBERS // self.equation.features.size, 256)
         tiles = (tile for piece in pieces for tile in piece.tiles(length))
         batches: Iterable[Batch] = map(self._schedule, ordered_map(self._prepare, tiles, threads))

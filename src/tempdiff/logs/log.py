@@ -89,8 +89,8 @@ class Log:
         if self.time.ndim != 1 or len(self.time) == 0:
             raise LogError(f"time must have shape (n,), with n at least 1, not {self.time.shape}")
         self.has_reward = reward is not None or payoff is not None
-        if not self.has_reward and action is None:
-            raise LogError("there is nothing to value: give a reward (it may be 1) or a payoff")
+        if action is None:
+            self.require_reward()
         self.provenance = provenance or Provenance()
         self.state, self.columns = read_state(state, columns)
         if len(self.state) != len(self):
@@ -121,10 +121,21 @@ class Log:
         action = "" if self.action is None else f", action {list(self.columns.action)}"
         return f"Log({len(self):,} rows, state {list(self.columns.state)}{action})"
 
+    def changed(self, **attributes: Any) -> "Log":
+        """A copy with other attributes, which are not checked."""
+        log = shallow_copy(self)
+        vars(log).update(attributes)
+        return log
+
+    def require_reward(self) -> None:
+        if not self.has_reward:
+            raise LogError("there is nothing to value: give a reward (it may be 1) or a payoff")
+
     def with_settings(
         self, reward_held: bool | None, time_unit: str | None, max_gap: Duration | None
     ) -> "Log":
         """The same rows, with those settings that are not None in place of this log's."""
+        self.require_reward()  # every learner takes its log through here
         log = shallow_copy(self)
         if time_unit is not None:
             timebase = replace(self.timebase, declared_unit=time_unit)

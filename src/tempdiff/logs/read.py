@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import LogError
+from ..errors import LogError, NothingLeftError
 from ..threads import ordered_map
 from . import repairs
 from .columns import Columns
@@ -76,7 +76,7 @@ def read_log(
         raise LogError(f"the state names a column twice: {request.state}")
     if len({*request.state, *request.action}) < len(request.state) + len(request.action):
         raise LogError(f"the action repeats a column, its own or the state's: {request.action}")
-    wanted = [*request.time, *request.state, *request.action, *column_list(request.time[0])]
+    wanted = [*wanted_names(time, state), *request.action]
     parts = [request.read(table) for table in open_tables(source, wanted, decimal)]
     rows = _joined(parts)
     codes = episode_codes(rows)
@@ -110,6 +110,11 @@ def read_log(
     )
     _require_one_spelling(log.columns)
     return log
+
+
+def wanted_names(time: str | Sequence[str], state: str | Sequence[str]) -> list[str]:
+    """The names by which a file's header is found."""
+    return [*_names(time), *_names(state), *column_list(_names(time)[0])]
 
 
 def _lead(day_first: bool | None, year_first: bool) -> Lead | None:
@@ -160,7 +165,7 @@ def _without_blanks(rows: Arrays, columns: Columns, left_out: Counter[str]) -> A
         reasons = {reason: blank & ordinary for reason, blank in reasons.items()}
     rows = leave_out(rows, reasons, left_out)
     if len(rows["row"]) == 0:
-        raise LogError(_nothing_left(left_out))
+        raise NothingLeftError(_nothing_left(left_out), left_out)
     return rows
 
 
@@ -183,7 +188,8 @@ def _require_one_spelling(columns: Columns) -> None:
 def _joined(parts: list[Part]) -> Arrays:
     filled = [(k, part) for k, part in enumerate(parts) if len(part.rows["row"])]
     if not filled:
-        raise LogError(f"{parts[0].source}: {_nothing_left(parts[0].left_out)}")
+        left_out = parts[0].left_out
+        raise NothingLeftError(f"{parts[0].source}: {_nothing_left(left_out)}", left_out)
     if len(parts) == 1:
         return parts[0].rows
     first = filled[0][1]

@@ -74,7 +74,7 @@ class Request:
                 values = expression.evaluate(found, count)
                 key = role if expression.columns or role == "terminal" else "final payoff"
                 rows[key] = np.where(np.isnan(values), 0.0, values)
-        rows["row"] = range(1, count + 1)
+        rows["row"] = range(table.skipped + 1, table.skipped + count + 1)
         columns = Columns(
             tuple(table.names[column] for column in state),
             time=" and ".join(table.names[column] for column in time),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..arrays import Floats
 from .columns import MAX_MAGNITUDE, Columns
 from .tables import fields, open_tables
+from .tables.windows import windows
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,15 @@ def read_states(
     keep: Sequence[str] = (),
     missing: Sequence[float] | None = None,
     decimal: str | None = None,
+    whole_files: bool = False,
 ) -> Iterator[StateRows]:
     """By default, the codes for missing values are those that the model was fitted with."""
     codes = columns.missing if missing is None else missing
-    for table in open_tables(source, [*columns.state, *keep], decimal):
+    names = [*columns.state, *keep]
+    tables = open_tables(source, names, decimal)
+    if not whole_files:
+        tables = (window for table in tables for window in windows(table, 4 * len(names) + 4))
+    for table in tables:
         wanted: dict[Any, fields.Field] = {}
         for name in columns.state:
             field = fields.text_field if name in columns.categories else fields.number_field

@@ -1,18 +1,19 @@
 """The automatic fit: choose the step, the features, z and the penalty from the log itself."""
 
-import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..arrays import Floats
 from ..bases import Basis, Features, Indicator, Polynomial, Sample
 from ..bases.confined import Confined
+from ..cluster import Workers
 from ..learners import CTLSTD
+from ..logs.chunks import Chunks
 from ..logs.log import Log
 from ..moments import Equation
-from ..steps import Rows
+from ..steps import Rows, Stepper
 from ..threads import serial_blas
 from ..value import ValueFunction
 from ..value.bounds import Bounds
@@ -22,13 +23,14 @@ from .blend import blend_candidates, without_luck
 from .dictionary import build_dictionary, count_states
 from .directions import bending, numeric_columns
 from .evidence import Evidence
+from .gathering import gather, grouped_rows
 from .held_out import with_held_out_scores
 from .judge import choose_judge
 from .pace import measure_pace
 from .shapes import shape_of
 from .smoothing import choose_history
-from .solver import PLAIN
-from .study import Study, grouped_rows, prepare
+from .solver import PLAIN, RETURNS
+from .study import Study, prepare
 
 _FEWEST_STEPS, _FEWEST_ENDINGS, _MOST_CATEGORIES = 40, 5, 256
 _FEW_STATES = 64
@@ -38,40 +40,39 @@ _FEW_STATES = 64
 class AutomaticFit:
     discount_rate: float
     average: bool = False
-    threads: int | None = None
+    workers: Workers = field(default_factory=Workers)
 
-    def __call__(self, log: Log, history: bool = False) -> ValueFunction:
+    def __call__(self, source: Log | Chunks, history: bool = False) -> ValueFunction:
         with serial_blas():
-            value, study = self._survey(log)
-            if history and study:
-                chosen = choose_history(study, log, numeric_columns(study))
+            value, study = self._survey(source)
+            if history and study and isinstance(source, Log):
+                chosen = choose_history(study, source, numeric_columns(study))
                 if chosen:
-                    log, rows = copy.copy(log), Rows.of(log)
-                    log.state, log.columns = chosen.states(rows), chosen.columns
-                    value, study = self._survey(log)
+                    states = chosen.states(Rows.of(source))
+                    value, study = self._survey(
+                        source.changed(state=states, columns=chosen.columns)
+                    )
                     value = replace(value, history=chosen)
-            if study:
-                value = self._select(value, study)
-        return value.surveyed(Sample.of(log).subset)
+            return self._select(value, study) if study else value
 
-    def _survey(self, log: Log) -> tuple[ValueFunction, Study | None]:
+    def _survey(self, source: Log | Chunks) -> tuple[ValueFunction, Study | None]:
         """A plain fit, which checks and describes the log, and a study if one can be made."""
+        log = source if isinstance(source, Log) else source.digest.log
+        total = len(source) if isinstance(source, Log) else source.digest.rows
         rows, sample = grouped_rows(log), Sample.of(log)
-        pace = measure_pace(rows, sample.labelled, self.discount_rate)
+        pace = measure_pace(rows, sample.labelled, self.discount_rate, total)
         learner = CTLSTD(
             _plain_basis(sample),
             discount_rate=None if self.average else self.discount_rate,
             average=self.average,
             step=pace.step,
-            threads=self.threads,
+            threads=self.workers.threads,
             time_unit=log.timebase.unit,
         )
-        plain, rate = learner.fit(log).value, self.discount_rate
-        if self.average:  # a relative value is V at a very long horizon, less its level
-            rate = 0.1 / plain.facts.duration
-            rows = replace(rows, reward=rows.reward - (plain.mean or 0.0))
-        else:
-            plain = replace(plain, bounds=Bounds.of(rows, rate))
+        plain = learner.fit(source).value
+        if not self.average:
+            plain = replace(plain, bounds=Bounds.of(rows, self.discount_rate))
+        plain = plain.surveyed(sample.subset)
 
         if plain.never_ending is not None:
             obstacle = "some states never end"
@@ -80,7 +81,17 @@ class AutomaticFit:
         elif sum(map(len, log.columns.categories.values())) > _MOST_CATEGORIES:
             obstacle = f"there are over {_MOST_CATEGORIES} categories"
         else:
-            study = prepare(rows, sample, plain.reading, pace, rate, self.average, self.threads)
+            rate = self.discount_rate
+            if self.average:  # a relative value is V at a very long horizon, less its level
+                rate = 0.1 / plain.facts.duration
+                rows = replace(rows, reward=rows.reward - (plain.mean or 0.0))
+            stepper = Stepper(rate, plain.reading, pace.step)
+            rows, steps = (
+                (rows, stepper.feed(rows, 0))
+                if isinstance(source, Log)
+                else gather(source, stepper)
+            )
+            study = prepare(rows, steps, sample, pace, rate, self.average, self.workers)
             endings = np.add.reduceat(study.steps.decay == 0, study.edges[:-1], dtype=np.int64)
             if rate or np.count_nonzero(endings) >= _FEWEST_ENDINGS:
                 return plain, study
@@ -90,7 +101,8 @@ class AutomaticFit:
     def _select(self, plain: ValueFunction, study: Study) -> ValueFunction:
         sample, numeric = study.sample, numeric_columns(study)
         evidence = Evidence(build_dictionary(sample, numeric, bending(study, numeric)), study)
-        judge = choose_judge(evidence)
+        # Running means stand in for what is hidden, but hardly ever complete the state.
+        judge = RETURNS if plain.history else choose_judge(evidence)
         blend = blend_candidates(evidence, judge, evidence.solver)
         smooth = not sample.categorical and count_states(sample) > _FEW_STATES
         if judge == PLAIN and smooth and sample.dimension <= dynamics.MAX_COLUMNS:
@@ -122,7 +134,7 @@ class AutomaticFit:
             if k not in (*numeric, *sample.labelled)
         }
         unused |= plain.facts.unused_columns
-        return replace(
+        value = replace(
             plain,
             features=confined,
             coefficients=confined.extend(coefficients),
@@ -136,6 +148,7 @@ class AutomaticFit:
                 unused_columns=unused,
             ),
         )
+        return value.surveyed(sample.subset)
 
 
 def _plain_basis(sample: Sample) -> Basis:

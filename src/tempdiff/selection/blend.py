@@ -17,7 +17,7 @@ from .validation import excess, forward_losses, held_out_losses, winning_shares
 
 _PERHAPS_DRIFTS = 1.0
 _FIRST_PAST, _LEAD = 0.25, 0.2  # of forward validation, as shares of the log
-_ALIKE = 6.0  # under drift, this many folds are worth one
+_ALIKE = 6.0  # under drift, this many folds are worth one; with a hidden state, half as many
 _MODEL_MARGIN = 2.0
 _DOUBT = 0.35  # how much of a gap to a more flexible fit is counted as possible bias
 
@@ -41,7 +41,9 @@ def blend_candidates(evidence: Evidence, judge: Instrument, solver: Solver) -> B
     labels = [(z, str(shape)) for z, shape in candidates] + [(judge, "the reward stays as it is")]
 
     def solve_all(solver: Solver) -> Floats:
-        fits = list(ordered_map(lambda pair: solver.solve(*pair), candidates, study.threads))
+        fits = list(
+            ordered_map(lambda pair: solver.solve(*pair), candidates, study.workers.threads)
+        )
         if judge == RETURNS and study.discount_rate and not study.centred:
             fits.append(solver.reward / study.discount_rate)
         return np.array(fits)
@@ -55,7 +57,8 @@ def blend_candidates(evidence: Evidence, judge: Instrument, solver: Solver) -> B
         future = sums.gram[first + lead :], sums.systems[first + lead :, RETURNS.memory]
         weights = winning_shares(forward_losses(past, reference[-1], *future), _ALIKE)
     else:
-        weights = winning_shares(held_out_losses(fits, reference, evidence.grams, evidence.metric))
+        losses = held_out_losses(fits, reference, evidence.grams, evidence.metric)
+        weights = winning_shares(losses, _ALIKE / 2 if judge == RETURNS else 1.0)
 
     winners = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     fit = np.tensordot(weights[winners], fits[winners], 1)

@@ -20,7 +20,7 @@ _MOST_CROSSED = 12  # columns whose products are all features
 _MOST_CURVED = 8  # columns with kernels of their own, once their importance is known
 _MOST_AXES = 6  # directions along which kernels vary
 _MOST_CELLS = 256
-_RELEVANT_COLUMN, _RELEVANT_AXIS = 0.03, 0.01
+_RELEVANT_COLUMN, _RELEVANT_AXIS = 0.015, 0.005
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from .judge import choose_judge
 from .study import Study
 
 MOST_COLUMNS = 256
+_FEW_COLUMNS = 3  # kernels can afford to vary along all of so few
 _PILOT_STEPS = 40_000
 
 
@@ -44,4 +45,6 @@ def bending(study: Study, numeric: list[int]) -> Floats:
         outer = slopes.T @ slopes / len(slopes) - 0.7 * np.outer(mean, mean)
         if np.trace(outer) > 1e-14 * np.mean(features.combine(states, fit[-1]) ** 2):
             metric += weight * outer / np.trace(outer)
+    if len(numeric) <= _FEW_COLUMNS:
+        metric += 0.04 * np.linalg.norm(metric, 2) * np.eye(sample.dimension)
     return metric

@@ -44,7 +44,7 @@ def luck(study: Study, features: Features, pilot: Floats) -> tuple[Floats, Float
             squares += np.einsum("nd,nd->d", moves, moves)
         return gram, cross, squares
 
-    sums = zip(*ordered_map(normal_equations, study.folds, study.threads), strict=True)
+    sums = zip(*ordered_map(normal_equations, study.folds, study.workers.threads), strict=True)
     gram, cross, squares = (leaving_out(np.array(parts)) for parts in sums)
     usual = float(steps.duration.mean())
     drift = _fit_drift(gram, cross, squares[-1], len(steps), usual, degree)
@@ -62,7 +62,7 @@ def luck(study: Study, features: Features, pilot: Floats) -> tuple[Floats, Float
             spread += phi.T @ phi
         return total, spread
 
-    totals, spreads = zip(*ordered_map(effect, study.folds, study.threads), strict=True)
+    totals, spreads = zip(*ordered_map(effect, study.folds, study.workers.threads), strict=True)
     return np.einsum("knk->kn", leaving_out(np.array(totals))), np.sum(spreads, axis=0)
 
 

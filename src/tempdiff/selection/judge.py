@@ -4,38 +4,37 @@ One step is right if the state is complete, and a lag if it is only read with wh
 Whole returns are always right.
 """
 
-from functools import cache
-
-from ..arrays import Floats
-from .evidence import USUAL_PENALTY, Evidence
+from .evidence import Evidence
 from .solver import LAGGED, LONGER_LAGS, PLAIN, RETURNS, TRACES, Instrument
 
 # In standard deviations. One step is tested many times over; a lag must earn its place.
-_PLAIN_MARGIN, _LAG_MARGIN = 4.5, 1.5
-_SURELY_DRIFTS = 2.3
+_PLAIN_MARGIN, _LAG_MARGIN = 7.0, 1.5
+_SURELY_DRIFTS = 2.8
 
 
 def choose_judge(evidence: Evidence) -> Instrument:
     if evidence.wandering > _SURELY_DRIFTS:
         return RETURNS
 
-    @cache
-    def simple(z: Instrument, degree: int) -> Floats:
-        return evidence.solver.solve(z, evidence.polynomial(degree))
+    # What a flexible one-step fit leaves over is not for want of features. Asking only for a
+    # simple correction to it keeps the noise of so many features out of the test.
+    leftover = evidence.solver.beyond(evidence.reference(evidence.solver, PLAIN))
+    for shape in map(evidence.polynomial, (1, 2)):
+        plain = evidence.solver.solve(PLAIN, shape)
+        uncorrected = plain - leftover.solve(PLAIN, shape)
+        others = (LAGGED, *LONGER_LAGS, *TRACES, RETURNS)
+        if any(
+            evidence.differ(plain, uncorrected + leftover.solve(z, shape), _PLAIN_MARGIN)
+            for z in others
+        ):
+            return _lag_or_returns(evidence)
+    return PLAIN
 
-    @cache
-    def rich(z: Instrument) -> Floats:
-        lightest = 0.0 if "table" in evidence.dictionary.groups else USUAL_PENALTY
-        return evidence.reference(evidence.solver, z, lightest)
 
-    def contradicts_plain(z: Instrument) -> bool:
-        """Few features miss things, and rich ones have a bias of their own, so both must."""
-        with_few = (evidence.differ(simple(PLAIN, n), simple(z, n), _PLAIN_MARGIN) for n in (1, 2))
-        return any(with_few) and evidence.differ(rich(PLAIN), rich(z), _PLAIN_MARGIN)
-
-    if not any(map(contradicts_plain, (LAGGED, *LONGER_LAGS, *TRACES, RETURNS))):
-        return PLAIN
-    lagged, others = simple(LAGGED, 2), [simple(z, 2) for z in (*LONGER_LAGS, RETURNS)]
+def _lag_or_returns(evidence: Evidence) -> Instrument:
+    lagged, *others = (
+        evidence.solver.solve(z, evidence.polynomial(2)) for z in (LAGGED, *LONGER_LAGS, RETURNS)
+    )
     steadier = evidence.variance(lagged) < evidence.variance(others[-1])
     doubted = any(evidence.differ(lagged, other, _LAG_MARGIN) for other in others)
     return LAGGED if steadier and not doubted else RETURNS

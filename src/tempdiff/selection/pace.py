@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints, sample_indices
 from ..steps import Rows
+from .gathering import most_steps
 
 _PAIRS = 2000
 _MOVED = 0.08  # the share of its memory that the fastest column may lose within a step
@@ -21,16 +22,18 @@ class Pace:
     horizon: float  # or the mean length of a run that ends, if that is shorter
 
 
-def measure_pace(rows: Rows, labelled: list[int], discount_rate: float) -> Pace:
-    """For rows grouped by run."""
+def measure_pace(rows: Rows, labelled: list[int], discount_rate: float, total: int) -> Pace:
+    """From rows grouped by run, which are a log of `total` rows or a digest of it."""
     gap, fast, slow = _timescales(rows, labelled)
-    duration = gap * len(rows)
-    endings = np.count_nonzero(rows.terminal[1:] & ~rows.terminal[:-1])
+    duration = gap * total
+    endings = np.count_nonzero(rows.terminal[1:] & ~rows.terminal[:-1]) * total / len(rows)
     fading = discount_rate * duration + endings
     horizon = duration / fading if fading and duration else math.inf
     # Information grows with duration, not with rows. Short steps add a little, if they are cheap.
     longest = min(fast, horizon / _STEPS_PER_HORIZON, duration / _FEWEST_STEPS)
     step = min(max(duration / _ENOUGH_STEPS, longest / 4), longest)
+    if total > len(rows):  # its steps must fit in memory, even at some cost in accuracy
+        step = max(step, duration / most_steps(rows.state.shape[1]))
     return Pace(step if step > 1.5 * gap else 0.0, slow, horizon)
 
 

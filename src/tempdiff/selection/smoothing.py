@@ -21,7 +21,7 @@ def choose_history(study: Study, log: Log, numeric: list[int]) -> History | None
         return None
     smoothed = tuple(sorted(numeric[:_MOST_COPIES]))
     gap = float(study.steps.duration.sum()) / len(study.rows)
-    memories = np.geomspace(gap, max(6 * study.memories[-2], 30 * gap), _MEMORIES_TRIED).tolist()
+    memories = np.geomspace(gap, max(3 * study.memories[-2], 30 * gap), _MEMORIES_TRIED).tolist()
     copies = {
         memory: History(columns, smoothed, (memory,)).states(study.rows)[rows, states.shape[1] :]
         for memory in memories

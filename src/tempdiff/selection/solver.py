@@ -46,6 +46,12 @@ class Solver:
         systems[:, 0, :, -1] += shift
         return replace(self, rest=replace(self.rest, systems=systems))
 
+    def beyond(self, fit: Floats) -> "Solver":
+        """A solver for what must be added to `fit`."""
+        systems = self.rest.systems.copy()
+        systems[..., -1] += (systems[..., :-1] @ fit[:, None, :, None])[..., 0]
+        return replace(self, rest=replace(self.rest, systems=systems))
+
     @cached_property
     def reward(self) -> Floats:
         """The fit of the reward itself. A reward has little noise, so it needs little penalty."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints, sample_indices
 from ..bases import Polynomial, Sample
-from ..logs.log import Log
-from ..steps import Reading, Rows, Stepper, Steps
+from ..cluster import Workers
+from ..steps import Rows, Steps
 from ..steps.returns import realised_returns
 from .pace import Pace
 
@@ -41,7 +41,7 @@ class Study:
     centred: bool  # the level of V means nothing, as for a relative value
     is_one_story: bool  # the folds are successive stretches of time, with a discount
     quadrature_doubt: float  # R may be off by this multiple of its curvature
-    threads: int | None
+    workers: Workers
 
     @property
     def folds(self) -> list[tuple[int, int]]:
@@ -57,30 +57,22 @@ class Study:
         return replace(self, steps=self.steps.take(np.concatenate(parts)), edges=edges)
 
 
-def grouped_rows(log: Log) -> Rows:
-    rows = Rows.of(log)
-    if len(log.episode_labels) == 1 or (rows.episode[1:] >= rows.episode[:-1]).all():
-        return rows
-    return rows[np.argsort(rows.episode, kind="stable")]
-
-
 def prepare(
     rows: Rows,
+    steps: Steps,
     sample: Sample,
-    reading: Reading,
     pace: Pace,
     discount_rate: float,
     centred: bool,
-    threads: int | None,
+    workers: Workers,
 ) -> Study:
-    steps = Stepper(discount_rate, reading, pace.step).feed(rows, patience=0)
     low, high = _box(steps.states, sample.labelled)
     if np.any(steps.states < low) or np.any(steps.states > high):
         rows = replace(rows, state=np.clip(rows.state, low, high))
         steps = replace(steps, states=np.clip(steps.states, low, high))
         sample = replace(sample, states=np.clip(sample.states, low, high))
     stretch = 1.0
-    if not pace.step and not reading.held:
+    if not pace.step:
         stretch = _curvature_stretch(steps, rows, sample, discount_rate)
         steps = replace(steps, reward=steps.reward + (stretch - 1) * steps.curvature)
     complete, returns = realised_returns(steps)
@@ -101,7 +93,7 @@ def prepare(
         edges = np.unique(np.searchsorted(fold[order], np.arange(folds + 1)))
     else:
         edges = _fold_edges(steps, folds)
-    in_order = fleet or rows.episode[0] == rows.episode[-1]
+    in_order = fleet or steps.episode[0] == steps.episode[-1]
     return Study(
         rows=rows,
         steps=steps,
@@ -116,7 +108,7 @@ def prepare(
         centred=centred,
         is_one_story=bool(in_order and discount_rate and not centred),
         quadrature_doubt=0.05 + 0.15 * (stretch - 1),
-        threads=threads,
+        workers=workers,
     )
 
 

@@ -4,7 +4,9 @@ They take the forward view: Σ zδ = Σ φ(x) × (the errors to come, fading wit
 is then a regression of its own states, and with endless memory its targets are the returns.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from ..arrays import Floats
 from ..bases import Features
 from ..compiled import compiled
 from ..moments import Equation
-from ..threads import ordered_map
+from ..steps import Steps
 from .study import Study
 
 _TILE = 512
@@ -45,33 +47,45 @@ def tiles(first: int, stop: int) -> list[slice]:
     return [slice(begin, min(begin + _TILE, stop)) for begin in range(first, stop, _TILE)]
 
 
+@dataclass(frozen=True)
+class _Fold:
+    steps: Steps  # its own, and then enough of the next fold's for the errors to come to fade
+    own: int
+    rates: Floats
+    carried: Floats  # β, or 0 where the next step is another run's
+
+
 def sum_folds(features: Features, study: Study) -> Sums:
-    steps, memories, size = study.steps, study.memories, features.size
-    equation, carried = Equation(features), np.append(~steps.fresh[1:], False) * steps.decay
+    steps = study.steps
+    carried = np.append(~steps.fresh[1:], False) * steps.decay
 
-    def fold(edges: tuple[int, int]) -> tuple[Floats, ...]:
-        first, stop = edges
-        # The errors to come are followed into the next fold, until they have faded.
-        halo = np.cumprod(carried[stop - 1 : stop - 1 + (stop - first) // 2])
-        reach = stop + int(np.count_nonzero(halo > 0.02))
-        systems = np.zeros((size, len(memories) * (size + 1)))
-        gram, extras = np.zeros((size, size)), np.zeros((size, 2))
-        to_come = np.zeros((len(memories), size + 1))
-        for span in reversed(tiles(first, stop) + tiles(stop, reach)):
-            tile = steps.between(span.start, span.stop)
-            phi, differences = equation.terms(tile)
-            fading = np.zeros((len(tile), len(memories)))
-            fading[:, 1:] = carried[span, None] * np.exp(-tile.duration[:, None] / memories[1:])
-            accumulated = _accumulate(differences, fading, to_come)
-            if span.start < stop:
-                systems += phi.T @ accumulated.reshape(len(tile), -1)
-                gram += phi.T @ phi
-                extras += phi.T @ np.column_stack(
-                    [study.rows.reward[tile.first_row], tile.curvature]
-                )
-        return gram, systems.reshape(size, -1, size + 1).swapaxes(0, 1), *extras.T
+    def folds() -> Iterator[_Fold]:
+        for first, stop in study.folds:
+            halo = np.cumprod(carried[stop - 1 : stop - 1 + (stop - first) // 2])
+            reach = stop + int(np.count_nonzero(halo > 0.02))
+            rates = study.rows.reward[steps.first_row[first:stop]]
+            yield _Fold(steps.between(first, reach), stop - first, rates, carried[first:reach])
 
-    return Sums(*map(np.array, zip(*ordered_map(fold, study.folds, study.threads), strict=True)))
+    parts = study.workers.map(partial(_sum_fold, Equation(features), study.memories), folds())
+    return Sums(*map(np.array, zip(*parts, strict=True)))
+
+
+def _sum_fold(equation: Equation, memories: Floats, fold: _Fold) -> tuple[Floats, ...]:
+    size = equation.features.size
+    systems = np.zeros((size, len(memories) * (size + 1)))
+    gram, extras = np.zeros((size, size)), np.zeros((size, 2))
+    to_come = np.zeros((len(memories), size + 1))
+    for span in reversed(tiles(0, fold.own) + tiles(fold.own, len(fold.steps))):
+        tile = fold.steps.between(span.start, span.stop)
+        phi, differences = equation.terms(tile)
+        fading = np.zeros((len(tile), len(memories)))
+        fading[:, 1:] = fold.carried[span, None] * np.exp(-tile.duration[:, None] / memories[1:])
+        accumulated = _accumulate(differences, fading, to_come)
+        if span.start < fold.own:
+            systems += phi.T @ accumulated.reshape(len(tile), -1)
+            gram += phi.T @ phi
+            extras += phi.T @ np.column_stack([fold.rates[span], tile.curvature])
+    return gram, systems.reshape(size, -1, size + 1).swapaxes(0, 1), *extras.T
 
 
 @compiled

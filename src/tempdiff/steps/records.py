@@ -70,6 +70,13 @@ class Steps:
     fresh: Bools  # the first step of a run, or the first after an outage
     clock: Floats  # how much of the log's time had passed at the start
 
+    @classmethod
+    def join(cls, parts: Sequence["Steps"]) -> "Steps":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        joined = cls(*(np.concatenate(column) for column in columns))
+        offsets = np.cumsum([0, *(len(part.states) for part in parts[:-1])])
+        return replace(joined, start=joined.start + np.repeat(offsets, list(map(len, parts))))
+
     def __len__(self) -> int:
         return len(self.start)
 
@@ -85,12 +92,14 @@ class Steps:
     def take(self, order: Ints) -> "Steps":
         """These steps in this order. One begins afresh unless it follows the step that it did."""
         states, start, *rest = vars(self).values()
-        jumps = np.append(True, np.diff(order) != 1) | self.fresh[order]
-        points = np.column_stack([start[order], start[order] + 1]).ravel()
+        taken = Steps(states, start[order], *(column[order] for column in rest))
+        rank = np.empty(len(self), np.int64)  # each step's place when grouped by run
+        rank[np.argsort(self.episode, kind="stable")] = np.arange(len(self))
+        jumps = taken.fresh | np.append(True, np.diff(rank[order]) != 1)
+        points = np.column_stack([taken.start, taken.start + 1]).ravel()
         needed = np.column_stack([jumps, np.ones_like(jumps)]).ravel()
         first = np.arange(len(order)) + jumps.cumsum() - 1
-        taken = Steps(states[points[needed]], first, *(column[order] for column in rest))
-        return replace(taken, fresh=jumps)
+        return replace(taken, states=states[points[needed]], start=first, fresh=jumps)
 
     def split(self, count: int) -> Iterator["Steps"]:
         """At most `count` consecutive pieces of nearly equal length."""

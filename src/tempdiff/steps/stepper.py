@@ -38,6 +38,10 @@ class Stepper:
         A run waits for the rows that its last step needs, unless it has been silent for
         `patience` rows. So 0 gives every step there is, and None waits for ever.
         """
+        return self.advance(rows, patience)[1]
+
+    def advance(self, rows: Rows, patience: int | None) -> tuple[Rows, Steps]:
+        """The same, with the table in which the steps' first and last rows are numbered."""
         carried = self.backlog
         table = Rows.join([rows] if self.carried is None else [self.carried, rows])
         limits = np.append(self.carried_limits, np.full(len(rows), self.reading.max_gap))
@@ -71,7 +75,7 @@ class Stepper:
         self.outages += outages
         if len(rows):
             self.clock, self.last_time = float(clock[-1]), float(rows.time[-1])
-        return Steps(
+        return table, Steps(
             table.state.take(visited, axis=0),
             start,
             duration,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import GOLDEN_RATIO, Bools, Floats, Ints
 from ..bases.centers import spread_centers, squared_distances
 from ..bases.features import require_shapes
 from ..compiled import compiled
@@ -64,8 +64,7 @@ def _widen(states: Floats, terminal: Bools, low: Floats, high: Floats) -> None:
 
 @compiled
 def _choose(first: int, count: int, share: float) -> tuple[Ints, Floats]:
-    """Multiples of the golden ratio spread evenly, and never lock onto a cycle in the data."""
-    multiples = np.arange(first, first + count) * 0.6180339887498949
+    multiples = np.arange(first, first + count) * GOLDEN_RATIO
     keys = multiples - np.floor(multiples)
     chosen = np.flatnonzero(keys < share)
     return chosen, keys[chosen]

@@ -36,6 +36,9 @@ class Table:
     queries: list[str]
     numerals: Numerals
     clean_query: Callable[[list[str]], str | None] = lambda _types: None
+    path: Path | None = None
+    numbered: str | None = None  # like a query, with each row's `position`, if that is cheap
+    skipped: int = 0  # rows of the source before this table's first
 
     def presumed_clean(self, columns: Iterable[int]) -> "Table | None":
         """A faster table, which fails unless these columns go on as their first cells began."""
@@ -91,18 +94,23 @@ class Table:
         return arrays
 
     def where(self, row: int) -> str:
-        return f"row {row + 1} of {self.source}"
+        return f"row {self.skipped + row + 1} of {self.source}"
 
     def cell(self, sql: str, row: int) -> str:
         found = self._run(f"SELECT ({sql})::VARCHAR AS cell", f"LIMIT 1 OFFSET {row}")
         return repr(str(found["cell"][0])[:60])
 
+    def copy_to(self, path: Path) -> None:
+        self._execute(lambda rows: f"COPY ({rows}) TO {literal(str(path))} (FORMAT parquet)")
+
     def _run(self, select: str, tail: str) -> dict[str, NDArray[Any]]:
+        return self._execute(lambda rows: f"{select} FROM ({rows}) {tail}")
+
+    def _execute(self, statement: Callable[[str], str]) -> dict[str, NDArray[Any]]:
         with explained(self.source):
             while True:
                 try:
-                    query = f"{select} FROM ({self.queries[0]}) {tail}"
-                    return dict(self.connection.sql(query).fetchnumpy())
+                    return dict(self.connection.execute(statement(self.queries[0])).fetchnumpy())
                 except duckdb.Error as error:
                     if "quoted new lines" not in str(error) or len(self.queries) == 1:
                         raise
@@ -113,6 +121,9 @@ def open_tables(source: Any, wanted: Sequence[str], decimal: str | None) -> Iter
     """A table for each file that a path, a glob or a list of them names, or for a data frame."""
     if decimal not in (None, ".", ","):
         raise LogError(f"decimal must be '.' or ',', not {decimal!r}")
+    if isinstance(source, Table):
+        yield source
+        return
     with connect(files=True) as connection:
         if not isinstance(source, str | os.PathLike | list | tuple):
             with explained("the data frame"):
@@ -155,7 +166,9 @@ def _file_table(
         file = literal(glob.escape(str(path.absolute())))
         leaves = f"SELECT name FROM parquet_schema({file}) WHERE type NOTNULL"
         names = [name for (name,) in connection.sql(leaves).fetchall()]
-        return _typed_table(connection, str(path), f"read_parquet({file})", names, decimal)
+        table = _typed_table(connection, str(path), f"read_parquet({file})", names, decimal)
+        numbered = table.queries[0].replace("SELECT ", "SELECT file_row_number AS position, ", 1)
+        return replace(table, path=path, numbered=numbered)
     layout = find_layout(connection, path, wanted)
     cells = (cell for row in layout.head for cell in row[:50])
     return Table(
@@ -167,6 +180,7 @@ def _file_table(
         [layout.query(path, parallel) for parallel in (True, False)],
         Numerals(decimal) if decimal else Numerals.of(cells, layout.separator),
         partial(layout.clean_query, path),
+        path,
     )
 
 

@@ -1,0 +1,135 @@
+"""A log that is too long to hold at once, as chunks that can be read again and again."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..arrays import GOLDEN_RATIO, Ints
+from .categories import factorise
+from .log import Log, Provenance
+
+LONG_LOG_NUMBERS = 50_000_000
+_STRETCH_ROWS, _MOST_STRETCHES = 16_384, 64
+_CHUNK_ROWS = 2**20
+
+
+def is_long(rows: int, width: int) -> bool:
+    """Past this size a fit takes its choices from a digest, whether or not the log is in memory."""
+    return rows * (width + 2) > LONG_LOG_NUMBERS
+
+
+@dataclass(frozen=True)
+class Digest:
+    """Stretches from all through a log, and its extreme rows, however it was cut into chunks."""
+
+    log: Log
+    rows: int
+
+    @property
+    def is_usable(self) -> bool:
+        """It is not if the runs are so many and so interleaved that a stretch holds no step."""
+        return len(self.log.neighbours()[0]) > len(self.log) / 10
+
+
+class Chunks:
+    """Consecutive parts of one log. Runs go on from each into the next."""
+
+    def __init__(self, read: Callable[[], Iterator[Log]]) -> None:
+        self._read = read
+
+    @classmethod
+    def of(cls, log: Log) -> "Chunks":
+        def read() -> Iterator[Log]:
+            for first in range(0, len(log), _CHUNK_ROWS):
+                left_out = {} if first else log.provenance.left_out
+                yield _part(log, slice(first, first + _CHUNK_ROWS), Provenance(left_out=left_out))
+
+        return cls(read)
+
+    def __iter__(self) -> Iterator[Log]:
+        return self._read()
+
+    def through(self, change: Callable[[Log], Log]) -> "Chunks":
+        """Each chunk changed in a way that keeps its rows."""
+        changed = Chunks(lambda: map(change, self))
+        changed.digest = replace(self.digest, log=change(self.digest.log))
+        return changed
+
+    @cached_property
+    def digest(self) -> Digest:
+        kept: list[tuple[int, Log]] = []
+        extremes: list[Log] = []
+        seen, share = 0, 1.0
+        for chunk in self:
+            stretches = np.arange(
+                seen // _STRETCH_ROWS, (seen + len(chunk) - 1) // _STRETCH_ROWS + 1
+            )
+            while share * (stretches[-1] + 1) > _MOST_STRETCHES * min(1, 8 / chunk.state.shape[1]):
+                share /= 2
+            for stretch in stretches[stretches * GOLDEN_RATIO % 1 < share].tolist():
+                first, stop = stretch * _STRETCH_ROWS - seen, (stretch + 1) * _STRETCH_ROWS - seen
+                kept.append(
+                    (stretch, _part(chunk, np.arange(max(first, 0), min(stop, len(chunk)))))
+                )
+            kept = [(stretch, part) for stretch, part in kept if stretch * GOLDEN_RATIO % 1 < share]
+            extremes = [_extremes(_joined([*extremes, _extremes(chunk)], None))]
+            seen += len(chunk)
+        # Each extreme row stands twice in a run of its own, since a lone row would be ignored.
+        twice = [_part(extremes[0], np.array([k, k])) for k in range(len(extremes[0]))]
+        groups = [stretch for stretch, _ in kept] + [-1 - k for k in range(len(twice))]
+        return Digest(_joined([part for _, part in kept] + twice, groups), seen)
+
+
+def _part(log: Log, rows: slice | Ints, provenance: Provenance | None = None) -> Log:
+    episode = log.episode[rows]
+    codes, episode = factorise(episode) if len(log.episode_labels) > 1 else ([0], episode)
+    part = log.changed(
+        **{
+            name: getattr(log, name)[rows]
+            for name in ("time", "state", "reward", "terminal", "payoff")
+        },
+        episode=episode,
+        episode_labels=log.episode_labels[codes],
+    )
+    return part.changed(action=None, provenance=provenance or Provenance())
+
+
+def _extremes(log: Log) -> Log:
+    """The first rows with the least and greatest of each column, and with each category."""
+    rows = {0}
+    for ends in (False, True):
+        which = np.flatnonzero(log.terminal == ends)
+        columns = [log.payoff] if ends else [log.payoff, log.reward, *log.state.T]
+        for values in columns if len(which) else []:
+            among = values if len(which) == len(log) else values[which]
+            rows |= {int(which[among.argmin()]), int(which[among.argmax()])}
+        for name in log.columns.categories if not ends else []:
+            codes = log.state[which, log.columns.state.index(name)]
+            rows.update(which[np.unique(codes, return_index=True)[1]].tolist())
+    return _part(log, np.array(sorted(rows)))
+
+
+def _joined(parts: list[Log], groups: list[int] | None) -> Log:
+    """One log, in which runs go on only from part to part of the same group."""
+    first, columns, runs = parts[0], parts[0].columns, dict[Any, int]()
+    episodes = []
+    for part, group in zip(parts, groups or range(len(parts)), strict=True):
+        columns = columns.with_categories_of(part.columns)
+        codes = [
+            runs.setdefault((group, label), len(runs)) for label in part.episode_labels.tolist()
+        ]
+        episodes.append(np.array(codes)[part.episode])
+    return first.changed(
+        time=np.concatenate([first.timebase.convert(part.time, part.timebase) for part in parts]),
+        state=np.concatenate([columns.aligned(part.state, part.columns) for part in parts]),
+        **{
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("reward", "terminal", "payoff")
+        },
+        episode=np.concatenate(episodes),
+        episode_labels=np.arange(len(runs)),
+        columns=columns,
+    )

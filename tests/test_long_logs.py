@@ -1,0 +1,122 @@
+"""Logs in chunks and on a cluster give the answer that they give in memory."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import GRID, ou_rows
+
+import tempdiff as td
+from tempdiff.cli import main
+from tempdiff.logs import chunks
+from tempdiff.logs.scan import scan_log
+from tempdiff.logs.tables import windows
+
+COLUMNS = {"time": "t", "state": "x", "reward": "x * x", "episode": "unit", "terminal": "end"}
+OPTIONS = [word for name, column in COLUMNS.items() for word in (f"--{name}", column)]
+
+
+@pytest.fixture
+def frame():
+    rows = ou_rows(120_000, gap=0.01, runs=3, ending=1e-4)
+    x = rows["state"][:, 0].copy()
+    x[[5, 50_000]] = np.nan
+    return pd.DataFrame(
+        {"t": rows["time"], "x": x, "unit": rows["episode"], "end": rows["terminal"]}
+    )
+
+
+@pytest.fixture
+def small_memory(monkeypatch):
+    monkeypatch.setattr(chunks, "LONG_LOG_NUMBERS", 100_000)
+    monkeypatch.setattr(chunks, "_STRETCH_ROWS", 2000)
+    monkeypatch.setattr(chunks, "_MOST_STRETCHES", 16)
+    monkeypatch.setattr(windows, "_WINDOW_CELLS", 85_000)
+    monkeypatch.setattr(windows, "_SMALL_TEXT_BYTES", 1000)
+
+
+@pytest.mark.usefixtures("small_memory")
+@pytest.mark.parametrize("method", ["auto", "ctlstd", "cttd"])
+@pytest.mark.parametrize("name", ["log.parquet", "log.csv"])
+def test_a_file_in_chunks_gives_the_answer_in_memory(frame, tmp_path, method, name):
+    path = tmp_path / name
+    frame.to_parquet(path) if name.endswith("parquet") else frame.to_csv(path, index=False)
+    scanned = scan_log(path, **COLUMNS)
+    assert len(list(scanned)) > 5
+    found, expected = (
+        td.fit(log, 1, method=method) for log in (scanned, td.read_log(path, **COLUMNS))
+    )
+    assert_allclose(found(GRID), expected(GRID), rtol=1e-7)
+    assert found.facts.left_out == expected.facts.left_out == {"no x": 2}
+
+
+def test_the_digest_changes_no_fixed_span_and_barely_moves_the_automatic_fit(frame):
+    log = td.read_log(frame, **COLUMNS)
+    exact = [td.fit(each, 1, basis=td.Polynomial(3)) for each in (log, chunks.Chunks.of(log))]
+    assert_allclose(exact[0](GRID), exact[1](GRID), rtol=1e-7)
+    lower, upper = td.fit(log, 1).interval(GRID, level=0.5)
+    value = td.fit(chunks.Chunks.of(log), 1)(GRID)
+    assert np.all((lower < value) & (value < upper))
+
+
+@pytest.mark.usefixtures("small_memory")
+def test_chunks_keep_their_row_numbers_and_may_be_empty(frame, tmp_path, capsys):
+    path, model = str(tmp_path / "log.parquet"), str(tmp_path / "model")
+    frame.loc[30_000:70_000, "x"] = np.nan
+    frame.to_parquet(path)
+    assert main(["fit", path, *OPTIONS, "--horizon", "1", "-o", model]) == 0
+    capsys.readouterr()
+    assert main(["predict", model, path]) == 0
+    values = np.genfromtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",", usecols=0)
+    assert_array_equal(np.isnan(values), frame.x.isna())
+    assert_allclose(values[frame.x.notna()], td.load(model)(frame.dropna()))
+    frame.loc[99_999, "t"] = 0
+    frame.to_parquet(path)
+    assert main(["fit", path, *OPTIONS, "--horizon", "1"]) == 1
+    assert "row 100000" in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        cluster.get_client() as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("method", ["auto", "ctlspe"])
+def test_a_cluster_agrees_on_runs_that_cross_files(client, frame, tmp_path, method):
+    for k in range(3):
+        frame[40_000 * k : 40_000 * (k + 1)].to_parquet(tmp_path / f"part{k}.parquet")
+    arguments = ["fit", str(tmp_path / "*.parquet"), *OPTIONS, "--horizon", "1", "--method", method]
+    address, model = client.scheduler.address, str(tmp_path / "model")
+    before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert main([*arguments, "--scheduler", address, "-o", model]) == 0
+    assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > before
+    expected = td.fit(td.read_log(frame, **COLUMNS), 1, method=method)
+    assert_allclose(td.load(model)(GRID), expected(GRID), rtol=1e-9)
+
+
+def test_a_worker_may_die_midway(client, frame, tmp_path):
+    marker, parent = tmp_path / "killed", os.getpid()
+
+    def deadly(states):
+        if os.getpid() != parent and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return np.hstack([states, states**2])
+
+    log = td.read_log(frame, **COLUMNS)
+    value = td.fit(log, 1, basis=deadly, scheduler=client)
+    assert marker.exists()
+    assert_array_equal(value.coefficients, td.fit(log, 1, basis=deadly).coefficients)
+
+
+def test_a_sequential_learner_refuses_a_scheduler(frame):
+    with pytest.raises(td.LogError, match="scheduler"):
+        td.fit(td.read_log(frame, **COLUMNS), 1, method="cttd", scheduler="tcp://127.0.0.1:1")
