@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from .bases import Kernel as Kernel
     from .bases import Polynomial as Polynomial
     from .bases import Spline as Spline
+    from .control.evaluation import evaluate as evaluate
+    from .control.improve import improve as improve
+    from .control.policy import Policy as Policy
+    from .control.regulator import lqr as lqr
     from .errors import DivergenceError as DivergenceError
     from .errors import LogError as LogError
     from .learners import CTGTD as CTGTD
@@ -38,6 +42,10 @@ _EXPORTS = {
         "Polynomial",
         "Spline",
     ],
+    "control.evaluation": ["evaluate"],
+    "control.improve": ["improve"],
+    "control.policy": ["Policy"],
+    "control.regulator": ["lqr"],
     "errors": ["DivergenceError", "LogError"],
     "learners": ["CTGTD", "CTLSPE", "CTLSTD", "CTTD"],
     "logs.log": ["Log"],

@@ -16,8 +16,8 @@ _LEFT_BY_A_LAW = 0.05  # the share of variance that nearby states leave unexplai
 _ROWS_INSPECTED = 8192
 _NEIGHBOURS = 8
 _WAY_OUT = (
-    "Record a log in which each input also gets its own random signal, such as noise or a "
-    "pseudo-random binary sequence added to the controller's output"
+    "Record a log in which each input also gets its own random signal, such as frequent "
+    "random steps added to the controller's output"
 )
 
 
@@ -97,7 +97,7 @@ def _follows_a_law(states: Floats, action: Floats, spells: Ints) -> bool:
     free = _unexplained(action[some], np.column_stack([np.ones(len(some)), states]))
     if len(some) <= _NEIGHBOURS:
         return False
-    near = KDTree(states).query(states, _NEIGHBOURS)[1]
+    near = np.asarray(KDTree(states).query(states, _NEIGHBOURS)[1])
     separate = np.abs(spells[near] - spells[:, None]) > 1
     revisited = np.flatnonzero(separate.any(axis=1))
     if 2 * len(revisited) < len(some):
