@@ -17,6 +17,7 @@ from ..steps import Steps
 
 Chooser = Callable[[Floats], Floats]  # from the gains on ψ at each state, to the ψ taken there
 
+ROUNDING = 1e-8  # a smaller share of V means nothing
 _ROUNDS = 80
 _LONGEST = 64  # a stride of this many horizons is as good as undamped
 _MARGIN = 0.01  # of the limits' range, since a log seldom holds the very best step
@@ -65,7 +66,8 @@ class Flow:
                 continue
             coefficients, motion = coefficients + move, trial
             to_come = np.sqrt(move @ self._gram @ move) * (1 + self.horizon / stride)
-            if to_come <= _TOLERANCE * np.std(self.features @ coefficients):
+            values = self.features @ coefficients
+            if to_come <= max(_TOLERANCE * values.std(), ROUNDING * abs(values.mean())):
                 return Rest(coefficients, True)
             stride = min(1.5 * stride, _LONGEST * self.horizon)
         return Rest(coefficients, False)

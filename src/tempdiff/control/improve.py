@@ -18,9 +18,10 @@ from ..moments import Folds, Moments
 from ..steps import Reading, Rows, Stepper, Steps, choose_reading
 from ..threads import ordered_map, serial_blas
 from ..value import ValueFunction
+from ..value.bounds import Bounds
 from ..value.function import Facts
 from ..value.support import Support, Survey
-from .bellman import Flow, value_limits
+from .bellman import ROUNDING, Flow, value_limits
 from .exploration import require_actions, require_exploration
 from .hamiltonian import Hamiltonian, with_terms
 from .menus import choose_menu
@@ -33,8 +34,8 @@ _FLOW_STATES = 4096
 _STEPS_PER_FEATURE = 50
 _MAX_DEFAULT_FEATURES = 960
 _MAX_KERNELS = 300
-# Kernels at the rim of the data are nearly free, and need more of a pull than a chosen basis.
-_DEFAULT_PRIOR, _CHOSEN_PRIOR = 0.05, 1e-4
+# Kernels at the rim of the data are nearly free, and need more of a pull than monomials do.
+_PRIOR, _POLYNOMIAL_PRIOR = 0.05, 1e-4
 
 
 def improve(
@@ -81,7 +82,7 @@ def improve(
     require_exploration(log, features.size * (menu.size - 1))
 
     average = rate == 0 and bool(steps.decay.all())
-    prior = _DEFAULT_PRIOR if basis is None else _CHOSEN_PRIOR
+    prior = _POLYNOMIAL_PRIOR if isinstance(recipe, Polynomial) else _PRIOR
     hamiltonian = Hamiltonian(features, menu.size, average, prior)
     states = steps.states[steps.start[sample_indices(len(steps), _FLOW_STATES)]]
     acted = with_terms(steps, np.argsort(steps.episode, kind="stable"), menu.terms(actions))
@@ -161,6 +162,7 @@ def _gain(
     deviations = held_out.jackknife(gain)
     error = float(np.linalg.norm(deviations)) if settled and deviations.size else math.inf
     logged = float(weights @ hamiltonian.logged_value(held_out.total))
+    error = max(error, ROUNDING * abs(logged))
     return Gain(float(weights @ start) - logged, error, len(held_out.parts), logged)
 
 
@@ -188,11 +190,12 @@ def _value(
     )
     support = Support.of(survey, log.columns)
     frame = (stepper.discount_rate, log.columns, log.timebase, reading, support, facts)
-    return ValueFunction(features, coefficients, *frame)
+    bounds = Bounds(*Bounds.of(Rows.of(log), stepper.discount_rate).certain())
+    return ValueFunction(features, coefficients, *frame, bounds=bounds)
 
 
 def _relative(value: ValueFunction, log: Log, sign: float) -> ValueFunction:
     """Take ρ out of the constant's place, and make V zero at the best logged state."""
-    coefficients = value.coefficients.copy()
+    value, coefficients = replace(value, bounds=Bounds()), value.coefficients.copy()
     coefficients[0] -= sign * np.max(sign * value.at(log.ordinary_states()))
     return replace(value, coefficients=coefficients, mean=float(value.coefficients[0]))

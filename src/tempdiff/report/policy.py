@@ -19,6 +19,7 @@ def summarise(policy: Policy, level: float = 0.95) -> Summary:
         "Horizon": duration(value.horizon, value) if value.discount_rate else "endless",
         "Log": f"{count(facts.rows, 'row')} in {count(facts.runs, 'run')}",
         "Basis": facts.basis,
+        "Interval": "covers the noise in the log, but not what the basis cannot represent",
     }
     details |= {f"Left out ({why})": count(rows, "row") for why, rows in facts.left_out.items()}
     return Summary(_warnings(policy, level), [_headline(policy, level)], [], details)
