@@ -1,7 +1,8 @@
 """Problems whose answers are known. The truth is the expected return, given the reading.
 
 The automatic fit was designed and tuned on `DEVELOPMENT`. `REPORT` has other systems, rewards and
-horizons; of the fit's settings, only the number and placing of kernels were changed in the light of it.
+horizons; it later showed up two faults, in the placing of kernels and in the test for a hidden
+state, so its figures come from seeds that were not seen then.
 """
 
 import math

@@ -24,7 +24,7 @@ def predictions(
     missing: Sequence[float] | None,
     decimal: str | None,
 ) -> Iterator[tuple[NamedColumns, Counter[str]]]:
-    """For each file, its output columns and a count of the rows that have no value, by reason."""
+    """For each stretch of rows, its output columns and a count of the rows that have no value, by reason."""
     value = model.value if isinstance(model, Policy) else model
     readings = value.history.readings if value.history else value.columns
     if value.history:
@@ -39,7 +39,8 @@ def predictions(
             **ordering,
         )
         smoothed, provenance = value.read(log), log.provenance
-    for number, part in enumerate(read_states(source, readings, keep, missing, decimal)):
+    parts = read_states(source, readings, keep, missing, decimal, value.history is not None)
+    for number, part in enumerate(parts):
         states, unusable = part.states, Counter(part.unusable)
         if value.history:
             assert provenance.row_numbers is not None

@@ -121,7 +121,7 @@ class ColumnBasis(Basis):
         positions = sample.positions(
             [chosen] if isinstance(chosen, str | int | np.integer) else chosen
         )
-        if not self.needs_every_column:
+        if positions and not self.needs_every_column:
             useless = sample.select(positions).useless
             positions = [p for k, p in enumerate(positions) if k not in useless]
         labelled = [p for p in positions if p in sample.labelled]

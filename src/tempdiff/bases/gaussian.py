@@ -118,13 +118,20 @@ def _fill(
         for row in range(first, stop):
             features[row, 0] = 0.0
             squared = features[row, 1:]
-            position = (states[row, 0] - origin[0]) * stretch[0]
-            for center in range(len(squared)):
-                squared[center] = (position - centers[0, center]) ** 2
-            for k in range(1, len(origin)):
-                position = (states[row, k] - origin[k]) * stretch[k]
+            for k in range(0, len(origin), 2):  # two columns to a pass halves the stores
+                other = min(k + 1, len(origin) - 1)
+                x, y = (
+                    (states[row, k] - origin[k]) * stretch[k],
+                    (states[row, other] - origin[other]) * stretch[other],
+                )
+                counted = 1.0 if other > k else 0.0
                 for center in range(len(squared)):
-                    squared[center] += (position - centers[k, center]) ** 2
+                    so_far = squared[center] if k else 0.0
+                    squared[center] = (
+                        so_far
+                        + (x - centers[k, center]) ** 2
+                        + counted * (y - centers[other, center]) ** 2
+                    )
         _halve_in_place(features[first:stop].ravel(), powers)
 
 

@@ -78,7 +78,7 @@ class Cells(SparseFeatures):
 
 def _binned(states: Floats, edges: Floats) -> Floats:
     if edges.size == 0:
-        return states
+        return np.ascontiguousarray(states)
     bins = [np.searchsorted(*column) for column in zip(edges, states.T, strict=True)]
     return np.column_stack(bins).astype(np.float64)
 

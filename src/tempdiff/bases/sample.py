@@ -104,7 +104,10 @@ class Sample:
         if positions == list(range(self.dimension)):
             return self
         names = tuple(self.names[position] for position in positions)
-        return Sample(self.states.take(positions, axis=1), names, self.complete, self.categorical)
+        first, stop = positions[0], positions[-1] + 1
+        adjacent = positions == list(range(first, stop))  # then a long log need not be copied
+        states = self.states[:, first:stop] if adjacent else self.states.take(positions, axis=1)
+        return Sample(states, names, self.complete, self.categorical)
 
 
 def _is_constant(values: Floats) -> np.bool_:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..cluster import Workers
+from ..compiled import compiled
 from ..errors import DivergenceError, LogError
 from ..moments import Equation, Moments, Terms, Traces
 from ..moments.endless import Trapped, find_trap
@@ -167,8 +168,7 @@ class Stochastic(Algorithm):
     def aim(self, batch: Batch) -> Batch:
         """Centre and condition z, and make the gain implicit, which keeps each step stable."""
         assert batch.frame is not None
-        span = batch.z[:, 0].mean()
-        batch.z = (batch.z - batch.z[:, :1] * batch.frame.center) / span
+        _centre(batch.z, batch.frame.center)
         batch.directions = batch.frame.apply(batch.z)
         batch.gains /= 1 + batch.gains * np.einsum("nk,nk->n", batch.z, batch.directions)
         return batch
@@ -216,6 +216,16 @@ class Stochastic(Algorithm):
                 "you set it, shorten the horizon, or use CTLSTD or CTGTD, which do not need "
                 "the log to be stationary"
             )
+
+
+@compiled
+def _centre(z: Floats, center: Floats) -> None:
+    """In place. A trace is also scaled back to the size of one step's features."""
+    scale = len(z) / z[:, 0].sum()
+    for step in range(len(z)):
+        row, span = z[step], z[step, 0]
+        for k in range(len(row)):
+            row[k] = scale * (row[k] - span * center[k])
 
 
 @dataclass(eq=False)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..arrays import Bools, Ints
 from ..errors import LogError, NothingLeftError
 from ..threads import ordered_map
 from . import repairs
@@ -41,7 +42,8 @@ def read_log(
 ) -> Log:
     """Read a text or Parquet file, a glob, a list of those, or a pandas, Polars or Arrow frame.
 
-    Rows with an empty time, episode, state, action or reward are left out and counted.
+    Rows with an empty time, episode, state, action or reward are left out and counted. Where that
+    hides which action was held, a new run starts.
 
     Args:
         time: a column, or a column of dates and one of times.
@@ -89,7 +91,7 @@ def read_log(
         if episode is None and "file" in rows:
             _require_each_file_to_end(rows)
     columns, left_out = parts[0].columns, sum((part.left_out for part in parts), Counter[str]())
-    rows = _without_blanks(rows, columns, left_out)
+    rows = _without_blanks(rows, columns, left_out, action_held)
     log = Log(
         rows["time"],
         {name: rows["state", k] for k, name in enumerate(columns.state)},
@@ -152,7 +154,9 @@ def _names(names: str | Sequence[str]) -> list[str]:
     return [str(name) for name in listed]
 
 
-def _without_blanks(rows: Arrays, columns: Columns, left_out: Counter[str]) -> Arrays:
+def _without_blanks(
+    rows: Arrays, columns: Columns, left_out: Counter[str], action_held: bool
+) -> Arrays:
     """A terminal row needs no state, action or reward."""
     needed = {name: rows["state", k] for k, name in enumerate(columns.state)}
     needed |= {name: rows["action", k] for k, name in enumerate(columns.action)}
@@ -163,10 +167,24 @@ def _without_blanks(rows: Arrays, columns: Columns, left_out: Counter[str]) -> A
     if "terminal" in rows:
         ordinary = rows["terminal"] == 0
         reasons = {reason: blank & ordinary for reason, blank in reasons.items()}
+    if columns.action and action_held and (gone := np.any([*reasons.values()], axis=0)).any():
+        actions = [needed[name] for name in columns.action]
+        rows["episode"] = _split_at_lost_actions(actions, gone, episode_codes(rows))
     rows = leave_out(rows, reasons, left_out)
     if len(rows["row"]) == 0:
         raise NothingLeftError(_nothing_left(left_out), left_out)
     return rows
+
+
+def _split_at_lost_actions(actions: list[Any], gone: Bools, episode: Ints | None) -> Ints:
+    """Runs in which no action seems to be held across a row that had another, or none."""
+    episode = np.zeros(len(gone), np.int64) if episode is None else episode
+    order = np.argsort(episode, kind="stable")
+    continues = np.diff(episode[order]) == 0
+    changes = np.any([each[order][1:] != each[order][:-1] for each in actions], axis=0)
+    runs = np.empty(len(gone), np.int64)
+    runs[order] = np.append(0, np.cumsum(~continues | (changes & gone[order][1:])))
+    return runs
 
 
 def _nothing_left(left_out: Counter[str]) -> str:

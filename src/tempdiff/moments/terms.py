@@ -11,7 +11,11 @@ from ..bases import Features
 from ..compiled import compiled
 from ..steps import Steps
 from .moments import Moments
+from .sparse import add_sparse
 from .traces import Traces
+
+_SMALL_PRODUCT = 10**6
+_LONG_PIECE = 4096
 
 
 class Terms(NamedTuple):
@@ -51,29 +55,45 @@ class Equation:
         system = np.zeros((size, size + 1))
         gram = np.zeros((size, size) if with_gram else (0, 0))
         sparse = self.features.sparse and traces is None
+        # Where G only sets a flow's pace, a sample of a long piece is as good as all of it.
+        stride = 1 if self.average or self.endless or len(steps) < _LONG_PIECE else 7
         for tile in steps.tiles(self.features.tile if sparse else self._dense_tile):
             weights = self.weights(tile, now)
             if sparse:
                 level = -tile.duration if self.average else tile.decay - 1
                 columns, values = self.features.entries(tile.states)
                 per_step = (tile.start, tile.decay, tile.reward, tile.duration, level, weights)
-                _add_sparse(columns, values, *per_step, system, gram)
+                add_sparse(columns, values, *per_step, system, gram)
                 continue
             features, differences = self.terms(tile)
             if with_gram:
-                rooted = features * np.sqrt(weights * tile.duration)[:, None]
+                rooted = (
+                    features[::stride] * np.sqrt(stride * weights * tile.duration)[::stride, None]
+                )
                 gram += rooted.T @ rooted
             if traces is not None:
                 traces.advance(tile, features)
             if self.half_life < math.inf:
                 differences *= weights[:, None]
-            system += features.T @ differences
+            system += cross(features, differences)
         weights = self.weights(steps, now)
         return Moments(system, gram, float(weights.sum()), float(weights @ steps.duration), now)
 
     @property
     def _dense_tile(self) -> int:
         return max(self.features.tile * self.features.nonzeros // self.features.size, 512)
+
+
+def cross(left: Floats, right: Floats) -> Floats:
+    """leftᵀ right. OpenBLAS has a faster path for small products, so narrow ones are cut short."""
+    rows = _SMALL_PRODUCT // (left.shape[1] * right.shape[1])
+    batches = -(-len(left) // max(rows, 1))
+    if rows < 100 or batches < 2:
+        return left.T @ right
+    whole = len(left) // batches * batches
+    lefts, rights = (each[:whole].reshape(batches, -1, each.shape[1]) for each in (left, right))
+    product: Floats = (lefts.swapaxes(1, 2) @ rights).sum(axis=0)
+    return product + left[whole:].T @ right[whole:] if whole < len(left) else product
 
 
 @compiled
@@ -95,41 +115,3 @@ def _differences(
             moved = features[step]
             for k in range(size):
                 moved[k] = before[k]
-
-
-@compiled
-def _add_sparse(
-    columns: Ints,
-    values: Floats,
-    start: Ints,
-    decay: Floats,
-    reward: Floats,
-    duration: Floats,
-    level: Floats,
-    weights: Floats,
-    system: Floats,
-    gram: Floats,
-) -> None:
-    """The same sums over the non-zero features alone. `level` is the constant's column."""
-    nonzeros = columns.shape[1]
-    where, amount = np.empty(2 * nonzeros, np.uint32), np.empty(2 * nonzeros)
-    for step in range(len(start)):
-        before, after = start[step], start[step] + 1
-        where[0], amount[0] = 0, level[step]
-        where[1], amount[1] = len(system), reward[step]
-        count = 2
-        for k in range(1, nonzeros):
-            where[count], amount[count] = columns[before, k], -values[before, k]
-            if columns[after, k] != columns[before, k]:
-                count += 1
-                where[count], amount[count] = columns[after, k], 0.0
-            amount[count] += decay[step] * values[after, k]
-            count += 1
-        for k in range(nonzeros):
-            row, z = system[columns[before, k]], weights[step] * values[before, k]
-            for entry in range(count):
-                row[where[entry]] += z * amount[entry]
-            if len(gram):
-                row = gram[columns[before, k]]
-                for entry in range(nonzeros):
-                    row[columns[before, entry]] += z * duration[step] * values[before, entry]

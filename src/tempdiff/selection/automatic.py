@@ -23,7 +23,7 @@ from .blend import blend_candidates, without_luck
 from .dictionary import build_dictionary, count_states
 from .directions import bending, numeric_columns
 from .evidence import Evidence
-from .gathering import gather, grouped_rows
+from .gathering import RecordingLearner, grouped_rows
 from .held_out import with_held_out_scores
 from .judge import choose_judge
 from .pace import measure_pace
@@ -44,7 +44,7 @@ class AutomaticFit:
 
     def __call__(self, source: Log | Chunks, history: bool = False) -> ValueFunction:
         with serial_blas():
-            value, study = self._survey(source)
+            value, study = self._survey(source, keep_rows=history)
             if history and study and isinstance(source, Log):
                 chosen = choose_history(study, source, numeric_columns(study))
                 if chosen:
@@ -55,13 +55,16 @@ class AutomaticFit:
                     value = replace(value, history=chosen)
             return self._select(value, study) if study else value
 
-    def _survey(self, source: Log | Chunks) -> tuple[ValueFunction, Study | None]:
+    def _survey(
+        self, source: Log | Chunks, keep_rows: bool = False
+    ) -> tuple[ValueFunction, Study | None]:
         """A plain fit, which checks and describes the log, and a study if one can be made."""
         log = source if isinstance(source, Log) else source.digest.log
         total = len(source) if isinstance(source, Log) else source.digest.rows
         rows, sample = grouped_rows(log), Sample.of(log)
         pace = measure_pace(rows, sample.labelled, self.discount_rate, total)
-        learner = CTLSTD(
+        recorded = isinstance(source, Chunks) or (pace.step > 0 and not keep_rows)
+        learner = (RecordingLearner if recorded else CTLSTD)(
             _plain_basis(sample),
             discount_rate=None if self.average else self.discount_rate,
             average=self.average,
@@ -82,15 +85,19 @@ class AutomaticFit:
             obstacle = f"there are over {_MOST_CATEGORIES} categories"
         else:
             rate = self.discount_rate
-            if self.average:  # a relative value is V at a very long horizon, less its level
+            if isinstance(learner, RecordingLearner):
+                rows, steps = learner.record.grouped()
+            else:
+                steps = Stepper(rate, plain.reading, pace.step).feed(rows, patience=0)
+            if (
+                plain.mean is not None
+            ):  # a relative value is V at a very long horizon, less its level
                 rate = 0.1 / plain.facts.duration
-                rows = replace(rows, reward=rows.reward - (plain.mean or 0.0))
-            stepper = Stepper(rate, plain.reading, pace.step)
-            rows, steps = (
-                (rows, stepper.feed(rows, 0))
-                if isinstance(source, Log)
-                else gather(source, stepper)
-            )
+                rows = replace(rows, reward=rows.reward - plain.mean)
+                decay = steps.decay * np.exp(-rate * steps.duration)
+                steps = replace(
+                    steps, reward=steps.reward - plain.mean * steps.duration, decay=decay
+                )
             study = prepare(rows, steps, sample, pace, rate, self.average, self.workers)
             endings = np.add.reduceat(study.steps.decay == 0, study.edges[:-1], dtype=np.int64)
             if rate or np.count_nonzero(endings) >= _FEWEST_ENDINGS:

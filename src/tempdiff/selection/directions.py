@@ -11,7 +11,7 @@ from .study import Study
 
 MOST_COLUMNS = 256
 _FEW_COLUMNS = 3  # kernels can afford to vary along all of so few
-_PILOT_STEPS = 40_000
+_PILOT_STEPS = 25_000
 
 
 def numeric_columns(study: Study) -> list[int]:
