@@ -1,6 +1,6 @@
 """d3rlpy's offline learners on the pendulum log that control_nonlinear.py saves.
 
-    python benchmarks/control_d3rlpy.py FILE.npz [--seconds 170] [--learner TD3PlusBC]
+    python benchmarks/control_d3rlpy.py FILE.npz [--seconds 170] [--learner TD3]
 
 d3rlpy pins its own Gymnasium, so it needs a virtual environment of its own.
 """
@@ -17,7 +17,7 @@ import torch
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("log")
 parser.add_argument("--seconds", type=float, default=170, help="CPU time for training")
-parser.add_argument("--learner", default="TD3PlusBC")
+parser.add_argument("--learner", default="TD3")
 options = parser.parse_args()
 torch.set_num_threads(1)
 d3rlpy.seed(0)

@@ -71,7 +71,7 @@ def phibe_log(seed, hold, runs=16, rows=7):
     return td.Log(time, state.ravel(), episode=run, action=action.ravel())
 
 
-def noisy_log(a, gain, seed, rows=200_000, b=PUSH, period=PERIOD, noise=NOISE):
+def noisy_log(a, gain, seed, rows=200_000, b=PUSH, period=PERIOD, noise=NOISE, sensors=0.0):
     """Exact samples of dx = (Ax + Bu)dt + noise dW, with u = −Kx + N(0, 4) held for each row."""
     a, gain, random = np.array(a, float), np.array(gain, float), np.random.default_rng(seed)
     size, inputs = b.shape
@@ -81,11 +81,18 @@ def noisy_log(a, gain, seed, rows=200_000, b=PUSH, period=PERIOD, noise=NOISE):
     root = np.linalg.cholesky(f @ van_loan[:size, size:])
     dither = 2 * random.standard_normal((rows, inputs))
     kicks = dither @ g.T + random.standard_normal((rows, size)) @ root.T
+    misread = sensors * random.standard_normal((rows, size))
+    kicks -= misread @ (g @ gain).T
     identity = np.eye(size)
-    state = dlsim((f - g @ gain, identity, identity, 0 * identity, 1), kicks)[1]
+    state = dlsim((f - g @ gain, identity, identity, 0 * identity, 1), kicks)[1] + misread
     action = dither - state @ gain.T
     cost = np.sum(state**2, axis=1) + np.sum(action**2, axis=1)
     return td.Log(period * np.arange(rows), state, cost, action=action)
+
+
+def sensed_log(a, gain, seed, rows=200_000):
+    """The controller and the log both read the state with an error of s.d. 0.1."""
+    return noisy_log(a, gain, seed, rows, sensors=0.1)
 
 
 def least_squares_gain(log):
@@ -142,6 +149,11 @@ def report_noisy(name, a, logged, others):
     ours, peer = np.sqrt(np.mean(np.square([ours, peer]), axis=1))
     print(f"{name}: RMS gain error {ours:.3%}, least squares {peer:.3%}, ratio {ours / peer:.3f}")
     print(f"  the gain's 95% intervals cover {np.mean(gain_covered):.0%}")
+    sensed = (sensed_log(a, logged, seed) for seed in range(10))
+    gains = [(td.lqr(log, 1, 1).gain, least_squares_gain(log)) for log in sensed]
+    squares = [[relative_error(gain, best) ** 2 for gain in pair] for pair in gains]
+    ours, peer = np.sqrt(np.mean(squares, axis=0))
+    print(f"  with noisy sensors: RMS gain error {ours:.2%}, least squares {peer:.2%}")
     for k, gain in enumerate(others):
         rms, worst = np.sqrt(np.mean(np.square(errors[k::3]))), max(errors[k::3])
         print(

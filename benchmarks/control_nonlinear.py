@@ -52,7 +52,7 @@ def wallace_si(seed):
     a, b = (axis.ravel() for axis in np.meshgrid(*[np.linspace(-1, 1, 41)] * 2))
     grid = np.column_stack([a, b])
     exact = a**2 / 2 + b**2 + b**4, -np.sin(a) * (b + 2 * b**3)
-    for basis in (None, td.Polynomial(6), td.Polynomial(8)):
+    for basis in (None, td.Polynomial(6)):
         policy, cost = timed(log, discount_rate=0, goal="min", basis=basis)
         found = policy.value(grid), policy(grid)[:, 0]
         value, action = (
@@ -71,6 +71,8 @@ def environment(name, seed):
     policy, cost = timed(log, goal="max", **settings)
     returns = gym.run(env, policy, EPISODES, seed=1000 + seed)
     random = gym.run(env, None, EPISODES, seed=1000 + seed)
+    if name == "Pendulum-v1":
+        cost += f", simulated gain {simulated_gain(log, policy, settings['horizon'])}"
     print(
         f"{name} seed {seed}: return {returns.mean():.1f} ± {returns.std() / EPISODES**0.5:.1f} "
         f"(worst {returns.min():.0f}, random {random.mean():.1f}), "
@@ -78,12 +80,32 @@ def environment(name, seed):
     )
 
 
+def simulated_gain(log, policy, horizon, dt=0.05):
+    """On the pendulum, from logged states: the policy's discounted return less a random one's."""
+    envs = gymnasium.make_vec("Pendulum-v1", 1000, "sync")
+    starts = log.state[np.random.default_rng(0).choice(len(log), envs.num_envs)]
+    decay, worths = np.exp(-dt / horizon), []
+    envs.action_space.seed(0)
+    for act in (policy, lambda _: envs.action_space.sample()):
+        envs.reset(seed=0)
+        for env, (cosine, sine, speed) in zip(envs.envs, starts, strict=True):
+            env.unwrapped.state = np.array([np.arctan2(sine, cosine), speed])
+        states, total = starts, 0.0
+        for step in range(200):
+            states, rewards, *_ = envs.step(act(states))
+            total += decay**step * rewards
+        worths.append(total * (1 - decay) * horizon / dt)
+    gains = worths[0] - worths[1]
+    return f"{gains.mean():.0f} ± {gains.std() / len(gains) ** 0.5:.0f}"
+
+
 def timed(log, **settings):
     wall, cpu = time.perf_counter(), time.process_time()
     policy = td.improve(log, **settings)
     low, high = policy.gain.interval()
     return policy, (
-        f"gain {policy.gain.estimate:.3g} ({low:.3g} to {high:.3g}), settled {policy.settled}, "
+        f"{policy.value.facts.basis}, gain {policy.gain.estimate:.3g} "
+        f"({low:.3g} to {high:.3g}), settled {policy.settled}, "
         f"{time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s of CPU"
     )
 

@@ -41,8 +41,16 @@ def test_files_give_numeric_and_text_actions(tmp_path):
     assert log.action[0, 1] == log.action[2, 1] != log.action[1, 1]
     assert log.columns.action_categories == {"pump": ("off", "on")}
     assert (len(log), log.provenance.left_out) == (4, {"no flow": 1})
+    assert np.diff(log.episode).astype(bool).tolist() == [True, False, False]
     with pytest.raises(td.LogError, match="repeats a column"):
         td.read_log(path, "t", "x", action="x")
+
+
+def test_a_run_is_cut_only_where_a_lost_row_changed_the_action():
+    table = {"t": np.arange(6), "x": [1, np.nan, 3, np.nan, 5, 6], "u": [1, 1, 2, 3, 4, 5]}
+    log = td.read_log(table, "t", "x", 1, action="u")
+    assert np.diff(log.episode).astype(bool).tolist() == [False, True, False]
+    assert not np.ptp(td.read_log(table, "t", "x", 1, action="u", action_held=False).episode)
 
 
 def test_fit_ignores_actions_but_needs_a_reward():

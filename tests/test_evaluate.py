@@ -59,8 +59,8 @@ def test_a_zero_rate_learns_the_average_cost(log):
     # ρ = σ² tr P, so it is as uncertain as V along the axes.
     error = bench.NOISE**2 * standard_errors(value, np.eye(2)).sum()
     assert abs(value.mean - bench.NOISE**2 * np.trace(matrix)) < 4 * error
-    moved = td.evaluate(log, POLICY, math.inf, basis=td.Polynomial(2), equilibrium=[1, 0])
-    np.testing.assert_allclose(moved(states), value(states) - value([1, 0]), atol=1e-9)
+    with pytest.raises(td.LogError, match="goes on earning"):
+        td.evaluate(log, POLICY, math.inf, basis=td.Polynomial(2), equilibrium=[0, 0])
 
 
 def test_a_nonlinear_plant_needs_no_basis():
@@ -77,7 +77,6 @@ def test_a_nonlinear_plant_needs_no_basis():
 
 @pytest.mark.parametrize("rate", [0, 0.5])
 def test_smoothly_varying_actions(rate):
-    """Ten seconds hardly tell an average cost from the slowest mode, and intervals must show it."""
     log, a, b, q = bench.diesel_log(0), bench.DIESEL_A, bench.DIESEL_B, bench.DIESEL_Q
     gain, states = bench.optimal_gain(a, b, q), log.state[::50]
     truth = np.sum(states @ bench.lyapunov_matrix(a, gain, rate, b, q) * states, axis=1)
@@ -85,8 +84,7 @@ def test_smoothly_varying_actions(rate):
     value = td.evaluate(log, bench.linear_policy(gain), discount_rate=rate, equilibrium=origin)
     lower, upper = value.interval(states)
     assert np.all((lower < truth) & (truth < upper))
-    if rate:
-        assert bench.relative_error(value(states), truth) < 0.01
+    assert bench.relative_error(value(states), truth) < 0.01
 
 
 def test_text_states_and_actions_on_a_chain():

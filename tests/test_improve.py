@@ -108,13 +108,34 @@ def test_two_inputs_match_the_riccati_solution():
 def test_wallace_and_si():
     benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/control_nonlinear.py"))
     log = benchmark["wallace_si_log"](seed=0)
-    policy = td.improve(log, discount_rate=0, goal="min", basis=td.Polynomial(8))
+    policy = td.improve(log, discount_rate=0, goal="min")
     x = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
     a, b = x.T
     value, action = a**2 / 2 + b**2 + b**4, -np.sin(a) * (b + 2 * b**3)
     assert len(log) <= 100_000
     assert np.linalg.norm(policy.value(x) - value) < 0.01 * np.linalg.norm(value)
     assert np.linalg.norm(policy(x)[:, 0] - action) < 0.01 * np.linalg.norm(action)
+    # Under V*, an action u loses (u − u*)² a second on the best one.
+    a, b = log.state.T
+    low, high = policy.gain.interval()
+    assert 0 < low < np.mean((log.action[:, 0] + np.sin(a) * (b + 2 * b**3)) ** 2) < high
+
+
+def test_a_basis_that_misjudges_the_gain_widens_the_interval(log):
+    """Straight lines cannot hold a quadratic cost, and the jackknife alone cannot know."""
+    poor, good = (td.improve(log, 1.0, goal="min", basis=td.Polynomial(d)).gain for d in (1, 2))
+    assert poor.disagreement > 3 * good.disagreement
+    assert np.ptp(poor.interval()) > 2 * poor.disagreement
+
+
+def test_few_endings_leave_the_gain_open(log, tmp_path):
+    ends = (log.episode == 0) & (log.time == log.time.max())
+    idle = np.random.default_rng(1).normal(size=len(log))
+    rare = td.Log(log.time, log.state, 1.0, log.episode, ends, action=idle)
+    td.improve(rare, 1.0, goal="min").save(tmp_path / "rare.tdv")
+    policy = td.load(tmp_path / "rare.tdv")
+    assert "not ruled out: the log has only 1 ending" in policy.summary()
+    assert policy.gain.interval() == (-np.inf, np.inf)
 
 
 def test_least_time_to_an_end():

@@ -79,6 +79,26 @@ def test_noisy_plants_match_least_squares_and_the_truth(name):
     assert np.all(np.abs(result.gain - bench.optimal_gain(a, B, np.eye(2))) < 4 * errors)
     assert np.all(np.abs(result.gain - bench.least_squares_gain(log)) < 0.2 * errors)
     assert np.all(errors < 0.1)
+    assert not result.sensor_noise
+
+
+@pytest.mark.parametrize("feedback", [[0.0, 0.0], [1.0, 1.0]], ids=str)
+def test_noisy_sensors(feedback):
+    a = bench.PLANTS["oscillator"][0]
+    log = bench.sensed_log(a, [feedback], seed=0, rows=30_000)
+    result, best = td.lqr(log, 1, 1), bench.optimal_gain(a, B, np.eye(2))
+    errors = np.linalg.norm(result.deviations, axis=-1)
+    assert result.sensor_noise
+    assert np.all(np.abs(result.gain - best) < 4 * errors)
+    assert np.any(np.abs(bench.least_squares_gain(log) - best) > 8 * errors)
+
+
+def test_a_nonlinear_plant_gets_a_warning():
+    u, x = np.random.default_rng(0).uniform(-8, 8, 200).repeat(10), np.zeros(2000)
+    for row in range(1, len(x)):
+        x[row] = x[row - 1] + 0.05 * (u[row - 1] - x[row - 1] ** 3)
+    with pytest.warns(UserWarning, match="not linear"):
+        td.lqr(td.Log(0.05 * np.arange(len(x)), x, action=u), 1, 1)
 
 
 def test_smooth_actions_under_noise():

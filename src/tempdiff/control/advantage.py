@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.linalg import null_space
 
 from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features
@@ -16,6 +17,7 @@ from ..moments.moments import equilibrium
 from ..steps import Steps
 from ..steps.kernels import discount_moments
 from ..threads import ordered_map
+from .joint import SLIGHT_PRIOR, joint_features, with_moving_reward, with_terms
 from .plant import FOLDS
 
 _TILE = 1024
@@ -32,7 +34,6 @@ class Experience:
     nodes: Ints  # (nodes, steps): the states that ∫e^{−γs} f ds reads, from the step's own two on
     weights: Floats  # what each of them counts for
     actions: Floats  # the action that counts at each
-    reward: Floats  # the rate at the start of each step
     extends_reward: bool  # R holds the starting rate, and lacks its change along the step
 
     @cached_property
@@ -67,57 +68,57 @@ def quadrature(steps: Steps, discount_rate: float, degree: int) -> tuple[Ints, F
 
 
 @dataclass(frozen=True)
-class JointFeatures:
-    """φ(x), then h(x, u): φ times each of `coupled`, and `separate` alone, both of the action."""
+class Model:
+    """V on `state`, and h(x, u) on those times each of `coupled`, and on `separate` alone."""
 
     state: Features
     coupled: Features
     separate: Features | None
 
-    @property
-    def size(self) -> int:
+    @cached_property
+    def joint(self) -> Features:
         alone = 0 if self.separate is None else self.separate.size - 1
-        return self.state.size * self.coupled.size + alone
+        return joint_features(self.state, self.coupled.size - 1, alone)
 
-    @property
-    def magnitudes(self) -> Floats:
-        alone = np.empty(0) if self.separate is None else self.separate.magnitudes[1:]
-        return np.append(np.outer(self.coupled.magnitudes, self.state.magnitudes), alone)
+    def terms(self, actions: Floats) -> Floats:
+        parts = [part for part in (self.coupled, self.separate) if part is not None]
+        return np.hstack([(part(actions) / part.magnitudes)[:, 1:] for part in parts])
 
-    def __call__(self, phi: Floats, actions: Floats) -> Floats:
-        products = (self.coupled(actions)[:, :, None] * phi[:, None, :]).reshape(len(phi), -1)
-        if self.separate is None:
-            return products
-        return np.hstack([products, self.separate(actions)[:, 1:]])
+    def __call__(self, states: Floats, actions: Floats) -> Floats:
+        return self.joint(np.hstack([states, self.terms(actions)]))
 
     def sampled(self, seen: Experience) -> tuple[Floats, Floats]:
         """At the sampled states, with the logged and the policy's actions, in typical sizes."""
-        phi, start = self.state(seen.sampled_states), seen.steps.start[seen.sample]
-        taken, wanted = self(phi, seen.actions[0, seen.sample]), self(phi, seen.wanted[start])
-        return taken / self.magnitudes, wanted / self.magnitudes
+        taken = self(seen.sampled_states, seen.actions[0, seen.sample])
+        wanted = self(seen.sampled_states, seen.wanted[seen.steps.start[seen.sample]])
+        return taken / self.joint.magnitudes, wanted / self.joint.magnitudes
 
 
 @dataclass(frozen=True)
 class OffPolicyEquation:
     """For the long-run `average`, ρ takes the constant's place, as in `Equation`."""
 
-    features: JointFeatures
+    model: Model
     experience: Experience
     average: bool
 
     @cached_property
     def folds(self) -> Folds:
         count, folds = len(self.experience.steps), Folds()
-        moments_of = partial(self._moments, self._reward_model(), self._whitening)
+        moments_of = partial(self._moments, self._rewards(), self._whitening)
         for moments in ordered_map(moments_of, np.array_split(np.arange(count), min(FOLDS, count))):
             folds.add(moments)
         return folds
 
-    def estimate(self) -> tuple[Floats, Floats]:
-        """V's coefficients, and their deviations."""
+    def estimate(self, at_rest: bool = False) -> tuple[Floats, Floats]:
+        """V's coefficients, and their deviations. For a plant that ends `at_rest`, ρ is zero."""
+        free = self._whitening @ null_space(self._whitening[:1])
 
         def solve(moments: Moments) -> Floats:
-            return self._solve(moments, moments.b)
+            if not at_rest:
+                return self._solve(moments, moments.b)
+            fitted = np.linalg.lstsq(moments.a @ free, -moments.b)[0]
+            return np.append(0.0, free[1 : self.model.state.size] @ fitted)
 
         assert self.folds.total is not None
         return solve(self.folds.total), self.folds.jackknife(solve)
@@ -129,41 +130,38 @@ class OffPolicyEquation:
         return np.array([np.max((-1 / lifetimes).real)])
 
     def _solve(self, moments: Moments, b: Floats) -> Floats:
-        of_value = self._whitening[: self.features.state.size]
+        of_value = self._whitening[: self.model.state.size]
         return of_value @ equilibrium(moments.a @ self._whitening, b)
 
     @cached_property
     def _whitening(self) -> Floats:
         """One trajectory makes features nearly collinear, and plain sums would square that."""
-        z, wanted = self.features.sampled(self.experience)
-        z[:, self.features.state.size :] -= wanted[:, self.features.state.size :]
+        z, wanted = self.model.sampled(self.experience)
+        z[:, self.model.state.size :] -= wanted[:, self.model.state.size :]
         _, spreads, axes = np.linalg.svd(np.linalg.qr(z, mode="r"), full_matrices=False)
         kept = spreads > _REDUNDANT * spreads[0]
-        return np.asarray(axes[kept].T / spreads[kept] / self.features.magnitudes[:, None])
+        return np.asarray(axes[kept].T / spreads[kept] / self.model.joint.magnitudes[:, None])
 
-    def _reward_model(self) -> Floats:
-        """The next row's reward belongs to the next action, so r(x′, u) comes from a regression."""
-        seen = self.experience
-        if not seen.extends_reward:
-            return np.zeros(self.features.size)
-        design = self.features.sampled(seen)[0]
-        fitted = np.linalg.lstsq(design, seen.reward[seen.sample], rcond=_REDUNDANT)[0]
-        return np.asarray(fitted / self.features.magnitudes)
+    def _rewards(self) -> Floats:
+        steps = self.experience.steps
+        if not self.experience.extends_reward:
+            return steps.reward
+        terms = self.model.terms(self.experience.actions[0])
+        acted = with_terms(steps, np.arange(len(steps)), terms)
+        return with_moving_reward(self.model.joint, acted, SLIGHT_PRIOR).reward
 
-    def _moments(self, reward_model: Floats, whitening: Floats, piece: Ints) -> Moments:
-        seen, joint, size = self.experience, self.features, self.features.state.size
+    def _moments(self, rewards: Floats, whitening: Floats, piece: Ints) -> Moments:
+        seen, model, size = self.experience, self.model, self.model.state.size
         steps, rank = seen.steps, whitening.shape[1]
-        system, gram = np.zeros((rank, joint.size + 1)), np.zeros((rank, size))
+        system, gram = np.zeros((rank, model.joint.size + 1)), np.zeros((rank, size))
         for tile in np.array_split(piece, len(piece) // _TILE + 1):
-            phi, q, rates = [], [], []
+            phi, q = [], []
             for node, action in zip(seen.nodes[:, tile], seen.actions[:, tile], strict=True):
-                phi.append(joint.state(steps.states[node]))
-                taken = joint(phi[-1], action)
-                rates.append(taken @ reward_model)
-                q.append(taken - joint(phi[-1], seen.wanted[node]))
+                taken = model(steps.states[node], action)
+                phi.append(taken[:, :size])
+                q.append(taken - model(steps.states[node], seen.wanted[node]))
             weights, duration = seen.weights[:, tile], steps.duration[tile]
-            reward = steps.reward[tile] + weights[1] * (rates[1] - rates[0])
-            differences = np.column_stack([-np.einsum("kn,knp->np", weights, q), reward])
+            differences = np.column_stack([-np.einsum("kn,knp->np", weights, q), rewards[tile]])
             differences[:, :size] = steps.decay[tile, None] * phi[1] - phi[0]
             if self.average:
                 differences[:, 0] = -duration

@@ -20,12 +20,13 @@ from ..steps import Reading, Rows, Stepper, choose_reading
 from ..threads import serial_blas
 from ..value import Facts, ValueFunction
 from ..value.support import Support, Survey
-from .advantage import Experience, JointFeatures, OffPolicyEquation, quadrature
+from .advantage import Experience, Model, OffPolicyEquation, quadrature
 from .exploration import require_actions, require_exploration
 
 _DEGREES = (2, 4, 6)
 _MAX_UNKNOWNS = 256  # for any candidate but the simplest
 _SIGNIFICANT = 2.5  # standard errors
+_NO_REWARD = 0.005  # of the logged reward's mean size
 
 
 def evaluate(
@@ -41,12 +42,13 @@ def evaluate(
 
     Args:
         policy: a function from (n, d) states to (n, m) actions.
-        horizon, discount_rate: give one; each is the other's inverse. With a zero rate and no
-            terminal row, the result's `mean` is the long-run average reward and V is relative.
+        horizon, discount_rate: give one; each is the other's inverse. With a zero rate, no
+            terminal row and no `equilibrium`, the result's `mean` is the long-run average reward,
+            and V is zero at the origin, or at the nearest point of the log's range.
         basis: features of the state. By default, the polynomials of degree 2, 4 or 6: the lowest
             that a richer fit does not contradict.
-        equilibrium: the state at which a relative V is zero. By default it is the origin, or
-            the nearest point of the log's range.
+        equilibrium: for a zero rate, the state at which a plant without noise comes to rest and
+            earns nothing more. V is then the total reward on the way there.
     """
     require_actions(log)
     log.require_reward()
@@ -59,12 +61,12 @@ def evaluate(
         reading = choose_reading(log, rate)
         experience, outages = _experience(log, policy, rate, reading)
         _require_comparable_actions(log, experience)
-        equations = [OffPolicyEquation(joint, experience, average) for _, joint in candidates]
+        equations = [OffPolicyEquation(model, experience, average) for _, model in candidates]
         blank = _blank_value(log, experience, rate, reading, outages)
         anchor = _anchor(blank, equilibrium) if average else None
         values = []
         for (recipe, _), equation in zip(candidates, equations, strict=True):
-            values.append(_solved(blank, recipe, equation, anchor))
+            values.append(_solved(blank, recipe, equation, anchor, equilibrium is not None))
         states = experience.sampled_states
         chosen = next(
             k
@@ -78,23 +80,25 @@ def evaluate(
                 "the policy has no finite value that this log can show: it seems to drive the "
                 "state away faster than the horizon discounts; check its sign, or shorten horizon"
             )
+        if equilibrium is not None:
+            _require_rest(equations[chosen], log)
         return values[chosen].surveyed(states)
 
 
-def _candidates(log: Log, basis: Any) -> list[tuple[Basis, JointFeatures]]:
+def _candidates(log: Log, basis: Any) -> list[tuple[Basis, Model]]:
     """From the simplest up, as far as the log's exploration allows."""
     states, (linear, quadratic) = Sample.of(log), _action_features(log)
-    found: list[tuple[Basis, JointFeatures]] = []
+    found: list[tuple[Basis, Model]] = []
     recipes = [as_basis(basis)] if basis is not None else [Polynomial(d) for d in _DEGREES]
     for recipe in recipes:
         with suppress(*[LogError] * bool(found)):  # only the simplest is indispensable
             phi = recipe.place(states)
-            affine = JointFeatures(phi, linear, quadratic)
-            for joint in (affine, JointFeatures(phi, quadratic, None)):
-                if not found or joint.size <= _MAX_UNKNOWNS:
+            affine = Model(phi, linear, quadratic)
+            for model in (affine, Model(phi, quadratic, None)):
+                if not found or model.joint.size <= _MAX_UNKNOWNS:
                     with suppress(*[LogError] * bool(found)):
-                        require_exploration(log, joint.size - phi.size)
-                        found.append((recipe, joint))
+                        require_exploration(log, model.joint.size - phi.size)
+                        found.append((recipe, model))
     return found
 
 
@@ -125,7 +129,6 @@ def _experience(
         nodes=nodes[: len(weights)],
         weights=weights,
         actions=actions[rows[: len(weights)]],
-        reward=log.reward[steps.first_row],
         extends_reward=log.action_held and not reading.held,
     )
     return experience, stepper.outages
@@ -153,8 +156,8 @@ def _actions_of(policy: Callable[[Any], Any], states: Floats, columns: Columns) 
 
 def _require_comparable_actions(log: Log, experience: Experience) -> None:
     """Two levels of an input, even about a feedback law, cannot show a curve between them."""
-    joint = JointFeatures(Polynomial(2).place(Sample.of(log)), *_action_features(log))
-    taken, wanted = joint.sampled(experience)
+    model = Model(Polynomial(2).place(Sample.of(log)), *_action_features(log))
+    taken, wanted = model.sampled(experience)
     variances, axes = np.linalg.eigh(taken.T @ taken)
     unseen = axes[:, variances < 1e-13 * variances[-1]]
     if np.mean(np.linalg.norm(wanted @ unseen, axis=1) > 0.01) > 0.01:
@@ -198,10 +201,14 @@ def _anchor(value: ValueFunction, equilibrium: Any) -> Floats:
 
 
 def _solved(
-    blank: ValueFunction, basis: Basis, equation: OffPolicyEquation, anchor: Floats | None
+    blank: ValueFunction,
+    basis: Basis,
+    equation: OffPolicyEquation,
+    anchor: Floats | None,
+    at_rest: bool,
 ) -> ValueFunction:
-    features, mean = equation.features.state, None
-    coefficients, deviations = equation.estimate()
+    features, mean = equation.model.state, None
+    coefficients, deviations = equation.estimate(at_rest)
     if anchor is not None:
         mean, there = float(coefficients[0]), features(anchor)[0, 1:]
         coefficients[0], deviations[0] = -there @ coefficients[1:], -there @ deviations[1:]
@@ -213,6 +220,16 @@ def _solved(
         mean=mean,
         facts=replace(blank.facts, basis=repr(basis)),
     )
+
+
+def _require_rest(equation: OffPolicyEquation, log: Log) -> None:
+    coefficients, deviations = equation.estimate()
+    chance = _SIGNIFICANT * np.linalg.norm(deviations[0])
+    if abs(coefficients[0]) > max(chance, _NO_REWARD * np.abs(log.reward).mean()):
+        raise LogError(
+            f"the policy goes on earning {coefficients[0]:.3g} on average, as under noise, so it "
+            "has no finite total: leave out equilibrium to learn that average, or give a horizon"
+        )
 
 
 def _contradicts(richer: ValueFunction, simple: ValueFunction, states: Floats) -> bool:

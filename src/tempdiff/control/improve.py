@@ -1,8 +1,9 @@
 """A better policy than the one that wrote a log, and how much better it is."""
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,29 @@ from ..bases.features import require_size
 from ..errors import LogError
 from ..logs.log import Log
 from ..logs.times import Duration, rate_of_discount
-from ..moments import Folds, Moments
 from ..steps import Reading, Rows, Stepper, Steps, choose_reading
-from ..threads import ordered_map, serial_blas
+from ..threads import serial_blas
 from ..value import ValueFunction
 from ..value.bounds import Bounds
 from ..value.function import Facts
 from ..value.support import Support, Survey
-from .bellman import ROUNDING, Flow, value_limits
 from .exploration import require_actions, require_exploration
-from .hamiltonian import Hamiltonian, with_terms
+from .joint import with_terms
 from .menus import choose_menu
-from .policy import Gain, Policy
+from .policy import Policy
+from .trial import Problem, Trial
 
 _SIGNS = {"max": 1.0, "min": -1.0}
-_FOLDS = 8
 _MIN_STEPS = 240
 _FLOW_STATES = 4096
 _STEPS_PER_FEATURE = 50
 _MAX_DEFAULT_FEATURES = 960
 _MAX_KERNELS = 300
-# Kernels at the rim of the data are nearly free, and need more of a pull than monomials do.
-_PRIOR, _POLYNOMIAL_PRIOR = 0.05, 1e-4
+_COARSER = (0.5, 0.25)  # the shares of those kernels that give second opinions on the gain
+_DEGREES = (4, 6, 8)
+_MAX_MONOMIALS = 90
+# A rougher V has noisier temporal differences even if it is right, so a slight lead is no lead.
+_CLEARLY_BETTER = 0.5
 
 
 def improve(
@@ -57,7 +59,8 @@ def improve(
         bounds: (low, high) for continuous actions, each a number or one for each input.
         choices: the allowed actions, if not all of a log's finite set. With neither argument,
             a log of at most 16 different actions offers those, and any other its own range.
-        basis: for V and for the action's effect. By default, quadratics and Gaussian kernels.
+        basis: for V and for the action's effect. By default, quadratics and Gaussian kernels,
+            or polynomials where they halve the error on held-out steps.
     """
     if goal not in _SIGNS:
         raise LogError(f"goal must be 'max' for a reward or 'min' for a cost, not {goal!r}")
@@ -76,94 +79,67 @@ def improve(
         )
     menu = choose_menu(actions[steps.first_row], log.columns, bounds, choices)
     sample = Sample.of(log)
-    recipe = _default_basis(sample, len(steps), menu.size) if basis is None else as_basis(basis)
-    features = recipe.place(sample)
-    require_size(features.size * menu.size, f"{recipe}, times {menu.size} terms of the action,")
-    require_exploration(log, features.size * (menu.size - 1))
-
-    average = rate == 0 and bool(steps.decay.all())
-    prior = _POLYNOMIAL_PRIOR if isinstance(recipe, Polynomial) else _PRIOR
-    hamiltonian = Hamiltonian(features, menu.size, average, prior)
+    acted = with_terms(
+        steps, np.argsort(steps.episode, kind="stable"), menu.terms(actions[steps.first_row])[:, 1:]
+    )
     states = steps.states[steps.start[sample_indices(len(steps), _FLOW_STATES)]]
-    acted = with_terms(steps, np.argsort(steps.episode, kind="stable"), menu.terms(actions))
-    acted = replace(acted, reward=sign * acted.reward)
+    problem = Problem(replace(acted, reward=sign * acted.reward), states, menu, rate, reading.held)
+    budget = min(len(steps) // _STEPS_PER_FEATURE, _MAX_DEFAULT_FEATURES) // menu.size
 
-    def best(gains: Floats) -> Floats:
-        return menu.terms(menu.best(gains))
+    def trial(recipe: Basis) -> Trial:
+        features = recipe.place(sample)
+        require_size(features.size * menu.size, f"{recipe}, times {menu.size} terms of the action,")
+        return Trial(problem, recipe, features)
 
     with serial_blas():
-        if not reading.held:
-            acted = hamiltonian.with_moving_reward(acted)
-        flow = _flow(hamiltonian, acted, states, rate)
-        training, held_out = _split(hamiltonian, acted)
-        response = hamiltonian.response(training)
-        draft = flow.settle(response, best).coefficients
-        gain = _gain(hamiltonian, flow, held_out, best(flow.gains(response, draft)), draft)
-        everything = reduce(Moments.merge, held_out.parts, training)
-        response = hamiltonian.response(everything)
-        coefficients, settled = flow.settle(response, best, draft)
+        chosen = trial(_kernels(sample, budget) if basis is None else as_basis(basis))
+        require_exploration(log, chosen.features.size * (menu.size - 1))
+        if basis is None:
+            chosen = _best(chosen, map(trial, _polynomials(sample)))
+        gain = chosen.gain([trial(_kernels(sample, budget, share)) for share in _COARSER])
+        (coefficients, settled), preferences, habits = chosen.final()
 
-    value = _value(log, steps, stepper, reading, recipe, features, sign * coefficients)
+    value = _value(
+        log, steps, stepper, reading, chosen.recipe, chosen.features, sign * coefficients
+    )
     policy = Policy(
-        (_relative(value, log, sign) if average else value).surveyed(states),
+        (_relative(value, log, sign) if problem.average else value).surveyed(states),
         replace(gain, logged=sign * gain.logged),
         goal,
         menu,
-        (response @ np.append(coefficients, 1.0)).T,
-        hamiltonian.habits(everything),
+        preferences,
+        habits,
         settled,
     )
     return replace(policy, unusual_share=float(policy.unusual_at(states).mean()))
 
 
-def _default_basis(sample: Sample, steps: int, terms: int) -> Basis:
+def _best(kernels: Trial, polynomials: Iterable[Trial]) -> Trial:
+    best = kernels
+    for trial in polynomials:
+        with suppress(LogError):  # a high degree may overflow, and then it simply loses
+            fits = trial.features.size <= kernels.features.size
+            if fits and trial.error < _CLEARLY_BETTER * best.error:
+                best = trial
+    return best
+
+
+def _polynomials(sample: Sample) -> list[Basis]:
+    sizes = {degree: math.comb(sample.dimension + degree, degree) for degree in _DEGREES}
+    return [Polynomial(degree) for degree, size in sizes.items() if size <= _MAX_MONOMIALS]
+
+
+def _kernels(sample: Sample, budget: int, share: float = 1.0) -> Basis:
     """Kernels that are narrower than `Gaussian`'s own, since a best value has creases."""
-    budget = min(steps // _STEPS_PER_FEATURE, _MAX_DEFAULT_FEATURES) // terms
     smooth = Polynomial(2 if math.comb(sample.dimension + 2, 2) <= max(budget / 2, 6) else 1)
     numeric = [k for k in range(sample.dimension) if k not in {*sample.labelled, *sample.useless}]
     copies = math.prod(len(np.unique(sample.states[:, k])) + 1 for k in sample.labelled)
     count = min((budget - smooth.place(sample).size) // copies, 8 ** len(numeric), _MAX_KERNELS)
+    count = int(share * count)
     if count < 4:
         return smooth
     centers = spread_centers(sample.standardise(sample.subset)[:, numeric], count)
     return smooth + Gaussian(count, float(f"{1.2 * spacing(centers):.2g}"))
-
-
-def _flow(hamiltonian: Hamiltonian, steps: Steps, states: Floats, rate: float) -> Flow:
-    features, duration = hamiltonian.features, float(steps.duration.sum())
-    pull = np.append(0.0, hamiltonian.prior * features.magnitudes[1:] ** 2 / duration)
-    limits = (-math.inf, math.inf) if hamiltonian.average else value_limits(steps)
-    gap = duration / len(steps)
-    horizon = max(min(1 / rate if rate else math.inf, duration), gap)
-    return Flow(features(states), pull, limits, gap, horizon, hamiltonian.average)
-
-
-def _split(hamiltonian: Hamiltonian, steps: Steps) -> tuple[Moments, Folds]:
-    """Every third stretch of the log is held out."""
-    training, held_out = Folds(), Folds()
-    for k, moments in enumerate(ordered_map(hamiltonian.moments, steps.split(3 * _FOLDS))):
-        (held_out if k % 3 == 1 else training).add(moments)
-    assert training.total is not None
-    return training.total, held_out
-
-
-def _gain(
-    hamiltonian: Hamiltonian, flow: Flow, held_out: Folds, terms: Floats, start: Floats
-) -> Gain:
-    """Value the policy that takes these terms, and the logged one, on held-out steps alone."""
-    assert held_out.total is not None
-    weights = np.eye(len(start))[0] if flow.average else flow.features.mean(axis=0)
-    start, settled = flow.settle(hamiltonian.response(held_out.total), lambda _: terms, start)
-
-    def gain(moments: Moments) -> Floats:
-        own = flow.settle(hamiltonian.response(moments), lambda _: terms, start).coefficients
-        return np.array([weights @ (own - hamiltonian.logged_value(moments))])
-
-    deviations = held_out.jackknife(gain)
-    error = float(np.linalg.norm(deviations)) if settled and deviations.size else math.inf
-    logged = float(weights @ hamiltonian.logged_value(held_out.total))
-    error = max(error, ROUNDING * abs(logged))
-    return Gain(float(weights @ start) - logged, error, len(held_out.parts), logged)
 
 
 def _value(

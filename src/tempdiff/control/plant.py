@@ -1,10 +1,12 @@
 """A and B in dx = (Ax + Bu + c)dt + noise, from the martingale conditions on linear features.
 
 Each condition is Σ z (x′ − what the model expects of x′) = 0, where z is (x, u, 1) at the start.
+Noise in the sensors is in both z and x′ − x, unless z reads the state a row earlier.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import logm
@@ -23,6 +25,7 @@ _WINDOW_ROWS = 5
 _MAX_AMPLIFICATION = 4.0  # bunched rows give a quadrature rule huge weights of both signs
 _SERIES_TERMS = 20
 _TILE = 4096
+_BEYOND_CHANCE = 10.0  # times what noise alone would let the extra terms explain
 _TOO_SLOW = (
     "the rows are too far apart to follow the plant's fastest mode, or a state is mostly sensor "
     "noise: sample faster, leave that state out, or cut long gaps with max_gap"
@@ -37,6 +40,7 @@ class Conditions(ABC):
     readings: Floats  # (x, u, 1) at each row, standardised
     scale: Floats  # of x and u
     dimension: int
+    instruments: Floats  # z at each row
     whitening: Floats  # z is whitened, so that the sums do not square a condition number
     windows: Ints
 
@@ -48,10 +52,48 @@ class Conditions(ABC):
     def _drift(self, regressors: Floats, change: Floats) -> Floats:
         """[A B c], in standard units, from the sums of z times each kind of term."""
 
+    def lagged(self) -> "Conditions":
+        """The same with a z that is free of the sensors' noise, and zero at a run's first row."""
+        earlier, later = self.windows[:, :2].T
+        instruments = np.zeros_like(self.readings)
+        instruments[later] = self._foreseen(self.readings[earlier], self.readings[later])
+        return replace(self, instruments=instruments)
+
+    def _foreseen(self, before: Floats, now: Floats) -> Floats:
+        return before
+
+    def nonlinearity(self) -> float:
+        """The most that a linear plant misses of any state's predictable rate, as an RMS share."""
+        pairs = self.windows[sample_indices(len(self), 2 * _TILE), :2]
+        linear, rates = self.readings[pairs[:, 0]], self._change(pairs) / np.diff(self.time[pairs])
+        bends = _bends(linear[:, :-1])
+        spare = len(pairs) - linear.shape[1] - bends.shape[1]
+        if spare < bends.shape[1]:
+            return 0.0
+        rates -= rates.mean(axis=0)
+        straight, curved = (
+            design @ np.linalg.lstsq(design, rates)[0]
+            for design in (linear, np.hstack([linear, bends]))
+        )
+        missed, noise = np.sum((curved - straight) ** 2, 0), np.sum((rates - curved) ** 2, 0)
+        clear = missed > _BEYOND_CHANCE * noise * bends.shape[1] / spare
+        return float(np.sqrt(np.max(missed[clear] / np.sum(curved**2, 0)[clear], initial=0.0)))
+
+    def estimate(self) -> tuple[Floats, Floats]:
+        """The entries of A and B in standard units, and their deviations."""
+
+        def entries(moments: Moments) -> Floats:
+            drift = np.hstack(self.matrices(moments))
+            return np.ravel(drift * self.scale / self.scale[: self.dimension, None])
+
+        assert self.folds.total is not None
+        return entries(self.folds.total), self.folds.jackknife(entries)
+
+    @cached_property
     def folds(self) -> Folds:
         def moments(windows: Ints) -> Moments:
             tiles = np.array_split(windows, len(windows) // _TILE + 1)
-            sums = [(self.readings[w[:, 0]] @ self.whitening).T @ self._terms(w) for w in tiles]
+            sums = [(self.instruments[w[:, 0]] @ self.whitening).T @ self._terms(w) for w in tiles]
             duration = float(np.sum(self.time[windows[:, 1]] - self.time[windows[:, 0]]))
             return Moments(np.sum(sums, axis=0), np.empty((0, 0)), len(windows), duration, 0.0)
 
@@ -101,6 +143,12 @@ class HeldActions(Conditions):
     period: float
     powers: int
 
+    def _foreseen(self, before: Floats, now: Floats) -> Floats:
+        """The last row cannot foresee a new action, so keep it, less its feedback on the noise."""
+        states, actions = now[:, : self.dimension], now[:, self.dimension : -1]
+        feedback = np.linalg.lstsq(np.hstack([states, before]), actions)[0][: self.dimension]
+        return np.hstack([before[:, : self.dimension], actions - states @ feedback, now[:, -1:]])
+
     def _terms(self, windows: Ints) -> Floats:
         excess = np.diff(self.time[windows]) / self.period - 1
         terms = [self.readings[windows[:, 0]]]
@@ -133,7 +181,7 @@ def conditions_of(log: Log) -> Conditions:
     readings = np.column_stack([(table - center) / scale, np.ones(len(log))])
     standard = np.column_stack([(sample - center) / scale, np.ones(len(sample))])
     whitening = _whitening(standard, (*log.columns.state, *log.columns.action))
-    shared = (log.time, readings, scale, log.state.shape[1], whitening)
+    shared = (log.time, readings, scale, log.state.shape[1], readings, whitening)
     if not log.action_held:
         return SmoothActions(*shared, _windows(earlier, later, len(log)))
     gaps = log.time[later] - log.time[earlier]
@@ -169,6 +217,12 @@ def _windows(earlier: Ints, later: Ints, rows: int) -> Ints:
             break
         windows = np.column_stack([windows, ahead])[ahead >= 0]
     return windows
+
+
+def _bends(values: Floats) -> Floats:
+    """Each product of two columns, and each cube."""
+    left, right = np.triu_indices(values.shape[1])
+    return np.hstack([values[:, left] * values[:, right], values**3])
 
 
 def _quadrature(times: Floats) -> Floats:

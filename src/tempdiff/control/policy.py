@@ -29,9 +29,10 @@ class Gain:
     standard_error: float
     folds: int
     logged: float  # what the logged behaviour is worth, in the same unit
+    disagreement: float = 0.0  # how far another basis puts the gain, which widens the interval
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        reach = standard_errors(level, self.folds) * self.standard_error
+        reach = standard_errors(level, self.folds) * self.standard_error + self.disagreement
         return self.estimate - reach, self.estimate + reach
 
 

@@ -1,8 +1,10 @@
 """The linear-quadratic regulator of the plant that wrote a log."""
 
 import math
+import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -18,7 +20,11 @@ from ..moments import Moments
 from ..threads import serial_blas
 from ..value.intervals import standard_errors
 from .exploration import require_actions, require_exploration
-from .plant import conditions_of
+from .plant import Conditions, conditions_of
+
+_SIGNIFICANT = 4.0  # standard errors
+_NEGLIGIBLE = 0.01  # of the plant's matrices
+_NONLINEAR = 0.15  # of a state's rate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +37,7 @@ class Regulator:
     B: Floats
     deviations: Floats  # of the gain, along a last axis, as in `Folds.jackknife`
     columns: Columns
+    sensor_noise: bool = False  # whether it was found, and corrected for
 
     @property
     def poles(self) -> NDArray[np.complex128]:
@@ -64,7 +71,8 @@ def lqr(
 
     It identifies A and B from the log and solves the Riccati equation, so it needs no stabilising
     gain to start from, and does not read the log's reward. A number stands for that multiple of
-    the identity.
+    the identity. It corrects for white noise in the sensors, and warns of a plant that is clearly
+    not linear.
     """
     inputs, size = require_actions(log).shape[1], log.state.shape[1]
     if labelled := [*log.columns.categories, *log.columns.action_categories]:
@@ -76,7 +84,7 @@ def lqr(
     _require_positive_cost(q, r, cross)
     require_exploration(log, size * (size + inputs))
 
-    def solve(moments: Moments) -> tuple[Floats, Floats, Floats, Floats]:
+    def solve(conditions: Conditions, moments: Moments) -> tuple[Floats, Floats, Floats, Floats]:
         a, b = conditions.matrices(moments)
         try:
             riccati = solve_continuous_are(a - discount_rate / 2 * np.eye(size), b, q, r, s=cross)
@@ -87,13 +95,37 @@ def lqr(
             ) from None
         return np.linalg.solve(r, b.T @ riccati + cross.T), riccati, a, b
 
-    with serial_blas():
-        conditions = conditions_of(log)
-        folds = conditions.folds()
+    def regulator(conditions: Conditions) -> Regulator:
+        folds = conditions.folds
         assert folds.total is not None
-        solution = solve(folds.total)
-        deviations = folds.jackknife(lambda moments: solve(moments)[0].ravel())
-    return Regulator(*solution, deviations.reshape(inputs, size, deviations.shape[1]), log.columns)
+        solution = solve(conditions, folds.total)
+        moves = folds.jackknife(lambda moments: solve(conditions, moments)[0].ravel())
+        return Regulator(*solution, moves.reshape(inputs, size, moves.shape[1]), log.columns)
+
+    with serial_blas():
+        plain = conditions_of(log)
+        lagged = plain.lagged()
+        noisy = _contradicts(lagged, plain)
+        result = replace(regulator(lagged if noisy else plain), sensor_noise=noisy)
+        missed = plain.nonlinearity()
+    if missed > _NONLINEAR:
+        warnings.warn(
+            f"the plant is not linear: A and B miss {missed:.0%} of a state's predictable rate, so "
+            "the gain may be poor; log nearer to one operating point, or use improve",
+            stacklevel=2,
+        )
+    return result
+
+
+def _contradicts(lagged: Conditions, plain: Conditions) -> bool:
+    """Whether the two plants differ by more than chance, and by enough to matter."""
+    with suppress(LogError):  # runs of two rows have no earlier row to read
+        (ours, our_moves), (theirs, their_moves) = lagged.estimate(), plain.estimate()
+        if our_moves.size and our_moves.shape == their_moves.shape:
+            chance = _SIGNIFICANT * np.linalg.norm(our_moves - their_moves, axis=1)
+            least = np.maximum(chance, _NEGLIGIBLE * np.abs(theirs).max())
+            return bool(np.any(np.abs(ours - theirs) > least))
+    return False
 
 
 def _matrix(values: ArrayLike, name: str, shape: tuple[int, int]) -> Floats:

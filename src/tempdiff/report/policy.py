@@ -10,6 +10,8 @@ from ..control.policy import Policy
 from .summary import Summary, count, duration, number, scale_of, time_unit
 
 _UNUSUAL_SHARE = 0.1
+_FEW_ENDINGS = 10
+_VAGUE = 0.5  # an interval's width, as a share of what the logged behaviour is worth
 
 
 def summarise(policy: Policy, level: float = 0.95) -> Summary:
@@ -19,7 +21,7 @@ def summarise(policy: Policy, level: float = 0.95) -> Summary:
         "Horizon": duration(value.horizon, value) if value.discount_rate else "endless",
         "Log": f"{count(facts.rows, 'row')} in {count(facts.runs, 'run')}",
         "Basis": facts.basis,
-        "Interval": "covers the noise in the log, but not what the basis cannot represent",
+        "Interval": "covers the noise in the log, and how far coarser bases disagree",
     }
     details |= {f"Left out ({why})": count(rows, "row") for why, rows in facts.left_out.items()}
     return Summary(_warnings(policy, level), [_headline(policy, level)], [], details)
@@ -32,6 +34,7 @@ def record(policy: Policy, level: float = 0.95) -> dict[str, Any]:
         "gain": policy.gain.estimate,
         "lower": low,
         "upper": high,
+        "disagreement": policy.gain.disagreement,
         "logged": policy.gain.logged,
         "horizon": value.horizon,
     }
@@ -54,7 +57,7 @@ def record(policy: Policy, level: float = 0.95) -> dict[str, Any]:
 def _warnings(policy: Policy, level: float) -> list[str]:
     warnings = []
     if not policy.gain.interval(level)[0] > 0:
-        warnings.append("No gain over the logged behaviour is shown on held-out steps.")
+        warnings.append(_no_gain(policy, level))
     if not policy.settled:
         warnings.append(
             "The iteration did not settle, so the policy and its gain are unreliable: try a "
@@ -66,6 +69,19 @@ def _warnings(policy: Policy, level: float) -> list[str]:
             "the log seldom or never tried there. Its effect, and so the gain, is extrapolated."
         )
     return warnings
+
+
+def _no_gain(policy: Policy, level: float) -> str:
+    """A gain that the log cannot measure is not one that it shows to be absent."""
+    verdict, gain = "No gain over the logged behaviour is shown on held-out steps", policy.gain
+    endings, (low, high) = policy.value.facts.endings, gain.interval(level)
+    if 0 < endings < _FEW_ENDINGS:
+        reason = f"the log has only {count(endings, 'ending')} to learn from and to test on"
+    elif high - low > _VAGUE * abs(gain.logged) and high > 0:
+        reason = "the interval is too wide to tell"
+    else:
+        return f"{verdict}."
+    return f"{verdict}, but one is not ruled out: {reason}. Record more, or test the policy."
 
 
 def _headline(policy: Policy, level: float) -> str:
