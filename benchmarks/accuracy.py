@@ -30,7 +30,7 @@ def measure(job):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", choices=["report", "development"], default="report")
-    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1020], metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=[5000, 5020], metavar=("FROM", "TO"))
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
     names = ["tempdiff"] if arguments.no_peers else ["tempdiff", *PEERS]

@@ -1,8 +1,8 @@
 """Problems whose answers are known. The truth is the expected return, given the reading.
 
 The automatic fit was designed and tuned on `DEVELOPMENT`. `REPORT` has other systems, rewards and
-horizons; it later showed up two faults, in the placing of kernels and in the test for a hidden
-state, so its figures come from seeds that were not seen then.
+horizons. It later showed up three faults (in the placing of kernels, the test for a hidden state
+and heavy tails), so its figures come from seeds that had not been seen by then.
 """
 
 import math

@@ -24,7 +24,7 @@ def predictions(
     missing: Sequence[float] | None,
     decimal: str | None,
 ) -> Iterator[tuple[NamedColumns, Counter[str]]]:
-    """For each stretch of rows, its output columns and a count of the rows that have no value, by reason."""
+    """For each stretch of rows, its output columns and counts of those with no value."""
     value = model.value if isinstance(model, Policy) else model
     readings = value.history.readings if value.history else value.columns
     if value.history:

@@ -29,7 +29,7 @@ from .judge import choose_judge
 from .pace import measure_pace
 from .shapes import shape_of
 from .smoothing import choose_history
-from .solver import PLAIN, RETURNS
+from .solver import PLAIN, RETURNS, Instrument
 from .study import Study, prepare
 
 _FEWEST_STEPS, _FEWEST_ENDINGS, _MOST_CATEGORIES = 40, 5, 256
@@ -131,10 +131,7 @@ class AutomaticFit:
         else:
             validation = with_held_out_scores(validation, study, features, blend.fit, plain.bounds)
 
-        plane = evidence.solver.solve(
-            judge, shape_of(evidence.dictionary.groups, False, linear=1e-4)
-        )
-        confined = Confined(features, *study.box, features.slope(sample.center[None], plane[-1])[0])
+        confined = _confine(evidence, judge)
         unused = {
             name: "among the least related to the returns, of very many"
             for k, name in enumerate(sample.names)
@@ -146,7 +143,7 @@ class AutomaticFit:
             features=confined,
             coefficients=confined.extend(coefficients),
             deviations=confined.extend_deviations(deviations),
-            support=plain.support.within(*study.box),
+            support=plain.support.within(confined.low, confined.high),
             validation=validation,
             facts=replace(
                 plain.facts,
@@ -156,6 +153,15 @@ class AutomaticFit:
             ),
         )
         return value.surveyed(sample.subset)
+
+
+def _confine(evidence: Evidence, judge: Instrument) -> Confined:
+    """Curves go on for some way past the data, less if it may drift, and then V is a plane."""
+    (low, high), dictionary = evidence.study.box, evidence.dictionary
+    margin = (0.1 if judge == RETURNS else 0.3) * (high - low)
+    plane = evidence.solver.solve(judge, shape_of(dictionary.groups, False, linear=1e-4))[-1]
+    tilt = dictionary.features.slope(evidence.study.sample.center[None], plane)[0]
+    return Confined(dictionary.features, low - margin, high + margin, tilt)
 
 
 def _plain_basis(sample: Sample) -> Basis:

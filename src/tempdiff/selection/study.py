@@ -16,7 +16,7 @@ from .pace import Pace
 _FOLDS = (8, 20)
 _HORIZONS_PER_FOLD = 4
 _STEPS_INSPECTED = 20_000
-_FENCE, _MARGIN = 0.25, 0.1  # as shares of a column's range
+_FENCES, _MARGIN = (0.25, 1.0), 0.15  # as shares of a column's range
 
 
 @dataclass(frozen=True)
@@ -113,15 +113,23 @@ def prepare(
 
 
 def _box(states: Floats, labelled: list[int]) -> tuple[Floats, Floats]:
-    """Each column's range with a margin, but for a few lone values that are far beyond the rest."""
-    low, high = np.array([(column.min(), column.max()) for column in states.T]).T
+    """Each column's range, but for a few values that are far beyond the rest.
+
+    An excursion that lasts is more likely to be real than a lone reading, and may go further.
+    """
     ordered = np.sort(states[sample_indices(len(states), _STEPS_INSPECTED)], axis=0)
     few = max(len(ordered) // 1000, 2)
-    inner_low, inner_high = ordered[few], ordered[-1 - few]
-    fence = np.where(inner_high > inner_low, _FENCE * (inner_high - inner_low), np.inf)
-    fence[labelled] = np.inf
-    low, high = np.maximum(low, inner_low - fence), np.minimum(high, inner_high + fence)
-    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+    width = ordered[-1 - few] - ordered[few]
+    width[(width == 0) | np.isin(np.arange(len(width)), labelled)] = np.inf
+
+    def limit(values: Floats, usual: float, width: float) -> float:
+        lasting = np.minimum(values[1:], values[:-1]).max()
+        fence = np.clip(lasting, usual + _FENCES[0] * width, usual + _FENCES[1] * width)
+        return float(min(values.max(), fence + _MARGIN * width))
+
+    low = [-limit(*each) for each in zip(-states.T, -ordered[few], width, strict=True)]
+    high = [limit(*each) for each in zip(states.T, ordered[-1 - few], width, strict=True)]
+    return np.array(low), np.array(high)
 
 
 def _fold_edges(steps: Steps, folds: int) -> Ints:

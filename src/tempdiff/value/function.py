@@ -117,10 +117,7 @@ class ValueFunction:
 
     def at(self, matrix: Floats) -> Floats:
         """V at states that are already checked, with categories as their codes."""
-        values = self.bounds.clip(self._combine(matrix, self.coefficients), matrix)
-        if self.never_ending is not None:
-            values[self._combine(matrix, self.never_ending) > 1] = np.nan
-        return values
+        return self._finished(self._combine(matrix, self.coefficients), matrix)
 
     def interval(self, states: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Lower and upper limits for V. They bound the expected return, not a single return."""
@@ -135,20 +132,20 @@ class ValueFunction:
         # The stretches of a short log are alike, and so understate the error.
         reach *= math.sqrt(1 + ENOUGH_HORIZONS / self.horizons_seen)
 
-        def half_widths(tile: Floats) -> Floats:
-            if reach == math.inf:
-                return np.full(len(tile), math.inf)
-            moves = self.features.combine(tile, deviations)
-            return np.asarray(reach * np.sqrt(np.einsum("nk,nk->n", moves, moves)))
+        together, certain = np.column_stack([self.coefficients, deviations]), self.bounds.certain()
 
-        widths, unbounded = self._map(half_widths, matrix), self._combine(matrix, self.coefficients)
-        # Where the bounds have moved V, the truth may lie at either place.
-        values, hard = self.at(matrix), self.bounds.certain()
-        lower, upper = (
-            np.minimum(unbounded, values) - widths,
-            np.maximum(unbounded, values) + widths,
-        )
-        return np.clip(lower, *hard), np.clip(upper, *hard)
+        def limits(tile: Floats) -> Floats:
+            combined = self.features.combine(tile, together)
+            unbounded, moves = combined[:, 0], combined[:, 1:]
+            errors = np.sqrt(np.einsum("nk,nk->n", moves, moves))
+            widths = reach * errors if reach < math.inf else math.inf
+            # Where the bounds have moved V, the truth may lie at either place.
+            values = self._finished(unbounded, tile)
+            lower, upper = np.minimum(unbounded, values), np.maximum(unbounded, values)
+            return np.clip(np.column_stack([lower - widths, upper + widths]), *certain)
+
+        lower, upper = self._map(limits, matrix).T
+        return lower, upper
 
     def extrapolated(self, states: Any) -> Bools:
         """True for states outside the data, where V and its interval are guesses."""
@@ -243,6 +240,12 @@ class ValueFunction:
             f"ValueFunction(state {list(self.columns.state)}, horizon {horizon}, "
             f"{self.facts.method} on {self.facts.basis}, {self.facts.rows:,} rows)"
         )
+
+    def _finished(self, unbounded: Floats, matrix: Floats) -> Floats:
+        values = self.bounds.clip(unbounded, matrix)
+        if self.never_ending is not None:
+            values[self._combine(matrix, self.never_ending) > 1] = np.nan
+        return values
 
     def _combine(self, matrix: Floats, coefficients: Floats) -> Floats:
         return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
