@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import tempdiff as td
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,3 +29,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_names_every_export():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [name for name in td.__all__ if f"`{name}" not in reference] == []

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .learners import CTTD as CTTD
     from .logs.log import Log as Log
     from .logs.read import read_log as read_log
+    from .logs.scan import scan_log as scan_log
     from .value import ValueFunction as ValueFunction
 
 # Names load on first use, so that `tempdiff --help` never waits for Numba.
@@ -50,6 +51,7 @@ _EXPORTS = {
     "learners": ["CTGTD", "CTLSPE", "CTLSTD", "CTTD"],
     "logs.log": ["Log"],
     "logs.read": ["read_log"],
+    "logs.scan": ["scan_log"],
     "value": ["ValueFunction"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}

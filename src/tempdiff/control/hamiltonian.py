@@ -16,7 +16,7 @@ from ..bases import Features
 from ..moments import Equation, Moments
 from ..moments.moments import equilibrium
 from ..steps import Steps
-from .joint import exact_moments, joint_features, pull, regress
+from .joint import joint_features, pull, regress
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Hamiltonian:
         return Equation(self.joint, self.average)
 
     def moments(self, steps: Steps) -> Moments:
-        return exact_moments(self.equation, steps)
+        return self.equation.moments(steps, None, with_gram=True)
 
     def response(self, moments: Moments) -> Floats:
         """The (size, features, features + 1) array that turns (c, 1) into w."""

@@ -4,7 +4,6 @@ They are ordinary features of a state that has the action's terms ψ(u) appended
 """
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from ..steps import Steps
 SLIGHT_PRIOR = 1e-4  # in steps: enough to settle features that repeat each other
 _REWARD_STEPS_PER_FEATURE = 30
 _MIN_REWARD_STEPS = 8192
-_PIECE = 4000
 
 
 def joint_features(state: Features, coupled: int, separate: int = 0) -> Features:
@@ -54,18 +52,12 @@ def with_moving_reward(joint: Features, steps: Steps, prior: float) -> Steps:
         return steps
     enough = max(_REWARD_STEPS_PER_FEATURE * joint.size, _MIN_REWARD_STEPS)
     some = steps.take(timed[sample_indices(len(timed), enough)])
-    moments = exact_moments(Equation(joint), some)
+    moments = Equation(joint).moments(some, None, with_gram=True)
     rate = regress(moments, moments.b, pull(joint, prior))
     change = np.concatenate(
         [np.diff(joint.combine(tile.states, rate))[tile.start] for tile in steps.tiles(512)]
     )
     return replace(steps, reward=steps.reward + steps.duration / 2 * change)
-
-
-def exact_moments(equation: Equation, steps: Steps) -> Moments:
-    """A regression needs G from every step, and `Equation` only samples it on longer pieces."""
-    parts = (equation.moments(piece, None, with_gram=True) for piece in steps.tiles(_PIECE))
-    return reduce(Moments.merge, parts)
 
 
 def pull(features: Features, prior: float) -> Floats:

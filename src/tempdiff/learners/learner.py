@@ -235,7 +235,9 @@ class Learner(ABC):
             initial = self._initial_coefficients(features, sample)
             unused = {sample.names[column]: why for column, why in sample.useless.items()}
         endless = discount_rate == 0 and not self.average
-        equation = Equation(features, self.average, half_life or math.inf, endless)
+        equation = Equation(
+            features, self.average, half_life or math.inf, endless, discount_rate > 0
+        )
         traces = Traces(trace) if trace else None
         algorithm = self._algorithm(equation, traces, initial)
         survey = Survey.empty(sample.dimension, sample.labelled)

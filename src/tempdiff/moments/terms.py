@@ -36,6 +36,7 @@ class Equation:
     average: bool = False
     half_life: float = math.inf
     endless: bool = False  # nothing is discounted, and only terminal rows keep V finite
+    rough_gram: bool = False  # G only sets a flow's pace, so a sample of a long piece will do
 
     def terms(self, steps: Steps) -> Terms:
         features = self.features(steps.states)
@@ -55,8 +56,7 @@ class Equation:
         system = np.zeros((size, size + 1))
         gram = np.zeros((size, size) if with_gram else (0, 0))
         sparse = self.features.sparse and traces is None
-        # Where G only sets a flow's pace, a sample of a long piece is as good as all of it.
-        stride = 1 if self.average or self.endless or len(steps) < _LONG_PIECE else 7
+        stride = 7 if self.rough_gram and len(steps) >= _LONG_PIECE else 1
         for tile in steps.tiles(self.features.tile if sparse else self._dense_tile):
             weights = self.weights(tile, now)
             if sparse:
