@@ -51,15 +51,22 @@ def serial_blas() -> Iterator[None]:
 
 
 def ordered_map(
-    function: Callable[[Job], Result], jobs: Iterable[Job], threads: int | None = None
+    function: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    threads: int | None = None,
+    *,
+    busy_caller: bool = False,
 ) -> Iterator[Result]:
-    """Like `map`, with only a few jobs in flight at a time, so that memory stays bounded."""
+    """Like `map`, with only a few jobs in flight at a time, so that memory stays bounded.
+
+    A `busy_caller` works hard on each result, and so counts as one of the threads.
+    """
     threads = threads or available_threads()
     with serial_blas():
         if threads == 1:
             yield from map(function, jobs)
             return
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads - busy_caller) as pool:
             yield from in_order(lambda job: pool.submit(function, job), jobs, 2 * threads)
 
 

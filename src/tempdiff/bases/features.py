@@ -10,7 +10,7 @@ from ..compiled import compiled
 from ..errors import LogError
 
 MAX_FEATURES = 4096
-_TILE_NUMBERS = 2**16  # with its differences, a tile of features fits a core's cache
+_TILE_NUMBERS = 2**17  # smaller tiles suit the cache better, but threads then queue for the GIL
 
 
 class Features(ABC):

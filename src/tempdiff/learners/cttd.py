@@ -11,8 +11,14 @@ from .stochastic import Batch, Stochastic, StochasticLearner
 class TemporalDifferential(Stochastic):
     def descend(self, batch: Batch, level: Floats, shares: Floats) -> None:
         _descend(
-            *(batch.directions, batch.terms.differences, level, batch.gains, shares),
-            *(self.coefficients, self.weighted_sum),
+            batch.directions,
+            batch.terms.differences,
+            level,
+            batch.gains,
+            shares,
+            self.coefficients,
+            self.weighted_sum,
+            averaged=not self.plain,
         )
 
 
@@ -25,6 +31,7 @@ def _descend(
     shares: Floats,
     coefficients: Floats,
     weighted_sum: Floats,
+    averaged: bool,
 ) -> None:
     size = len(coefficients)
     for step in range(len(gains)):
@@ -34,6 +41,10 @@ def _descend(
         for k in range(size):
             error += (difference[k] - constant * level[k]) * coefficients[k]
         move = gains[step] * error
+        if not averaged:
+            for k in range(size):
+                coefficients[k] += move * direction[k]
+            continue
         for k in range(size):
             coefficients[k] += move * direction[k]
             weighted_sum[k] += share * coefficients[k]

@@ -139,7 +139,9 @@ class Inbox:
 
     def _gather_singles(self) -> None:
         if self.singles:
-            table = np.array(self.singles).reshape(-1, 5 + len(self.columns.state))
+            table = np.fromiter(self.singles, np.float64, len(self.singles)).reshape(
+                -1, 5 + len(self.columns.state)
+            )
             t, r, run, terminal, payoff = table[:, :5].T
             state = np.ascontiguousarray(table[:, 5:])
             self.parts.append(Rows(t, state, r, run.astype(np.int64), terminal != 0, payoff))

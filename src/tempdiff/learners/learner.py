@@ -15,7 +15,7 @@ from ..cluster import Workers, connected
 from ..errors import LogError
 from ..logs.categories import is_missing
 from ..logs.chunks import Chunks
-from ..logs.columns import numbers
+from ..logs.columns import MAX_MAGNITUDE, numbers
 from ..logs.log import Log, Provenance, labelled_row
 from ..logs.times import Duration, Timebase, rate_of_discount, read_times
 from ..moments import Equation, Traces
@@ -27,6 +27,7 @@ from .algorithm import Algorithm
 from .inbox import Inbox
 from .session import BLOCK_ROWS, Session
 
+_SEQUENCES = (list, tuple)
 _WARM_UP_STEPS = 1024
 
 
@@ -125,31 +126,26 @@ class Learner(ABC):
         payoff: float = 0.0,
     ) -> None:
         """Learn from one row."""
-        inbox = self._inbox
-        if inbox is None:
-            first = self._log_of_row(t, x, r, terminal, payoff)
-            inbox = self._open(first)
-        timebase = inbox.timebase
+        inbox = self._inbox or self._open(self._log_of_row(t, x, r, terminal, payoff))
         try:
-            state = x.tolist() if isinstance(x, np.ndarray | np.generic) else x
-            if not isinstance(state, list | tuple):
-                state = [state]
-            if timebase.calendar:
-                time = float(timebase.convert(*read_times([t], timebase.unit))[0])
-            else:
-                time = float((int(t) if isinstance(t, np.integer) else t) - timebase.origin)
-            sound = len(state) == len(inbox.columns.state) and not inbox.columns.categories
-            sound = sound and terminal in (False, True)
-            sound = sound and episode == episode and math.isfinite(time + r + payoff + sum(state))
-        except (TypeError, ValueError):
+            state = x.tolist() if type(x) is np.ndarray else x if type(x) in _SEQUENCES else [x]
+            time = t if type(t) is float and inbox.timebase.is_bare else _elapsed(t, inbox.timebase)
+            sound = (
+                len(state) == len(inbox.columns.state)
+                and math.hypot(time, r, payoff, *state) <= MAX_MAGNITUDE
+                and terminal in (False, True)
+                and episode == episode
+                and not inbox.columns.categories
+            )
+        except (TypeError, ValueError, OverflowError):
             sound = False
         if sound:
-            inbox.add_row(time, state, float(r), episode, bool(terminal), float(payoff))
+            inbox.add_row(time, state, r, episode, terminal, payoff)
         elif is_missing(episode) and episode is not None:
             raise LogError(f"row {inbox.received + 1}: episode is missing; give every row a label")
         else:  # a Log converts what is merely unusual, and explains what is wrong
             log = self._log_of_row(t, x, r, terminal, payoff)
-            time = float(timebase.convert(log.time, log.timebase)[0])
+            time = float(inbox.timebase.convert(log.time, log.timebase)[0])
             state = inbox.columns.aligned(log.state, log.columns)[0].tolist()
             inbox.add_row(time, state, log.reward[0], episode, bool(terminal), log.payoff[0])
             inbox.columns = inbox.columns.with_categories_of(log.columns)
@@ -278,3 +274,9 @@ class Learner(ABC):
         if given.ndim == 0:
             return np.append(given, np.zeros(size - 1))
         return np.append(np.zeros(size - len(given)), given)
+
+
+def _elapsed(stamp: Any, timebase: Timebase) -> float:
+    if timebase.calendar:
+        return float(timebase.convert(*read_times([stamp], timebase.unit))[0])
+    return float((int(stamp) if isinstance(stamp, np.integer) else stamp) - timebase.origin)

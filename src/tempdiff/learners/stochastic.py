@@ -8,6 +8,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -26,7 +27,7 @@ from .learner import Learner
 
 LearningRate = float | Callable[[Floats], Floats | float]
 
-_BATCH_NUMBERS = 2**18
+_BATCH_NUMBERS = 2**19
 _GROWTH = 1 / 8  # the frame is renewed whenever the log has grown by this share
 _GAIN, _GAIN_POWER = 2.5, 0.9
 _PLAIN_GAIN = 0.01
@@ -95,8 +96,9 @@ class Stochastic(Algorithm):
         threads = 1 if self.traces else workers.threads
         length = max(_BATCH_NUMBERS // self.equation.features.size, 256)
         tiles = (tile for piece in pieces for tile in piece.tiles(length))
-        batches: Iterable[Batch] = map(self._schedule, ordered_map(self._prepare, tiles, threads))
-        for batch in batches if self.plain else ordered_map(self.aim, batches, threads):
+        spread = partial(ordered_map, threads=threads, busy_caller=True)
+        batches: Iterable[Batch] = map(self._schedule, spread(self._prepare, tiles))
+        for batch in batches if self.plain else spread(self.aim, batches):
             self._absorb(batch)
 
     def solution(self) -> Floats:

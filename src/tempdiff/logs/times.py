@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,11 @@ class Timebase:
     def is_time_of_day(self) -> bool:
         """Whether the stamps are clock times, which count from the first day of 1970."""
         return self.calendar and 0 <= self.origin < 86400 * 10**9
+
+    @cached_property
+    def is_bare(self) -> bool:
+        """Whether a stamp is its own time."""
+        return not self.calendar and self.origin == 0
 
     def span(self, duration: Duration, name: str) -> float:
         """A number, or a duration such as '90s', in this unit. `name` is for messages."""

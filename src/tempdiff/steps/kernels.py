@@ -26,26 +26,27 @@ def link(
     follows_pace: bool,
     carried: int,
     last_time: float,
+    now: float,
 ) -> tuple[Ints, Bools, Floats, int]:
-    """Each row's next row, whether it has none before it, its tick, and the count of outages.
+    """Each row's next row, whether it has none before it, its clock, and the count of outages.
 
     A gap is an outage if it passes the limit of the row before it. If that `follows_pace`, it
     is filled in here: it rises from `max_gap` while long gaps come one after another, since
     those are a slower rate of sampling.
 
-    A tick is how far the row moves the log's clock. Runs that follow one another add their
-    time, and runs that are interleaved in order of time share it.
+    The clock goes on from `now` after the `carried` rows. Runs that follow one another add
+    their time to it, and runs that are interleaved in order of time share it.
     """
     following = np.full(len(time), OPEN)
     heads = np.ones(len(time), dtype=np.bool_)
-    ticks = np.zeros(len(time))
+    clock = np.empty(len(time))
     latest = np.full(episode.max() + 1, -1)
     outages = 0
     for row in range(len(time)):
         before = latest[episode[row]]
         if before >= 0:
             gap = time[row] - time[before]
-            if follows_pace:
+            if follows_pace and max(OUTAGE_MEDIANS * gap, limits[before]) > 1.5 * max_gap:
                 limit = min(max(OUTAGE_MEDIANS * gap, limits[before] / 1.25), 2 * limits[before])
                 limits[row] = limit if limit > 1.5 * max_gap else max_gap
             if gap > limits[before] * (1 + SLACK):
@@ -54,10 +55,12 @@ def link(
             else:
                 following[before] = row
                 heads[row] = False
-            arrived_before = last_time if row == carried else time[row - 1]
-            ticks[row] = max(0.0, min(gap, time[row] - arrived_before))
+            if row >= carried:
+                arrived_before = last_time if row == carried else time[row - 1]
+                now += max(0.0, min(gap, time[row] - arrived_before))
+        clock[row] = now
         latest[episode[row]] = -1 if terminal[row] else row
-    return following, heads, ticks, outages
+    return following, heads, clock, outages
 
 
 @compiled

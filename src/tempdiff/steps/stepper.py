@@ -44,8 +44,9 @@ class Stepper:
         """The same, with the table in which the steps' first and last rows are numbered."""
         carried = self.backlog
         table = Rows.join([rows] if self.carried is None else [self.carried, rows])
-        limits = np.append(self.carried_limits, np.full(len(rows), self.reading.max_gap))
-        following, heads, ticks, outages = link(
+        limits = np.full(len(table), self.reading.max_gap)
+        limits[:carried] = self.carried_limits
+        following, heads, clock, outages = link(
             table.time,
             _small_codes(table.episode),
             table.terminal,
@@ -54,6 +55,7 @@ class Stepper:
             self.reading.follows_pace,
             carried,
             self.last_time,
+            self.clock,
         )
         visited, start, last, duration, decay, reward, curvature, waiting = walk(
             table.time,
@@ -67,9 +69,9 @@ class Stepper:
             self.reading.held,
             0 if patience is None else len(table) - patience,
         )
-        fresh = np.concatenate([self.carried_fresh, heads[carried:]])
-        clock = np.concatenate([self.carried_clock, self.clock + ticks[carried:].cumsum()])
-        keep, first = np.flatnonzero(waiting), visited[start]
+        fresh = heads
+        fresh[:carried], clock[:carried] = self.carried_fresh, self.carried_clock
+        keep, first = np.flatnonzero(waiting), visited.take(start)
         self.carried, self.carried_fresh, self.carried_clock = table[keep], fresh[keep], clock[keep]
         self.carried_limits = limits[keep]
         self.outages += outages
@@ -84,9 +86,9 @@ class Stepper:
             curvature,
             first,
             last,
-            table.episode[first],
-            fresh[first],
-            clock[first],
+            table.episode.take(first),
+            fresh.take(first),
+            clock.take(first),
         )
 
 

@@ -57,8 +57,9 @@ def _widen(states: Floats, terminal: Bools, low: Floats, high: Floats) -> None:
     for k in range(states.shape[1]):
         least, most = low[k], high[k]
         for row in range(len(states)):
-            if not terminal[row]:
-                least, most = min(least, states[row, k]), max(most, states[row, k])
+            x = states[row, k]
+            if (x < least or x > most) and not terminal[row]:  # seldom, so it is well predicted
+                least, most = min(least, x), max(most, x)
         low[k], high[k] = least, most
 
 
