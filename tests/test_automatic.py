@@ -262,3 +262,18 @@ def test_a_noiseless_flow_is_learned_closely_and_is_not_called_incomplete():
     value, exact = td.fit(log, 2), system.value(log.state, 0.5)
     assert rms(value(log) - exact) < 2e-3 * exact.std()
     assert not value.validation.state_looks_incomplete
+
+
+def test_predict_starts_running_means_afresh_after_a_terminal_row(tmp_path, capsys):
+    source, path, model = noisy_log(10_000, 1.0, 0), str(tmp_path / "log.csv"), str(tmp_path / "m")
+    table = np.column_stack(
+        [source.time, source.state, source.reward, np.arange(10_000) % 500 == 499]
+    )
+    np.savetxt(path, table, delimiter=",", header="t,x,r,end", comments="")
+    log = td.read_log(path, "t", "x", "r", terminal="end")
+    value = td.fit(log, 1, history=True)
+    value.save(model)
+    assert value.history is not None
+    assert main(["predict", model, path]) == 0
+    predicted = np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",", usecols=0)
+    assert_allclose(predicted, value(log))

@@ -120,3 +120,16 @@ def test_a_worker_may_die_midway(client, frame, tmp_path):
 def test_a_sequential_learner_refuses_a_scheduler(frame):
     with pytest.raises(td.LogError, match="scheduler"):
         td.fit(td.read_log(frame, **COLUMNS), 1, method="cttd", scheduler="tcp://127.0.0.1:1")
+
+
+@pytest.mark.usefixtures("small_memory")
+def test_what_no_single_chunk_shows_is_still_noticed(frame, tmp_path):
+    path = tmp_path / "log.parquet"
+    frame.loc[100_000:, "x"] = np.nan
+    frame.to_parquet(path)
+    left_out = td.fit(scan_log(path, **COLUMNS), 1, method="ctlstd").facts.left_out
+    assert left_out["no x"] == td.read_log(path, **COLUMNS).provenance.left_out["no x"]
+    frame.loc[[100, 40_000, 80_000], "x"] = -9999
+    frame.to_parquet(path)
+    with pytest.raises(td.LogError, match="--missing=-9999"):
+        scan_log(path, **COLUMNS)

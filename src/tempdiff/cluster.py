@@ -1,7 +1,8 @@
 """The ordered map of `threads`, over a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,17 +34,24 @@ def _on_one_core(function: Callable[[Job], Result], job: Job) -> Result:
 
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
-    """A Dask client, given one or its scheduler's address. None stays None."""
-    if not isinstance(scheduler, str):
-        yield scheduler
+    """A Dask client, given one, a cluster or a scheduler's address. None stays None."""
+    if scheduler is None:
+        yield None
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise LogError("a scheduler needs Dask: install tempdiff with its dask extra") from None
-    try:
-        client = Client(scheduler, timeout=10)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError):
-        raise LogError(f"no Dask scheduler answers at {scheduler}: check the address") from None
-    with client:
-        yield client
+    with ExitStack() as stack:
+        try:
+            own = not isinstance(scheduler, Client)
+            client = stack.enter_context(Client(scheduler, timeout=10)) if own else scheduler  # type: ignore[no-untyped-call]
+            client.wait_for_workers(1, timeout=60)
+        except (OSError, TypeError, ValueError):
+            raise LogError(f"no Dask scheduler with workers answers at {scheduler}") from None
+        try:
+            yield client
+        except (KilledWorker, CancelledError) as error:
+            raise LogError(
+                f"the cluster gave up on a block; see its workers' logs: {error}"
+            ) from None

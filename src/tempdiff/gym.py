@@ -1,6 +1,6 @@
 """Gymnasium environments: collecting a log from one, and running a policy in one.
 
-It needs the extra `tempdiff[gym]`.
+It needs the `gym` extra.
 """
 
 import math

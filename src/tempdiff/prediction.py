@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 
 from .arrays import Bools, Floats
 from .control.policy import Policy
+from .errors import LogError
+from .logs.columns import Columns
+from .logs.log import Log
 from .logs.read import read_log
 from .logs.read_states import read_states
 from .value import ValueFunction
@@ -28,16 +32,7 @@ def predictions(
     value = model.value if isinstance(model, Policy) else model
     readings = value.history.readings if value.history else value.columns
     if value.history:
-        ordering: dict[str, Any] = {"time": readings.time, **readings.ordering}
-        log = read_log(
-            source,
-            state=readings.state,
-            reward=0.0,
-            missing=readings.missing if missing is None else missing,
-            decimal=decimal,
-            restarts="split",
-            **ordering,
-        )
+        log = _in_order(source, readings, missing, decimal)
         smoothed, provenance = value.read(log), log.provenance
     parts = read_states(source, readings, keep, missing, decimal, value.history is not None)
     for number, part in enumerate(parts):
@@ -64,6 +59,19 @@ def predictions(
             "the state was never seen to end": int(np.isnan(dict(columns)["value"]).sum()),
         }
         yield [*part.kept, *((name, _spread(cells, usable)) for name, cells in columns)], unusable
+
+
+def _in_order(
+    source: str, readings: Columns, missing: Sequence[float] | None, decimal: str | None
+) -> Log:
+    """The file as runs, which end at terminal rows if it has the columns that mark them."""
+    options: dict[str, Any] = {"time": readings.time, **readings.ordering}
+    options |= {"missing": readings.missing if missing is None else missing, "decimal": decimal}
+    read = partial(read_log, source, state=readings.state, reward=0.0, restarts="split", **options)
+    try:
+        return read()
+    except LogError:
+        return read(terminal=None)
 
 
 def _columns(value: ValueFunction, states: Floats, level: float) -> NamedColumns:

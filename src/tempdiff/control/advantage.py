@@ -101,12 +101,15 @@ class OffPolicyEquation:
     model: Model
     experience: Experience
     average: bool
+    most_steps: int | None = None  # use only this many, from the start of each fold
 
     @cached_property
     def folds(self) -> Folds:
         count, folds = len(self.experience.steps), Folds()
         moments_of = partial(self._moments, self._rewards(), self._whitening)
-        for moments in ordered_map(moments_of, np.array_split(np.arange(count), min(FOLDS, count))):
+        pieces = np.array_split(np.arange(count), min(FOLDS, count))
+        length = (self.most_steps or count) // len(pieces) + 1
+        for moments in ordered_map(moments_of, (piece[:length] for piece in pieces)):
             folds.add(moments)
         return folds
 

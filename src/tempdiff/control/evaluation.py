@@ -25,6 +25,7 @@ from .exploration import require_actions, require_exploration
 
 _DEGREES = (2, 4, 6)
 _MAX_UNKNOWNS = 256  # for any candidate but the simplest
+_STEPS_TO_CHOOSE = 300_000  # on a longer log, only the chosen candidate sees every step
 _SIGNIFICANT = 2.5  # standard errors
 _NO_REWARD = 0.005  # of the logged reward's mean size
 
@@ -61,7 +62,10 @@ def evaluate(
         reading = choose_reading(log, rate)
         experience, outages = _experience(log, policy, rate, reading)
         _require_comparable_actions(log, experience)
-        equations = [OffPolicyEquation(model, experience, average) for _, model in candidates]
+        equations = [
+            OffPolicyEquation(model, experience, average, _STEPS_TO_CHOOSE)
+            for _, model in candidates
+        ]
         blank = _blank_value(log, experience, rate, reading, outages)
         anchor = _anchor(blank, equilibrium) if average else None
         values = []
@@ -73,6 +77,10 @@ def evaluate(
             for k, simple in enumerate(values)
             if not any(_contradicts(richer, simple, states) for richer in values[k + 1 :])
         )
+        if len(experience.steps) > _STEPS_TO_CHOOSE:
+            equations[chosen] = whole = replace(equations[chosen], most_steps=None)
+            recipe = candidates[chosen][0]
+            values[chosen] = _solved(blank, recipe, whole, anchor, equilibrium is not None)
         if _runs_away(
             equations[chosen], values[chosen], log, quadratic=basis is None and not chosen
         ):

@@ -1,7 +1,7 @@
 """A better policy than the one that wrote a log, and how much better it is."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -95,7 +95,7 @@ def improve(
         chosen = trial(_kernels(sample, budget) if basis is None else as_basis(basis))
         require_exploration(log, chosen.features.size * (menu.size - 1))
         if basis is None:
-            chosen = _best(chosen, map(trial, _polynomials(sample)))
+            chosen = _best(chosen, _polynomials(sample), trial)
         gain = chosen.gain([trial(_kernels(sample, budget, share)) for share in _COARSER])
         (coefficients, settled), preferences, habits = chosen.final()
 
@@ -114,10 +114,13 @@ def improve(
     return replace(policy, unusual_share=float(policy.unusual_at(states).mean()))
 
 
-def _best(kernels: Trial, polynomials: Iterable[Trial]) -> Trial:
+def _best(
+    kernels: Trial, polynomials: Iterable[Basis], trial_of: Callable[[Basis], Trial]
+) -> Trial:
     best = kernels
-    for trial in polynomials:
-        with suppress(LogError):  # a high degree may overflow, and then it simply loses
+    for polynomial in polynomials:
+        with suppress(LogError):  # a high degree may be too large, and then it simply loses
+            trial = trial_of(polynomial)
             fits = trial.features.size <= kernels.features.size
             if fits and trial.error < _CLEARLY_BETTER * best.error:
                 best = trial
@@ -157,7 +160,7 @@ def _value(
         "policy iteration",
         repr(recipe),
         rows=len(log),
-        runs=int(steps.fresh.sum()),
+        runs=int(steps.fresh.sum()) - stepper.outages,
         steps=len(steps),
         duration=float(steps.duration.sum()),
         outages=stepper.outages,

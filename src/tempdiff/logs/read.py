@@ -110,7 +110,7 @@ def read_log(
         ),
         copy=False,
     )
-    _require_one_spelling(log.columns)
+    require_one_spelling(log.columns)
     return log
 
 
@@ -192,7 +192,7 @@ def _nothing_left(left_out: Counter[str]) -> str:
     return f"the log has no usable rows ({causes or 'it has none at all'}): check the columns"
 
 
-def _require_one_spelling(columns: Columns) -> None:
+def require_one_spelling(columns: Columns) -> None:
     for name, labels in (columns.categories | columns.action_categories).items():
         spellings: dict[str, str] = {}
         for label in labels:

@@ -87,6 +87,7 @@ class Request:
                 "day_first": {"day": True, "month": False}.get(self.lead or ""),
                 "year_first": self.lead == "year",
                 "timezone": self.timezone,
+                "terminal": expressions["terminal"].text if "terminal" in expressions else None,
             },
             action=tuple(table.names[column] for column in action),
             action_categories={table.names[k]: () for k in action if found[k].dtype.kind == "O"},

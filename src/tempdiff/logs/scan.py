@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..errors import NothingLeftError
+from ..errors import LogError, NothingLeftError
 from .chunks import Chunks, is_long
 from .log import Log
-from .read import read_log, wanted_names
+from .read import read_log, require_one_spelling, wanted_names
+from .repairs import suspected_code
 from .tables import open_tables
 from .tables.windows import count_rows, windows
 
@@ -19,25 +20,31 @@ def scan_log(
     """Like `read_log`, but a long log stays on disk, and `fit` reads it a chunk at a time.
 
     The whole log is read all the same if a row's meaning depends on far-off rows: with terminal
-    "last", `restarts`, `timezone`, rows that are newest first, or very many interleaved runs.
+    "last", `restarts`, `timezone`, actions, rows that are newest first, or very many
+    interleaved runs.
     """
     wanted, width = wanted_names(time, state), 1 if isinstance(state, str) else len(state)
     decimal = options.get("decimal")
 
     def chunks() -> Iterator[Log]:
-        pending = Counter[str]()
+        """Each is held back until the next, to take the count of any rows left out in between."""
+        held, left_out = None, Counter[str]()
         for table in open_tables(source, wanted, decimal):
             for window in windows(table, width):
                 try:
                     log = read_log(window, time, state, **options)
                 except NothingLeftError as error:
-                    pending += error.left_out
+                    left_out.update(error.left_out)
                     continue
-                left_out = dict(pending + Counter(log.provenance.left_out))
-                yield log.changed(provenance=replace(log.provenance, left_out=left_out))
-                pending.clear()
+                if held is not None:
+                    yield _counting(held, left_out)
+                    left_out.clear()
+                held = log
+        if held is not None:
+            yield _counting(held, left_out)
 
     local = options.get("terminal") != "last" and options.get("restarts") != "split"
+    local = local and options.get("action") is None
     rows = sum(map(count_rows, open_tables(source, wanted, decimal)))
     if local and not options.get("timezone") and is_long(rows, width):
         first = next(chunks(), None)
@@ -45,5 +52,25 @@ def scan_log(
         if numbers is not None and numbers[0] <= numbers[-1]:
             scanned = Chunks(chunks)
             if scanned.digest.is_usable:
+                _check_across_chunks(scanned.digest.log, options.get("missing") is None)
                 return scanned
     return read_log(source, time, state, **options)
+
+
+def _counting(log: Log, more: Counter[str]) -> Log:
+    left_out = dict(more + Counter(log.provenance.left_out))
+    return log.changed(provenance=replace(log.provenance, left_out=left_out))
+
+
+def _check_across_chunks(digest: Log, suspect_codes: bool) -> None:
+    """What no single chunk need show. The digest holds every category and every extreme."""
+    columns = digest.columns
+    require_one_spelling(columns)
+    readings = zip((*columns.state, columns.reward), (*digest.state.T, digest.reward), strict=True)
+    for name, values in readings if suspect_codes else ():
+        if name not in columns.categories and (code := suspected_code(values)) is not None:
+            raise LogError(
+                f"{name} holds {code:g}, which looks like a code for a missing value; leave such "
+                f"rows out with missing=[{code:g}] (--missing={code:g}), or keep them with "
+                "missing=[] (--missing none)"
+            )
