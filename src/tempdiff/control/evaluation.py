@@ -62,10 +62,8 @@ def evaluate(
         reading = choose_reading(log, rate)
         experience, outages = _experience(log, policy, rate, reading)
         _require_comparable_actions(log, experience)
-        equations = [
-            OffPolicyEquation(model, experience, average, _STEPS_TO_CHOOSE)
-            for _, model in candidates
-        ]
+        most = _STEPS_TO_CHOOSE if len(candidates) > 1 else len(experience.steps)
+        equations = [OffPolicyEquation(model, experience, average, most) for _, model in candidates]
         blank = _blank_value(log, experience, rate, reading, outages)
         anchor = _anchor(blank, equilibrium) if average else None
         values = []
@@ -77,7 +75,7 @@ def evaluate(
             for k, simple in enumerate(values)
             if not any(_contradicts(richer, simple, states) for richer in values[k + 1 :])
         )
-        if len(experience.steps) > _STEPS_TO_CHOOSE:
+        if len(experience.steps) > most:
             equations[chosen] = whole = replace(equations[chosen], most_steps=None)
             recipe = candidates[chosen][0]
             values[chosen] = _solved(blank, recipe, whole, anchor, equilibrium is not None)
