@@ -62,12 +62,18 @@ def load(path: PathLike, basis: Any = None) -> "ValueFunction | Policy":
 
 
 def _is_sound(value: ValueFunction) -> bool:
-    """Whether V can be worked out at the corners of the range that it was learned on."""
+    """Whether all that `predict` writes can be worked out at the corners of the learned range."""
     corners = np.stack([value.support.low, value.support.high])
     if corners.shape != (2, value.features.dimension):
         return False
     try:
         with np.errstate(all="raise", under="ignore"):
+            for numbers in (value.coefficients, value.deviations):
+                np.square(0.0 if numbers is None else numbers)  # so that no sum of them overflows
+            value.at(corners)
+            value.extrapolated_at(corners)
+            if value.deviations is not None:
+                value.interval_at(corners)
             return bool(np.isfinite(value.features.combine(corners, value.coefficients)).all())
     except (ArithmeticError, LookupError, TypeError, ValueError):
         return False
