@@ -132,9 +132,7 @@ class Request:
         if code is not None:
             raise LogError(
                 f"{table.where(int(np.argmax(values == code)))}: {table.names[column]} is "
-                f"{code:g}, which looks like a code for a missing value; leave such rows out with "
-                f"missing=[{code:g}] (--missing={code:g}), or keep them with missing=[] "
-                "(--missing none)"
+                f"{repairs.code_advice(code)}"
             )
         return values
 

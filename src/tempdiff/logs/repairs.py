@@ -11,6 +11,13 @@ from ..arrays import Bools, Floats, Ints, sample_indices
 _HIGH_CODES = (999, 9999, 99999, 32767, 65535)
 
 
+def code_advice(code: float) -> str:
+    return (
+        f"{code:g}, which looks like a code for a missing value; leave such rows out with "
+        f"missing=[{code:g}] (--missing={code:g}), or keep them with missing=[] (--missing none)"
+    )
+
+
 def suspected_code(values: Floats) -> float | None:
     """A repeated extreme that looks like a code, and stands well clear of the real readings."""
     low, high = np.fmin.reduce(values, initial=0.0), np.fmax.reduce(values, initial=0.0)

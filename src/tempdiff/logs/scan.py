@@ -9,7 +9,7 @@ from ..errors import LogError, NothingLeftError
 from .chunks import Chunks, is_long
 from .log import Log
 from .read import read_log, require_one_spelling, wanted_names
-from .repairs import suspected_code
+from .repairs import code_advice, suspected_code
 from .tables import open_tables
 from .tables.windows import count_rows, windows
 
@@ -44,9 +44,8 @@ def scan_log(
             yield _counting(held, left_out)
 
     local = options.get("terminal") != "last" and options.get("restarts") != "split"
-    local = local and options.get("action") is None
-    rows = sum(map(count_rows, open_tables(source, wanted, decimal)))
-    if local and not options.get("timezone") and is_long(rows, width):
+    local = local and options.get("action") is None and not options.get("timezone")
+    if local and is_long(sum(map(count_rows, open_tables(source, wanted, decimal))), width):
         first = next(chunks(), None)
         numbers = None if first is None else first.provenance.row_numbers
         if numbers is not None and numbers[0] <= numbers[-1]:
@@ -69,8 +68,4 @@ def _check_across_chunks(digest: Log, suspect_codes: bool) -> None:
     readings = zip((*columns.state, columns.reward), (*digest.state.T, digest.reward), strict=True)
     for name, values in readings if suspect_codes else ():
         if name not in columns.categories and (code := suspected_code(values)) is not None:
-            raise LogError(
-                f"{name} holds {code:g}, which looks like a code for a missing value; leave such "
-                f"rows out with missing=[{code:g}] (--missing={code:g}), or keep them with "
-                "missing=[] (--missing none)"
-            )
+            raise LogError(f"{name} holds {code_advice(code)}")
