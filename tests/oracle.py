@@ -44,6 +44,15 @@ def ou_value(states, rate):
     return 1 / rate + (states[:, 0] ** 2 - 1) / (rate + 2)
 
 
+def steered_log(rows, noise=0.0, seed=0, period=0.05):
+    """dx = u dt + dW under u = −x plus random steps, at a cost of x² + u², read with noise."""
+    rng = np.random.default_rng(seed)
+    dither, shocks, errors = rng.normal(size=(3, rows))
+    x = lfilter([0, 1], [1, period - 1], 2 * period * dither + math.sqrt(period) * shocks)
+    u = 2 * dither - x
+    return td.Log(period * np.arange(rows), x + noise * errors, x**2 + u**2, action=u)
+
+
 def part(rows, first, stop):
     return td.Log(**{name: column[first:stop] for name, column in rows.items()})
 
