@@ -11,6 +11,7 @@ import tempdiff as td
 from tempdiff.cli import main
 from tempdiff.logs.tables.engine import MAX_LINE_BYTES
 from tempdiff.stream import Progress, Request, Stream
+from tempdiff.stream.lines import arrivals
 from tempdiff.value.loading import loadable_kinds
 
 OPTIONS = ["--time", "t", "--state", "x", "--reward", "r", "--horizon", "2"]
@@ -109,23 +110,21 @@ def test_a_stream_reads_what_the_file_reader_reads(run, tmp_path):
 
 
 def test_bad_lines_are_reported_and_leave_no_mark(run):
-    rows = lines(40)
+    rows = lines(60)
     _, clean, _ = run(rows)
     expected = coefficients()
-    bad = ["junk", "0,1,1", "2.4,oops,1", "2.4,\udcff,1", "9" * (MAX_LINE_BYTES + 5), "soon,1,1"]
-    status, out, err = run([*rows[:21], *bad, "2.4,1e200,1", "", "# note", "t,x,r", *rows[21:]])
+    bad = ["junk", "0,1,1", "5,oops,1", "5,\udcff,1", "9" * (MAX_LINE_BYTES + 5), "soon,1,1"]
+    status, out, err = run([*rows[:41], *bad, "5,1e200,1", "", "# note", "t,x,r", *rows[41:]])
     assert (status, out, coefficients()) == (0, clean, expected)
     causes = ["3 cells", "goes back", "'oops'", "UTF-8", "limit", "'soon'", "limit"]
-    for number, (line, cause) in enumerate(zip(err.splitlines(), causes, strict=True), 22):
+    for number, (line, cause) in enumerate(zip(err.splitlines(), causes, strict=True), 42):
         assert line.startswith(f"line {number} skipped")
         assert cause in line
 
 
 def test_an_expression_that_fails_on_one_row_skips_that_row(run):
-    status, out, err = run(
-        ["t,x,r", "0,1,1", "1,2,-1", "2,1,3", "3,2,2"], "--reward", "r::UTINYINT"
-    )
-    assert (status, [row[0] for row in out[1:]]) == (0, ["0", "2", "3"])
+    status, _, err = run(["t,x,r", "0,1,1", "1,2,-1", "2,1,3", "3,2,2"], "--reward", "r::UTINYINT")
+    assert (status, td.load("m.tdv").facts.rows) == (0, 3)
     assert err.startswith("line 3 skipped")
 
 
@@ -263,13 +262,51 @@ def test_junk_in_the_first_row_is_skipped(junk, reward):
     assert "'ERR'" in said
 
 
-def test_junk_is_retracted_after_resuming(run):
+def test_stopping_among_the_first_rows_decides_nothing(run):
     header, *rows = lines(40)
     run([header, *rows])
     expected, rows = coefficients(), [header, "0,ERR,1", "0,ERR,1", *rows]
     run(rows[:3], "--checkpoint", "c")
     assert "line 3 skipped" in run(rows, "--checkpoint", "c")[2]
     assert coefficients() == expected
+
+
+def test_a_held_row_that_was_cut_short_is_read_again(run):
+    run(lines(40))
+    expected = coefficients()
+    run(text(lines(10))[:-12], "--checkpoint", "c")
+    run(lines(40), "--checkpoint", "c")
+    assert coefficients() == expected
+
+
+def test_a_lone_row_is_answered_at_once_and_learned_at_the_end():
+    request = Request(("t",), ("x",), "r")
+    progress = Progress.start(request, td.CTLSPE(td.Polynomial(1), horizon=2))
+    stream = Stream(request, progress, [], pytest.fail)
+    assert stream.feed([b"t,x,r", b"0,1,1"]) == b"t,value\n0,\n"
+    assert (stream.feed([b"1,2,1"]), progress.rows) == (b"1,\n", 0)
+    stream.close(ended=True)
+    assert progress.rows == 2
+
+
+def test_a_word_in_most_of_the_first_rows_is_still_junk(run):
+    header, *rows = lines(40)
+    _, _, err = run([header, *["0,ERR,1"] * 30, *rows])
+    assert (err.count("'ERR'"), td.load("m.tdv").facts.rows) == (30, 40)
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r", b"\r\n"])
+def test_a_line_ends_wherever_the_reads_do(end):
+    data = end.join([b"a", b"", b"b", b""])
+    for cut in range(1, len(data)):
+        reads = iter([data[:cut], data[cut:], b""])
+
+        def read(_size, reads=reads):
+            time.sleep(0.01)
+            return next(reads)
+
+        found = [line for batch, _ in arrivals(read) for line in batch]
+        assert found == [line + end.strip(b"\n") for line in (b"a", b"", b"b")]
 
 
 def test_a_late_category_is_reported_once(run):

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arrays import Bools, Ints
 from ..errors import LogError, NothingLeftError
-from ..threads import ordered_map
 from . import repairs
 from .columns import Columns
 from .log import Log, Provenance, as_array
-from .read_part import EACH_FILE, Arrays, Part, Request, episode_codes, leave_out
-from .tables import fields, open_tables
+from .read_part import Part, episode_codes, read_part
+from .request import EACH_FILE, Request
+from .rows import Arrays, as_log, blank_readings, count_left_out, note_spelling, select
+from .tables import open_tables
 from .tables.dates import Lead
-from .tables.names import column_list, folded
+from .tables.names import column_list
 from .times import Duration
 
 
@@ -62,24 +62,21 @@ def read_log(
     """
     if restarts not in ("error", "split"):
         raise LogError(f"restarts must be 'error' or 'split', not {restarts!r}")
-    formulas = {"reward": reward, "terminal": terminal, "payoff": payoff}
-    _require_clear_constants(source, formulas)
+    _require_clear_constants(source, {"reward": reward, "terminal": terminal, "payoff": payoff})
     request = Request(
         _names(time),
         _names(state),
+        reward,
         episode,
-        formulas,
-        None if missing is None else tuple(np.atleast_1d(missing).astype(float).tolist()),
-        _lead(day_first, year_first),
-        timezone,
-        () if action is None else tuple(_names(action)),
+        terminal,
+        payoff,
+        action=() if action is None else _names(action),
+        missing=None if missing is None else tuple(np.atleast_1d(missing).astype(float).tolist()),
+        lead=_lead(day_first, year_first),
+        timezone=timezone,
     )
-    if len(set(request.state)) < len(request.state):
-        raise LogError(f"the state names a column twice: {request.state}")
-    if len({*request.state, *request.action}) < len(request.state) + len(request.action):
-        raise LogError(f"the action repeats a column, its own or the state's: {request.action}")
     wanted = [*wanted_names(time, state), *request.action]
-    parts = [request.read(table) for table in open_tables(source, wanted, decimal)]
+    parts = [read_part(table, request) for table in open_tables(source, wanted, decimal)]
     rows = _joined(parts)
     codes = episode_codes(rows)
     if rows["time"].ndim == 2:
@@ -92,19 +89,13 @@ def read_log(
             _require_each_file_to_end(rows)
     columns, left_out = parts[0].columns, sum((part.left_out for part in parts), Counter[str]())
     rows = _without_blanks(rows, columns, left_out, action_held)
-    log = Log(
-        rows["time"],
-        {name: rows["state", k] for k, name in enumerate(columns.state)},
-        rows.get("reward"),
-        rows.get("episode"),
-        rows.get("terminal"),
-        rows["final payoff"][0] if "final payoff" in rows else rows.get("payoff"),
-        {name: rows["action", k] for k, name in enumerate(columns.action)} or None,
+    log = as_log(
+        rows,
+        columns,
         action_held=action_held,
         reward_held=reward_held,
         time_unit=time_unit,
         max_gap=max_gap,
-        columns=columns,
         provenance=Provenance(
             rows["row"], dict(left_out), tuple(part.source for part in parts), rows.get("file")
         ),
@@ -147,44 +138,24 @@ def _require_each_file_to_end(rows: Arrays) -> None:
         )
 
 
-def _names(names: str | Sequence[str]) -> list[str]:
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     listed = [names] if isinstance(names, str | int) else list(names)
     if not listed:
         raise LogError("time, state and action each need at least one column")
-    return [str(name) for name in listed]
+    return tuple(map(str, listed))
 
 
 def _without_blanks(
     rows: Arrays, columns: Columns, left_out: Counter[str], action_held: bool
 ) -> Arrays:
-    """A terminal row needs no state, action or reward."""
-    needed = {name: rows["state", k] for k, name in enumerate(columns.state)}
-    needed |= {name: rows["action", k] for k, name in enumerate(columns.action)}
-    if "reward" in rows:
-        needed[columns.reward] = rows["reward"]
-    blanks = ordered_map(fields.is_blank, needed.values())
-    reasons = {f"no {name}": blank for name, blank in zip(needed, blanks, strict=True)}
-    if "terminal" in rows:
-        ordinary = rows["terminal"] == 0
-        reasons = {reason: blank & ordinary for reason, blank in reasons.items()}
-    if columns.action and action_held and (gone := np.any([*reasons.values()], axis=0)).any():
-        actions = [needed[name] for name in columns.action]
-        rows["episode"] = _split_at_lost_actions(actions, gone, episode_codes(rows))
-    rows = leave_out(rows, reasons, left_out)
-    if len(rows["row"]) == 0:
+    gone, counts = count_left_out(blank_readings(rows, columns))
+    left_out.update(counts)
+    if gone.all():
         raise NothingLeftError(_nothing_left(left_out), left_out)
-    return rows
-
-
-def _split_at_lost_actions(actions: list[Any], gone: Bools, episode: Ints | None) -> Ints:
-    """Runs in which no action seems to be held across a row that had another, or none."""
-    episode = np.zeros(len(gone), np.int64) if episode is None else episode
-    order = np.argsort(episode, kind="stable")
-    continues = np.diff(episode[order]) == 0
-    changes = np.any([each[order][1:] != each[order][:-1] for each in actions], axis=0)
-    runs = np.empty(len(gone), np.int64)
-    runs[order] = np.append(0, np.cumsum(~continues | (changes & gone[order][1:])))
-    return runs
+    if counts and columns.action and action_held:
+        actions = [rows["action", k] for k in range(len(columns.action))]
+        rows["episode"] = repairs.split_at_lost_actions(actions, gone, episode_codes(rows))
+    return select(rows, ~gone) if counts else rows
 
 
 def _nothing_left(left_out: Counter[str]) -> str:
@@ -196,11 +167,7 @@ def require_one_spelling(columns: Columns) -> None:
     for name, labels in (columns.categories | columns.action_categories).items():
         spellings: dict[str, str] = {}
         for label in labels:
-            if (twin := spellings.setdefault(folded(label).rstrip("."), label)) != label:
-                raise LogError(
-                    f"{name} has both {twin!r} and {label!r}: spell them alike if they are one "
-                    "category, and rename one if they are two"
-                )
+            note_spelling(name, label, spellings)
 
 
 def _joined(parts: list[Part]) -> Arrays:

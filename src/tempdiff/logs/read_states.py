@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from .columns import MAX_MAGNITUDE, Columns
+from .rows import count_left_out, without_codes
 from .tables import fields, open_tables
 from .tables.windows import windows
 
@@ -42,18 +43,15 @@ def read_states(
         carried = [table.position(name) for name in keep]
         wanted |= {column: fields.verbatim_field(table, column) for column in carried}
         found = fields.fetch(table, wanted)
-        states = np.empty((len(found[columns.state[0]]), len(columns.state)))
-        blank, unusable = np.zeros(len(states), dtype=np.bool_), {}
-        for k, name in enumerate(columns.state):
-            states[:, k] = columns.encode(name, found[name])
-            if name not in columns.categories:
-                absurd = np.abs(states[:, k]) > MAX_MAGNITUDE
-                states[np.isin(states[:, k], codes) | absurd, k] = np.nan
-            elif unseen := np.count_nonzero(np.isnan(states[:, k]) & (found[name] != "")):
-                unusable[f"a category of {name} that the model has not seen"] = int(unseen)
-                blank |= found[name] == ""
-                continue
-            blank |= ~np.isfinite(states[:, k])
-        if blank.any():
-            unusable["the state is missing"] = int(blank.sum())
-        yield StateRows(states, [(table.names[k], found[k]) for k in carried], unusable)
+        readings = {name: without_codes(found[name], codes) for name in columns.state}
+        states = np.column_stack([columns.encode(*reading) for reading in readings.items()])
+        absurd = np.abs(states) > MAX_MAGNITUDE
+        states[absurd] = np.nan
+        blank = np.any([*map(fields.is_blank, readings.values()), *absurd.T], axis=0)
+        reasons = {"the state is missing": blank} | {
+            f"a category of {name} that the model has not seen": np.isnan(states[:, k])
+            for k, name in enumerate(columns.state)
+            if name in columns.categories
+        }
+        kept = [(table.names[column], found[column]) for column in carried]
+        yield StateRows(states, kept, dict(count_left_out(reasons)[1]))

@@ -54,8 +54,20 @@ def is_newest_first(time: NDArray[Any], episode: Ints | None) -> bool:
 def split_at_restarts(time: NDArray[Any], episode: Ints | None) -> Ints:
     """Episodes in which time never goes back."""
     order, continues = _in_runs(episode, len(time))
-    runs = np.empty(len(time), np.int64)
-    runs[order] = np.append(0, np.cumsum(~continues | (time[order][1:] < time[order][:-1])))
+    return _numbered(order, ~continues | (time[order][1:] < time[order][:-1]))
+
+
+def split_at_lost_actions(actions: list[NDArray[Any]], gone: Bools, episode: Ints | None) -> Ints:
+    """Runs in which no action seems to be held across a row that had another, or none."""
+    order, continues = _in_runs(episode, len(gone))
+    changes = np.any([each[order][1:] != each[order][:-1] for each in actions], axis=0)
+    return _numbered(order, ~continues | (changes & gone[order][1:]))
+
+
+def _numbered(order: Ints | slice, begins: Bools) -> Ints:
+    """Each row's run, given which rows after the first in `order` begin one."""
+    runs = np.empty(len(begins) + 1, np.int64)
+    runs[order] = np.append(0, np.cumsum(begins))
     return runs
 
 

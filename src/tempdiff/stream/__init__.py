@@ -1,7 +1,7 @@
 """Valuing and learning rows as they arrive, with checkpoints to resume from."""
 
+from ..logs.request import Request
 from .following import follow
-from .header import Request
 from .progress import Progress
 from .stream import Stream
 

@@ -26,8 +26,8 @@ def follow(
     def save() -> None:
         nonlocal saved, saved_at
         reached = (progress.bookmark.lines, progress.rows)
-        if checkpoint is not None and progress.rows and reached != saved:
-            progress.save(checkpoint)
+        if checkpoint is not None and reached != saved:
+            stream.save(checkpoint)
             saved, saved_at = reached, monotonic()
 
     with _deferred_signals() as signals:

@@ -22,7 +22,7 @@ def arrivals(read: Read) -> Iterator[tuple[list[bytes], float]]:
     """
     chunks: Queue[bytes | OSError] = Queue(_READS_AHEAD)
     Thread(target=_pump, args=(read, chunks), daemon=True).start()
-    unfinished = b""
+    unfinished, after_return = b"", False
     while True:
         start, ready = monotonic(), []
         with suppress(Empty):
@@ -30,7 +30,10 @@ def arrivals(read: Read) -> Iterator[tuple[list[bytes], float]]:
         waited = monotonic() - start
         ready += [chunks.get() for _ in range(chunks.qsize())]
         data = b"".join(chunk for chunk in ready if isinstance(chunk, bytes))
-        pieces = (unfinished + data).split(b"\n")
+        # A carriage return ends its line at once, so a line feed just after it ends none.
+        fresh = data.removeprefix(b"\n") if after_return else data
+        after_return = data.endswith(b"\r") if data else after_return
+        pieces = (unfinished + fresh.replace(b"\r\n", b"\r").replace(b"\r", b"\r\n")).split(b"\n")
         *lines, unfinished = (piece[: MAX_LINE_BYTES + 1] for piece in pieces)
         ended = b"" in ready
         yield [*lines, unfinished] if ended and unfinished else lines, waited

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arrays import Bools
 from ..errors import LogError
-from .parser import Arrays, Problems
+from ..logs.rows import Arrays
+from .decoder import Problems
 
 ENDED_RUNS_KEPT = 10_000
 
@@ -61,8 +62,10 @@ class RunTimes:
 
     def admit(self, rows: Arrays, problems: Problems) -> tuple[Bools, int]:
         """Which rows are new and in order, and how many are already learned."""
-        admitted, repeats = np.ones(len(rows["time"]), dtype=np.bool_), 0
-        columns = (rows[key].tolist() for key in ("episode", "time", "terminal"))
+        count = len(rows["time"])
+        admitted, repeats = np.ones(count, dtype=np.bool_), 0
+        runs, ends = rows.get("episode", np.full(count, "")), rows.get("terminal", np.zeros(count))
+        columns = (runs.tolist(), rows["time"].tolist(), ends.tolist())
         for row, (run, time, terminal) in enumerate(zip(*columns, strict=True)):
             if run in self.learned and self._is_repeat(run, time):
                 admitted[row], repeats = False, repeats + 1

@@ -1,8 +1,11 @@
-"""Lines become rows. How the lines were grouped never changes what they mean."""
+"""Cells become rows. How the lines were grouped never changes what they mean."""
 
-from collections.abc import Callable, Iterator
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,191 +13,136 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..errors import LogError
+from ..logs.categories import require_categories
 from ..logs.columns import MAX_MAGNITUDE
-from ..logs.tables.cells import NOTHING, is_text
-from ..logs.tables.engine import MAX_LINE_BYTES
+from ..logs.request import Request, Roles
+from ..logs.rows import Arrays, note_spelling, select, without_codes
+from ..logs.tables.cells import is_filled, is_text, not_a_number
+from ..logs.tables.dialect import Dialect
 from ..logs.tables.expressions import Expression
-from ..logs.tables.header import split
-from ..logs.tables.layout import COMMENT_MARK
-from .cells import Clock, moments, number
-from .header import Header, Request
+from .clock import Clock
+from .decoder import SOURCE, Lines, Problems, decode
 
-Arrays = dict[Any, NDArray[Any]]
-Problems = dict[int, str]  # by line number
-
-_TRIAL_ROWS = 32
-_YES_OR_NO = ("yes", "no", "y", "n", "t", "f")
+_YES_OR_NO = {"yes", "no", "y", "n", "t", "f"}
 
 
 @dataclass
 class Spelling:
-    """What the first rows settled. A column's first filled cell shows whether it holds text.
+    """How a stream is written. There is no clock until its first rows have decided that."""
 
-    Text in a state may be a sensor's word for a fault. So it is on trial, with a count of rows,
-    until other text confirms it, a number refutes it, or it has lasted long enough.
-    """
-
-    header: Header | None = None
+    dialect: Dialect
     clock: Clock | None = None
-    holds_text: dict[str, bool] = field(default_factory=dict)
-    on_trial: dict[str, tuple[str, int]] = field(default_factory=dict)
-
-
-def select(rows: Arrays, which: Any) -> Arrays:
-    return {key: values[which] for key, values in rows.items()}
+    holds_text: dict[str, bool] = field(default_factory=dict)  # lacks a column never yet filled
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)  # see `note_spelling`
 
 
 class Parser:
-    """Rows have `line`, `cells`, `stamp`, `time`, each formula's role, and columns by position."""
+    """Rows have the keys that `decode` and `Roles.arrange` give, and `episode` if there is one."""
 
-    def __init__(self, request: Request, header: Header, spelling: Spelling) -> None:
-        self.request, self.header, self.spelling = request, header, spelling
-        self.marks = header.decimal_marks(request)
-        self.time = [header.position(name) for name in request.time]
-        self.state = [header.position(name) for name in request.state]
-        self.episode = None if request.episode is None else header.position(request.episode)
-        self.expressions = {
-            role: Expression.parse(role, text, header.names)
-            for role in ("reward", "terminal", "payoff")
-            if (text := getattr(request, role)) is not None
-        }
-        inputs = (column for each in self.expressions.values() for column in each.columns)
-        self.used = {column: header.names[column] for column in sorted({*self.state, *inputs})}
+    def __init__(self, request: Request, spelling: Spelling) -> None:
+        self.request, self.spelling, self.names = request, spelling, spelling.dialect.names
+        self.roles = Roles(request, self.names, SOURCE)
+        if request.episode is not None and self.roles.episode is None:
+            raise LogError(f"{SOURCE} has no files to tell runs apart: give --episode a column")
 
-    def parse(
-        self, lines: list[bytes], first: int, problems: Problems, retract: Callable[[str], None]
-    ) -> Iterator[Arrays]:
-        """The sound rows. Those before a column's kind is settled come apart from those after.
+    def decode(self, lines: Lines, problems: Problems) -> Arrays:
+        spelling = self.spelling
+        return decode(lines, spelling.dialect, self.request.time, spelling.clock, problems)
 
-        `retract` is given the fault, if the rows so far turn out to have had junk for a state.
-        """
-        rows = self._timed(self._split(lines, first, problems), problems)
-        while len(rows["line"]):
-            self._try_texts(rows["cells"][0], retract)
-            stop = self._settle_kinds(rows["cells"])
-            part, rows = select(rows, slice(stop)), select(rows, slice(stop, None))
-            for column in self.used:
-                part[column] = self._column(part, column, problems)
-            part = _without(part, problems)
-            for role, expression in self.expressions.items():
-                part[role] = self._evaluate(expression, part, problems)
-            _check_numbers(part, [*self.state, "time", *self.expressions], problems)
-            yield _without(part, problems)
+    def decide(self, first_rows: Lines) -> None:
+        """Fix the numerals, the clock, each column's kind and the spelling of its labels."""
+        spelling, rows = self.spelling, self.decode(first_rows, {})
+        separator, cells = spelling.dialect.separator, rows["cells"].tolist()
+        spelling.dialect = Dialect.of(separator, self.names, cells, self.request.decimal)
+        spelling.clock = Clock.of(rows["stamp"].tolist(), self.request.time_unit)
+        self._decide_kinds(rows["cells"])
+        for column in self.roles.state:
+            commonest = [label for label, _ in Counter(rows["cells"][:, column]).most_common()]
+            self._check_labels(rows, column, commonest, {})
 
-    def faults(self, lines: list[bytes], first: int) -> Problems:
-        """What is wrong with lines that are known not to be rows."""
-        problems: Problems = {}
-        self._timed(self._split(lines, first, problems), problems)
-        return problems
+    def parse(self, lines: Lines, problems: Problems) -> Iterator[Arrays]:
+        """The sound rows. They are cut where a column is filled for the first time."""
+        rows = self.decode(lines, problems)
+        while len(cells := rows["cells"]):
+            self._decide_kinds(cells[:1])
+            firsts = (
+                k for j in self._undecided() for k, c in enumerate(cells[:, j]) if is_filled(c)
+            )
+            stop = min(firsts, default=len(cells))
+            yield self._read(select(rows, slice(stop)), problems)
+            rows = select(rows, slice(stop, None))
 
-    def _split(self, lines: list[bytes], first: int, problems: Problems) -> Arrays:
-        numbers, rows, width = [], [], len(self.header.names)
-        for line, raw in enumerate(lines, first):
-            if len(raw) > MAX_LINE_BYTES:
-                problems[line] = f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes"
-                continue
-            try:
-                text = raw.decode().removeprefix("\ufeff")
-            except UnicodeError:
-                problems[line] = "it is not UTF-8 text"
-                continue
-            cells = split(text, self.header.separator)
-            if len(cells) == width or (len(cells) > width and not any(cells[width:])):
-                numbers.append(line)
-                rows.append(cells[:width])
-            elif not self._is_remark(cells):
-                problems[line] = f"it does not have the {width} cells that the header has"
-        table = np.array(rows, dtype=object).reshape(-1, width)
-        return {"line": np.array(numbers, dtype=np.int64), "cells": table}
+    def _undecided(self) -> list[int]:
+        return [k for k in self.roles.used if self.names[k] not in self.spelling.holds_text]
 
-    def _is_remark(self, cells: list[str]) -> bool:
-        """An empty row, a comment, or the header again."""
-        repeats = self.time[0] < len(cells) and cells[self.time[0]] == self._time_name
-        return not any(cells) or repeats or bool(COMMENT_MARK.match(cells[0]))
+    def _decide_kinds(self, cells: NDArray[Any]) -> None:
+        for column in self._undecided():
+            if filled := list(filter(is_filled, cells[:, column])):
+                self.spelling.holds_text[self.names[column]] = self._are_labels(column, filled)
 
-    @property
-    def _time_name(self) -> str:
-        return self.header.names[self.time[0]]
-
-    def _timed(self, rows: Arrays, problems: Problems) -> Arrays:
-        """The rows that have a time and a run."""
-        cells, spelling = rows["cells"], self.spelling
-        stamps = rows["stamp"] = cells[:, self.time[0]]
-        for column in self.time[1:]:
-            stamps = rows["stamp"] = stamps + " " + cells[:, column]
-        times = []
-        for stamp in stamps:
-            if spelling.clock is None:
-                spelling.clock = Clock.starting_at(stamp, self.marks, self.request.time_unit)
-            times.append(spelling.clock.time(stamp, self.marks) if spelling.clock else np.nan)
-        rows["time"] = np.array(times, dtype=np.float64)
-        timed = np.isfinite(rows["time"])
-        rows["episode"] = np.full(len(cells), "", dtype=object)
-        if self.episode is not None:
-            rows["episode"] = cells[:, self.episode]
-            unlabelled = rows["episode"] == ""
-            problems |= dict.fromkeys(rows["line"][timed & unlabelled].tolist(), "it has no run")
-        for row in np.flatnonzero(~timed):
-            if not self._is_remark(cells[row].tolist()):
-                problems[int(rows["line"][row])] = (
-                    f"{self._time_name} is {stamps[row][:60]!r}, which is not a number or an "
-                    "ISO 8601 time like the first row's"
-                )
-        return _without(select(rows, timed), problems)
-
-    def _settle_kinds(self, cells: NDArray[Any]) -> int:
-        """Settle what the first row can, and count the rows until another settles more."""
-        stop, kinds = len(cells), self.spelling.holds_text
-        for column, name in self.used.items():
-            if name not in kinds:
-                filled = (k for k, c in enumerate(cells[:stop, column]) if c.lower() not in NOTHING)
-                if (row := next(filled, stop)) == 0:
-                    kinds[name] = self._is_label(column, cells[0, column])
-                    if kinds[name] and column in self.state:
-                        self.spelling.on_trial[name] = (cells[0, column], 1)
-                else:
-                    stop = row
-        return 1 if self.spelling.on_trial else stop
-
-    def _is_label(self, column: int, cell: str) -> bool:
-        """Text is junk, and no label, where a formula needs a number."""
-        return is_text([cell]) and not any(
-            each.needs_number(column) if each.sql else cell.lower() not in _YES_OR_NO
-            for each in self.expressions.values()
+    def _are_labels(self, column: int, filled: list[str]) -> bool:
+        """Text is junk where a formula needs a number, or if it is a state's only word."""
+        words = {cell for cell in filled if is_text([cell])}
+        if column in self.roles.state and len(words) == 1 < len(set(filled)):
+            return False  # such as ERR, while a sensor warms up
+        return is_text(filled) and not any(
+            each.needs_number(column) if each.sql else not set(map(str.lower, words)) & _YES_OR_NO
+            for each in self.roles.expressions.values()
             if column in each.columns
         )
 
-    def _try_texts(self, row: NDArray[Any], retract: Callable[[str], None]) -> None:
-        on_trial = self.spelling.on_trial
-        for name, (text, count) in list(on_trial.items()):
-            cell = row[self.header.position(name)]
-            del on_trial[name]
-            if cell == text or cell.lower() in NOTHING:
-                if count + 1 < _TRIAL_ROWS:
-                    on_trial[name] = (text, count + 1)
-            elif not is_text([cell]):
-                self.spelling.holds_text[name] = False
-                retract(_not_a_number(name, text))
+    def _read(self, rows: Arrays, problems: Problems) -> Arrays:
+        if self.roles.episode is not None:
+            rows["episode"] = rows["cells"][:, self.roles.episode]
+            _blame(rows, rows["episode"] == "", "it has no run", problems)
+        rows |= {column: self._column(rows, column, problems) for column in self.roles.used}
+        for column in self.roles.state:
+            self._check_labels(rows, column, rows[column], problems)
+        rows = _without(rows, problems)
+        learned = self.roles.arrange(rows, partial(self._evaluate, rows=rows, problems=problems))
+        if "terminal" in learned:
+            unclear = ~np.isin(learned["terminal"], (0, 1))
+            _blame(rows, unclear, "terminal is neither true nor false", problems)
+        for values in (rows["time"], *learned.values()):
+            if values.dtype.kind == "f":
+                huge = np.abs(values) > MAX_MAGNITUDE
+                _blame(rows, huge, f"a number is past the limit of ±{MAX_MAGNITUDE:g}", problems)
+        return _without(rows | learned, problems)
 
     def _column(self, rows: Arrays, column: int, problems: Problems) -> NDArray[Any]:
-        cells, name = rows["cells"][:, column], self.used[column]
-        clock = self.spelling.clock
-        if [column] == self.time and column not in self.state and clock and clock.timebase.calendar:
-            return moments(cells)  # as in hour(t)
+        cells: NDArray[Any] = rows["cells"][:, column]
+        name, clock = self.names[column], self.spelling.clock
+        numerals = self.spelling.dialect.numerals
+        is_time = [column] == self.roles.time and column not in self.roles.state
+        if is_time and clock and clock.timebase.calendar:  # as in hour(t)
+            return np.array([clock.nanoseconds(c) // 1000 for c in cells], dtype="datetime64[us]")
         if self.spelling.holds_text.get(name):
             return cells
-        values = None
-        if "." in self.marks:
+        if numerals.are_usual:
             with suppress(ValueError):  # the slower way reads more, and explains what it cannot
-                values = cells.astype(np.float64)
-        if values is None:
-            values = np.full(len(cells), np.nan)
-            for row, cell in enumerate(cells):
-                try:
-                    values[row] = number(cell, self.marks)
-                except ValueError:
-                    problems.setdefault(int(rows["line"][row]), _not_a_number(name, cell))
-        return np.where(np.isin(values, self.request.missing) | np.isinf(values), np.nan, values)
+                return without_codes(cells.astype(np.float64), self.request.missing)
+        values = np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            try:
+                values[row] = numerals.number(cell)
+            except ValueError:
+                problems.setdefault(int(rows["line"][row]), not_a_number(name, repr(cell[:60])))
+        return without_codes(values, self.request.missing)
+
+    def _check_labels(
+        self, rows: Arrays, column: int, labels: Iterable[str], problems: Problems
+    ) -> None:
+        """Of two spellings of a category, the one that comes first in `labels` stands."""
+        cells, name = rows["cells"][:, column], self.names[column]
+        if not self.spelling.holds_text.get(name):
+            return
+        spellings = self.spelling.labels.setdefault(name, {})
+        for label in filter(None, dict.fromkeys(labels)):
+            try:
+                note_spelling(name, unicodedata.normalize("NFC", label), spellings)
+            except LogError as error:
+                _blame(rows, cells == label, str(error), problems)
+        require_categories(name, tuple(spellings))
 
     def _evaluate(self, expression: Expression, rows: Arrays, problems: Problems) -> Floats:
         count = len(rows["line"])
@@ -202,33 +150,21 @@ class Parser:
             return expression.evaluate(rows, count)
         except LogError as error:
             problem = str(error)
-        kinds = self.spelling.holds_text
-        unsettled = [k for k in expression.columns if self.used[k] not in kinds]
-        if floats := [k for k in unsettled if rows[k].dtype.kind == "f"]:  # they may be text
+        undecided = set(self._undecided()).intersection(expression.columns)
+        if floats := [k for k in undecided if rows[k].dtype.kind == "f"]:  # they may be text
             as_text = {column: rows["cells"][:, column] for column in floats}
             return self._evaluate(expression, rows | as_text, problems)
         # If it fails with no rows, or with no columns, then the expression itself is at fault.
         expression.evaluate(select(rows, slice(0)), 0 if expression.columns else 1)
         if count <= 1:
-            problems.update(dict.fromkeys(rows["line"].tolist(), problem))
+            _blame(rows, slice(None), problem, problems)
             return np.full(count, np.nan)
         halves = (select(rows, half) for half in (slice(count // 2), slice(count // 2, None)))
         return np.concatenate([self._evaluate(expression, half, problems) for half in halves])
 
 
-def _not_a_number(name: str, cell: str) -> str:
-    return f"{name} is {cell[:60]!r}, which is not a plain number"
-
-
-def _check_numbers(rows: Arrays, learned: list[Any], problems: Problems) -> None:
-    for role in ("terminal", "payoff"):  # an empty cell here means "no"
-        values = rows.get(role, np.zeros(len(rows["line"])))
-        rows[role] = np.where(np.isnan(values), 0.0, values)
-    for line in rows["line"][(rows["terminal"] != 0) & (rows["terminal"] != 1)].tolist():
-        problems[line] = "terminal is neither true nor false"
-    for values in (rows[key] for key in learned if rows[key].dtype.kind == "f"):
-        for line in rows["line"][np.abs(values) > MAX_MAGNITUDE].tolist():
-            problems[line] = f"a number is past the limit of ±{MAX_MAGNITUDE:g}"
+def _blame(rows: Arrays, which: Any, problem: str, problems: Problems) -> None:
+    problems |= dict.fromkeys(rows["line"][which].tolist(), problem)
 
 
 def _without(rows: Arrays, problems: Problems) -> Arrays:

@@ -8,10 +8,12 @@ from ..errors import DivergenceError, LogError
 from ..files import PathLike
 from ..learners import Learner
 from ..learners.session import BLOCK_ROWS
+from ..logs.request import Request
+from ..logs.tables.cells import Numerals
+from ..logs.tables.dialect import Dialect
 from ..value import ValueFunction, archive
 from ..value.loading import loadable_kinds
-from .cells import Clock
-from .header import Header, Request
+from .clock import Clock
 from .memory import Bookmark, RunTimes
 from .parser import Spelling
 
@@ -22,7 +24,7 @@ FIRST_SNAPSHOT_ROWS = 32
 class Progress:
     settings: dict[str, str]  # as the user gave them
     learner: Learner
-    spelling: Spelling = field(default_factory=Spelling)
+    spelling: Spelling | None = None  # until the first row
     bookmark: Bookmark = field(default_factory=Bookmark)
     runs: RunTimes = field(default_factory=RunTimes)
     left_out: dict[str, int] = field(default_factory=dict)
@@ -30,10 +32,17 @@ class Progress:
     snapshot: ValueFunction | None = None
     snapshot_rows: int = 0
     snapshot_due: int = FIRST_SNAPSHOT_ROWS
-    lines_on_trial: list[int] = field(default_factory=list)  # see `Spelling`
+    held: dict[int, str] = field(default_factory=dict)  # the first rows, by line, until learned
 
     @classmethod
     def start(cls, request: Request, learner: Learner) -> "Progress":
+        if request.terminal == "last":
+            raise LogError(
+                "a stream cannot know that a row is its run's last: give --terminal a column or "
+                "an expression"
+            )
+        if request.reward is None and request.payoff is None:
+            raise LogError("there is nothing to value: give --reward (it may be 1) or --payoff")
         chosen = {part.name: getattr(learner, part.name) for part in fields(learner) if part.init}
         del chosen["threads"]
         settings = vars(request) | chosen | {"method": learner.method}
@@ -55,27 +64,23 @@ class Progress:
         self.snapshot = model
         return None
 
-    def unlearn(self) -> list[int]:
-        """Start the learning afresh, and give the lines that were learned on trial."""
-        lines, self.lines_on_trial = self.lines_on_trial, []
-        self.learner, self.runs, self.rows = replace(self.learner), RunTimes(), 0
-        self.snapshot, self.snapshot_rows, self.snapshot_due = None, 0, FIRST_SNAPSHOT_ROWS
-        return lines
-
     def leave_out(self, reason: str, count: int) -> None:
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, learned: "Progress") -> None:
+        """The file's model is that of `learned`, which has also learned any rows held here."""
         if self.learner._inbox is not None:
             self.learner._inbox.compact()
-        model = self._model_or_reason()
+        model = learned._model_or_reason()
         archive.write(path, None if isinstance(model, str) else model, progress=self)
 
     def resumed_from(self, path: PathLike) -> "Progress":
         """The checkpoint's progress, if it was made with these settings."""
-        kinds = [*loadable_kinds(), Progress, Spelling, Header, Clock, Bookmark, RunTimes]
-        saved = archive.read(path, kinds, [self.learner.basis], part="progress")
+        kinds = [Progress, Spelling, Dialect, Numerals, Clock, Bookmark, RunTimes]
+        saved = archive.read(
+            path, [*loadable_kinds(), *kinds], [self.learner.basis], part="progress"
+        )
         if not isinstance(saved, Progress):
             raise LogError(f"{path} is a model, not a checkpoint: give --checkpoint another name")
         for name, now in self.settings.items():

@@ -4,24 +4,33 @@ import csv
 import io
 import math
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from ..arrays import Bools, Floats
-from ..errors import LogError
-from ..logs.categories import require_categories
 from ..logs.columns import Columns
-from ..logs.log import Log
-from ..logs.tables.fields import is_blank
+from ..logs.request import Request
+from ..logs.rows import Arrays, as_log, blank_readings, count_left_out, select
+from ..logs.tables.dialect import Dialect
+from ..logs.tables.names import position
 from ..logs.write import inert
-from .header import HeaderSearch, Request
+from .decoder import SOURCE, HeaderSearch, Lines, Problems
 from .memory import Bookmark
-from .parser import Arrays, Parser, Problems, select
+from .parser import Parser, Spelling
 from .progress import FIRST_SNAPSHOT_ROWS, Progress
+
+Answers = list[Sequence[str]]  # rows of the output
 
 
 class Stream:
-    """One input, read on from `progress`. `report` is told of whatever is skipped."""
+    """One input, read on from `progress`. `report` is told of whatever is skipped.
+
+    The first rows can have no value, so they are answered at once and held back. Together they
+    decide how the input is written, and only then are they learned.
+    """
 
     def __init__(
         self,
@@ -31,43 +40,31 @@ class Stream:
         report: Callable[[str], None],
     ) -> None:
         self.request, self.progress, self.keep, self.report = request, progress, keep, report
-        self._search = HeaderSearch(request, progress.spelling.header)
+        spelling = progress.spelling
+        self._search = HeaderSearch(request, spelling.dialect if spelling else None)
         self._parser: Parser | None = None
         self._kept: list[int] = []
         self._lines = 0
-        self._began = False
-        self._replayed: Bookmark | None = None  # while passing over lines that are learned
+        self._replayed: Bookmark | None = None  # while passing over lines that were read before
+        self._rereads = spelling is None or spelling.clock is None
         self._repeats = 0
         self._said: set[str] = set()
 
     def feed(self, lines: list[bytes]) -> bytes:
         """Learn from these lines, and give the CSV of their values."""
         self._lines += len(lines)
-        output = io.StringIO()
-        writer = csv.writer(output, lineterminator="\n")
+        answers: Answers = []
         if self._parser is None:
-            lines = self._after_header(lines)
+            lines = self._from_first_row(lines)
             if (parser := self._parser) is None:
                 return b""
-            names = parser.header.names
-            time = " ".join(names[column] for column in parser.time)
-            writer.writerow(map(inert, [time, "value", *(names[k] for k in self._kept)]))
-        lines = self._unread(lines)
+            time = " ".join(parser.names[column] for column in parser.roles.time)
+            answers.append([*map(inert, [time, "value", *(parser.names[k] for k in self._kept)])])
+        lines = self._unread(self._parser, lines)
         self.progress.bookmark.advance(lines)
-        problems: Problems = {}
-
-        def retract(problem: str) -> None:
-            problems.update(dict.fromkeys(self.progress.unlearn(), problem))
-
-        for rows in self._parser.parse(lines, self._lines - len(lines) + 1, problems, retract):
-            admitted, repeats = self.progress.runs.admit(rows, problems)
-            self._repeats += repeats
-            if admitted.any():
-                self._report_repeats()
-                writer.writerows(self._value_and_learn(self._parser, select(rows, admitted)))
-        self.progress.leave_out("a bad line", len(problems))
-        for line, problem in sorted(problems.items()):
-            self.report(f"line {line} skipped: {problem}")
+        answers += self._answer(self._parser, self._numbered(lines))
+        output = io.StringIO()
+        csv.writer(output, lineterminator="\n").writerows(answers)
         return output.getvalue().encode()
 
     def refresh(self) -> None:
@@ -77,52 +74,109 @@ class Stream:
         if fresh and (reason := progress.refresh()):
             self._say_once("snapshot", f"no new values yet: {reason}")
 
+    def save(self, path: str) -> None:
+        """Held rows stay held in the checkpoint, so that stopping cannot change their meaning."""
+        learned = self.progress
+        if learned.held:
+            learned = deepcopy(learned)
+            Stream(self.request, learned, (), lambda _: None)._learn_held()
+        if learned.rows:
+            self.progress.save(path, learned)
+
     def close(self, ended: bool) -> None:
+        self._learn_held()
         if ended and self._parser is None and not self.progress.rows:
-            self._search.give_up()
+            self._search.require_names()
         if self._replayed is not None:
             self.report(f"skipped {self._replayed.lines:,} lines, and found none that were new")
         self._report_repeats()
 
-    def _after_header(self, lines: list[bytes]) -> list[bytes]:
-        for number, line in enumerate(lines):
-            if found := self._search.inspect(line):
-                header, is_row = found
-                self._kept = [header.position(name) for name in self.keep]
-                self._parser = Parser(self.request, header, self.progress.spelling)
-                self.progress.spelling.header = header
-                return lines[number + (not is_row) :]
+    def _numbered(self, last_lines: list[bytes]) -> Lines:
+        return enumerate(last_lines, self._lines - len(last_lines) + 1)
+
+    def _from_first_row(self, lines: list[bytes]) -> list[bytes]:
+        for k, (line, raw) in enumerate(self._numbered(lines)):
+            problems: Problems = {}
+            if dialect := self._search.inspect(line, raw, problems):
+                self._begin(dialect, raw)
+                return lines[k:]
+            self._report_skipped(problems)
         return []
 
-    def _unread(self, lines: list[bytes]) -> list[bytes]:
+    def _begin(self, dialect: Dialect, first_row: bytes) -> None:
         """The first row shows whether this is the checkpoint's input again, or another."""
         progress = self.progress
-        if not self._began:
-            header = progress.spelling.header
-            assert header is not None, "rows come after their header"
-            texts = (line.decode(errors="replace") for line in lines)
-            first = next((k for k, text in enumerate(texts) if header.fits(text, self.request)), -1)
-            self._dismiss(lines if first < 0 else lines[:first], self._lines - len(lines) + 1)
-            if first < 0:
-                return []
-            self._began, lines = True, lines[first:]
-            if progress.bookmark.began_with(lines[0]):
-                self._replayed = Bookmark()
-            else:
-                progress.bookmark = Bookmark()
-                progress.runs.expect_overlap()
-        if (replayed := self._replayed) is not None:
-            lines = replayed.catch_up(progress.bookmark, lines)
-            if replayed.lines == progress.bookmark.lines:
-                self.report(f"resumed: skipped {replayed.lines:,} rows that were already read")
-                progress.bookmark, self._replayed = replayed, None
-        return lines
+        if progress.bookmark.began_with(first_row):
+            self._replayed = Bookmark()
+        else:
+            self._learn_held()
+            progress.bookmark = Bookmark()
+            progress.runs.expect_overlap()
+        spelling = progress.spelling
+        if spelling is None or spelling.clock is None:
+            spelling = progress.spelling = Spelling(dialect)
+            progress.held, progress.left_out = {}, {}
+        elif dialect.separator == spelling.dialect.separator:
+            spelling.dialect = replace(spelling.dialect, names=dialect.names)
+        else:
+            spelling.dialect = dialect
+        self._kept = [position(name, dialect.names, SOURCE) for name in self.keep]
+        self._parser = Parser(self.request, spelling)
 
-    def _dismiss(self, lines: list[bytes], first: int) -> None:
-        """Report the lines above the first row, such as units, which say nothing of the input."""
-        assert self._parser is not None
-        for line, problem in sorted(self._parser.faults(lines, first).items()):
+    def _unread(self, parser: Parser, lines: list[bytes]) -> list[bytes]:
+        if (replayed := self._replayed) is None:
+            return lines
+        progress, new = self.progress, replayed.catch_up(self.progress.bookmark, lines)
+        if self._rereads:  # held rows are read again, since the last may have been cut short
+            self._answer(parser, islice(self._numbered(lines), len(lines) - len(new)))
+        if replayed.lines == progress.bookmark.lines:
+            self.report(f"resumed: skipped {replayed.lines:,} rows that were already read")
+            progress.bookmark, self._replayed = replayed, None
+        return new
+
+    def _answer(self, parser: Parser, lines: Lines) -> Answers:
+        answers: Answers = []
+        held, lines = self.progress.held, iter(lines)
+        while parser.spelling.clock is None and (line := next(lines, None)):
+            problems: Problems = {}
+            if len((rows := parser.decode([line], problems))["line"]):
+                held[line[0]] = line[1].decode()
+                answers += self._written(rows, np.array([np.nan]))
+            self.progress.leave_out("a bad line", self._report_skipped(problems))
+            if len(held) == FIRST_SNAPSHOT_ROWS:
+                self._learn_held()
+        return answers if parser.spelling.clock is None else answers + self._learn(parser, lines)
+
+    def _learn_held(self) -> None:
+        progress = self.progress
+        if progress.spelling is not None and progress.held:
+            lines, progress.held = [(k, text.encode()) for k, text in progress.held.items()], {}
+            parser = Parser(self.request, progress.spelling)
+            parser.decide(lines)
+            self._learn(parser, lines)
+
+    def _learn(self, parser: Parser, lines: Lines) -> Answers:
+        answers: Answers = []
+        problems: Problems = {}
+        for rows in parser.parse(lines, problems):
+            admitted, repeats = self.progress.runs.admit(rows, problems)
+            self._repeats += repeats
+            if admitted.any():
+                self._report_repeats()
+                new = select(rows, admitted)
+                answers += self._written(new, self._value_and_learn(parser, new))
+        self.progress.leave_out("a bad line", self._report_skipped(problems))
+        return answers
+
+    def _written(self, rows: Arrays, values: Floats) -> Iterable[Sequence[str]]:
+        shown = [f"{value:.10g}" if math.isfinite(value) else "" for value in values.tolist()]
+        kept = (map(inert, rows["cells"][:, column]) for column in self._kept)
+        return zip(map(inert, rows["stamp"]), shown, *kept, strict=True)
+
+    def _report_skipped(self, problems: Problems) -> int:
+        for line, problem in sorted(problems.items()):
             self.report(f"line {line} skipped: {problem}")
+        return len(problems)
 
     def _report_repeats(self) -> None:
         if self._repeats:
@@ -134,51 +188,44 @@ class Stream:
             self._said.add(topic)
             self.report(message)
 
-    def _value_and_learn(self, parser: Parser, rows: Arrays) -> Iterable[Sequence[str]]:
+    def _value_and_learn(self, parser: Parser, rows: Arrays) -> Floats:
         """The rows are cut where a snapshot is due, so that none is valued by its own future."""
-        progress, usable = self.progress, self._usable(parser, rows)
-        if progress.spelling.on_trial:
-            progress.lines_on_trial += rows["line"][usable].tolist()
+        progress, columns, clock = self.progress, parser.roles.columns(rows), parser.spelling.clock
+        assert clock is not None, "a row has a time"
+        for name in columns.categories:
+            self._say_once(f"text {name}", f"{name} begins with text, so it holds categories")
+        usable = self._usable(rows, columns, parser.spelling)
         values, first = np.empty(len(usable)), 0
         while first < len(usable):
             if progress.rows >= progress.snapshot_due:
                 self.refresh()
             room = progress.snapshot_due - progress.rows
             part = slice(first, first + int(np.searchsorted(usable[first:].cumsum(), room)) + 1)
-            values[part] = self._values(parser, select(rows, part))
-            if usable[part].any():
-                chosen = first + np.flatnonzero(usable[part])
-                progress.learner.partial_fit(self._log(parser, select(rows, chosen)))
-                progress.rows += int(usable[part].sum())
+            values[part] = self._values(select(rows, part))
+            if len(chosen := first + np.flatnonzero(usable[part])):
+                log = as_log(select(rows, chosen), columns)
+                progress.learner.partial_fit(log.changed(timebase=clock.timebase))
+                progress.rows += len(chosen)
             first = part.stop
-        shown = [f"{value:.10g}" if math.isfinite(value) else "" for value in values.tolist()]
-        kept = (map(inert, rows["cells"][:, column]) for column in self._kept)
-        return zip(map(inert, rows["stamp"]), shown, *kept, strict=True)
+        return values
 
-    def _usable(self, parser: Parser, rows: Arrays) -> Bools:
-        """A terminal row needs neither a state nor a reward, once the state's kinds are known."""
-        kinds, ordinary = self.progress.spelling.holds_text, rows["terminal"] == 0
-        blanks = {
-            name: is_blank(rows[column]) & (ordinary | (name not in kinds))
-            for column in parser.state
-            for name in [parser.used[column]]
-        }
-        if "reward" in rows:
-            blanks[parser.expressions["reward"].text] = ~np.isfinite(rows["reward"]) & ordinary
-        usable = np.ones(len(ordinary), dtype=np.bool_)
-        for name, blank in blanks.items():
-            self.progress.leave_out(f"no {name}", int(np.count_nonzero(blank & usable)))
-            usable &= ~blank
-        return usable
+    def _usable(self, rows: Arrays, columns: Columns, spelling: Spelling) -> Bools:
+        reasons = blank_readings(rows, columns)
+        for name in set(columns.state) - set(spelling.holds_text):
+            reasons[f"no {name}"][:] = True  # even a terminal row would fix the column's kind
+        gone, counts = count_left_out(reasons)
+        for reason, count in counts.items():
+            self.progress.leave_out(reason, count)
+        return ~gone
 
-    def _values(self, parser: Parser, rows: Arrays) -> Floats:
+    def _values(self, rows: Arrays) -> Floats:
         values, value = np.full(len(rows["line"]), np.nan), self.progress.snapshot
         if value is not None:
-            named = zip(value.columns.state, parser.state, strict=True)
-            states = np.column_stack([value.columns.encode(name, rows[k]) for name, k in named])
-            for k, name in enumerate(value.columns.state):
+            named = list(enumerate(value.columns.state))
+            states = np.column_stack([value.columns.encode(n, rows["state", k]) for k, n in named])
+            for k, name in named:
                 if name in value.columns.categories:
-                    self._report_late(name, rows[parser.state[k]][np.isnan(states[:, k])])
+                    self._report_late(name, rows["state", k][np.isnan(states[:, k])])
             if (known := np.isfinite(states).all(axis=1)).any():
                 with np.errstate(all="ignore"):
                     values[known] = value.at(states[known])
@@ -194,31 +241,3 @@ class Stream:
                     f"rows in which {name} is {label[:60]!r} get no value, since the first "
                     f"{warm_up:,} rows fixed the categories: start afresh from rows that hold it",
                 )
-
-    def _log(self, parser: Parser, rows: Arrays) -> Log:
-        spelling, expressions = self.progress.spelling, parser.expressions
-        state = {parser.used[column]: rows[column] for column in parser.state}
-        labelled = [name for name in state if spelling.holds_text[name]]
-        for name in labelled:
-            if name not in spelling.on_trial:
-                self._say_once(f"text {name}", f"{name} begins with text, so it holds categories")
-            if inbox := self.progress.learner._inbox:
-                require_categories(name, inbox.columns.categories.get(name, ()))
-        payoff = rows["payoff"]
-        if "payoff" in expressions and not expressions["payoff"].columns:
-            if "terminal" not in expressions:
-                raise LogError("a constant payoff is paid where a run ends: give --terminal too")
-            payoff = payoff * rows["terminal"]
-        columns = Columns(
-            tuple(state),
-            time=" and ".join(parser.header.names[column] for column in parser.time),
-            reward=expressions["reward"].text if "reward" in expressions else "payoff",
-            missing=self.request.missing,
-            categories=dict.fromkeys(labelled, ()),
-        )
-        episode = None if parser.episode is None else rows["episode"]
-        reward, terminal = rows.get("reward"), rows["terminal"]
-        log = Log(rows["time"], state, reward, episode, terminal, payoff, columns=columns)
-        assert spelling.clock is not None, "a row has a time"
-        log.timebase = spelling.clock.timebase
-        return log

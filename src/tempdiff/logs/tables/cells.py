@@ -1,23 +1,22 @@
-"""How numbers are spelled in text, and the SQL that reads them."""
+"""How numbers are spelled in text, and reading them in SQL or one at a time."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..categories import AMOUNT
 from .engine import literal
 
 NOTHING = ("", "na", "n/a", "nan", "null", "none", "nil", "?", ".", "-", "--", "#n/a", "<na>")
-_WORDS = {"true": 1.0, "false": 0.0}
+_MEANINGS = {"true": 1.0, "false": 0.0} | dict.fromkeys(NOTHING, math.nan)
 _SPACES = " \u00a0\u202f'"
 
 _PLAIN = re.compile(r"-?\d{1,15}(\.\d*)?([eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[-+−]?[\d., ]*?([.,])\d+(?:[eE][-+]?\d+)?")
 _UNCLEAR = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-
-
-def _grouped(marks: str, decimal: str) -> str:
-    return rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal}]\d*)?"
+_UNCLEAR_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Numerals:
     """`decimal` is None where nothing shows whether 1,234 is more than a thousand."""
 
     decimal: str | None
-    points_may_group: bool = False  # the same doubt about 1.234
+    either_mark: bool = False  # 1,5 and 1.5 are both read; with no `decimal`, 1.234 is in doubt
 
     @classmethod
     def of(cls, cells: Iterable[str], separator: str | None) -> "Numerals":
@@ -37,38 +36,82 @@ class Numerals:
                 # Semicolons separate cells because commas are taken.
                 votes[match[1]] += not unclear or (match[1], separator) == (",", ";")
         if not any(votes.values()):
-            return cls(None, points_may_group=separator == ";")
+            return cls(None, either_mark=separator == ";")
         return cls(max(votes, key=votes.__getitem__))
+
+    @property
+    def are_usual(self) -> bool:
+        """Whether a cell that is a number to Python or to DuckDB is that number."""
+        return self.decimal == "." or (self.decimal is None and not self.either_mark)
 
     def are_plain(self, cells: list[str]) -> bool:
         """Whether the engine reads these cells as `sql` would, and whole numbers exactly."""
-        usual = self.decimal != "," and not self.points_may_group
-        return usual and bool(cells) and all(map(_PLAIN.fullmatch, cells))
+        return self.are_usual and bool(cells) and all(map(_PLAIN.fullmatch, cells))
 
     @property
     def _thousands(self) -> str:
-        return _SPACES + {".": ",", ",": ".", None: ""}[self.decimal]
+        return "[" + _SPACES + {".": ",", ",": ".", None: ""}[self.decimal] + "]"
+
+    @property
+    def _grouped(self) -> str:
+        marks = ".," if self.either_mark else self.decimal or "."
+        return rf"[-+]?[1-9]\d{{0,2}}({self._thousands}\d{{3}})+([{marks}]\d*)?"
+
+    @cached_property
+    def _swaps(self) -> list[tuple[str, str]]:
+        """Replacements that make the decimal mark a point, and a stray point unreadable."""
+        return [(".", "!"), (",", ".")] if self.decimal == "," else [(",", ".")] * self.either_mark
+
+    def number(self, cell: str) -> float:
+        """The cell's number, NaN if it says that there is none, and otherwise a ValueError."""
+        if (meaning := _MEANINGS.get(cell.lower())) is not None:
+            return meaning
+        text = cell = cell.replace("−", "-")
+        if self.either_mark and self.decimal is None and _UNCLEAR_POINT.fullmatch(cell):
+            raise ValueError(cell)
+        for old, new in self._swaps:
+            text = text.replace(old, new)
+        try:
+            return float(text)
+        except ValueError:
+            if not re.fullmatch(self._grouped, cell):
+                raise
+            return self.number(re.sub(self._thousands, "", cell))
 
     def sql(self, cell: str) -> str:
-        """The cell's number, NaN if it says that there is none, and NULL if it is anything else."""
+        """The same as `number`, with NULL for an error."""
         tidy = f"replace(trim({cell}), '−', '-')"
-        grouped = literal(_grouped(self._thousands, self.decimal or "."))
-        ungrouped = f"regexp_replace({tidy}, {literal(f'[{self._thousands}]')}, '', 'g')"
-        usual, unusual = cell, f"if(regexp_full_match({tidy}, {grouped}), {ungrouped}, {tidy})"
-        if self.decimal == ",":  # swapping the marks makes a stray point unreadable
-            usual, unusual = (
-                f"replace(replace({text}, '.', '!'), ',', '.')" for text in (usual, unusual)
-            )
-        words = " ".join(f"WHEN '{word}' THEN {number}" for word, number in _WORDS.items())
-        nothing = " ".join(f"WHEN '{word}' THEN 'nan'::DOUBLE" for word in NOTHING)
+        ungrouped = f"regexp_replace({tidy}, {literal(self._thousands)}, '', 'g')"
+        is_grouped = f"regexp_full_match({tidy}, {literal(self._grouped)})"
+        usual, unusual = cell, f"if({is_grouped}, {ungrouped}, {tidy})"
+        for old, new in self._swaps:
+            usual, unusual = (f"replace({text}, '{old}', '{new}')" for text in (usual, unusual))
+        words = " ".join(f"WHEN '{word}' THEN '{x}'::DOUBLE" for word, x in _MEANINGS.items())
         number = (
             f"coalesce(try_cast({usual} AS DOUBLE), "
-            f"CASE lower(trim(coalesce({cell}, ''))) {words} {nothing} END, "
-            f"try_cast({unusual} AS DOUBLE))"
+            f"CASE lower(trim(coalesce({cell}, ''))) {words} END, try_cast({unusual} AS DOUBLE))"
         )
-        if self.points_may_group:
-            return f"if(regexp_full_match({tidy}, {literal(_UNCLEAR.pattern)}), NULL, {number})"
+        if self.either_mark and self.decimal is None:
+            return f"if(regexp_full_match({tidy}, '{_UNCLEAR_POINT.pattern}'), NULL, {number})"
         return number
+
+
+def decimal_advice(cell: str) -> str | None:
+    unclear = re.fullmatch(r"[-+−]?\d*[.,][\d.,]*", cell)
+    return "name the decimal mark with decimal (--decimal)" if unclear else None
+
+
+def not_a_number(name: str, quoted: str) -> str:
+    cell = quoted.strip("'")
+    advice = "remove the unit from the whole column" if AMOUNT.fullmatch(cell) else "empty it"
+    return (
+        f"{name} is {quoted}, which is not a plain number; correct the cell, or "
+        f"{decimal_advice(cell) or advice}"
+    )
+
+
+def is_filled(cell: str) -> bool:
+    return cell.lower() not in NOTHING
 
 
 def is_text(filled: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """How calendar times are spelled in text, and the SQL that reads them as nanoseconds."""
 
 import re
+from collections.abc import Sequence
 from itertools import product
 from typing import Literal
 
@@ -11,9 +12,8 @@ Lead = Literal["day", "month", "year"]  # what comes first in a date
 _ISO = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:[\d:.]+(Z|[-+][\d:]+| [A-Za-z].*)?)?")
 _ZONE = re.compile(r":\d\d(\.\d+)?\s*[-+A-Za-z]")
 _HALF_DAY = re.compile(r"[\d\s][ap]m$", re.IGNORECASE)
-_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?")
-_COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_COMPACT_MONTH = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])")
+_NUMBER = re.compile(r"[-+−]?(\d*[.,]?\d*|[1-9]\d{0,2}([., ]\d{3})+([.,]\d*)?)([eE][-+]?\d+)?")
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?)?")
 _CLOCK = re.compile(r"(\d+ days?,? )?\d+:\d\d(:\d\d)?(\.\d+)?")
 _STOPWATCH = r"\d+:[0-5]\d(\.\d+)?"
 _THREE_PAIRS = re.compile(r"\d\d([-/.])\d\d\1\d\d")
@@ -37,13 +37,21 @@ _TIMES = [
 ]
 
 
-def is_compact_date(cells: list[str]) -> bool:
+def compact_format(cells: Sequence[str]) -> str | None:
     """20240131 is a number too, but the next day is not 20240132."""
-    return len(set(map(len, cells))) == 1 and all(map(_COMPACT.fullmatch, cells))
+    if len(set(map(len, cells))) == 1 and all(map(_COMPACT.fullmatch, cells)):
+        return "%Y%m%d%H%M%S"[: len(cells[0]) - 2]
+    return None
 
 
-def is_compact_month(cells: list[str]) -> bool:
-    return all(map(_COMPACT_MONTH.fullmatch, cells))
+def are_long_integers(cells: Sequence[str]) -> bool:
+    """Such as nanoseconds since 1970, which floats would round."""
+    return bool(cells) and all(re.fullmatch(r"\d{16,19}", cell) for cell in cells)
+
+
+def are_numbers(cells: Sequence[str]) -> bool:
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return 2 * numbers >= len(cells) and not compact_format(cells)
 
 
 def zone_abbreviation(stamp: str) -> str | None:
@@ -76,10 +84,8 @@ def readings(
 
 def _plain_reading(cell: str, head: list[str]) -> str | None:
     """SQL for a spelling that can be read in only one way."""
-    if is_compact_date(head):
-        return _parsed(cell, _COMPACT_FORMATS[len(head[0])])
-    if is_compact_month(head):
-        return _parsed(cell, "%Y%m")
+    if compact := compact_format(head):
+        return _parsed(cell, compact)
     if _mostly(_ISO, head) and not any(map(_HALF_DAY.search, head)):
         return _iso(cell, head)
     if _mostly(_CLOCK, head):

@@ -1,9 +1,11 @@
 """Connecting to DuckDB, and quoting for it."""
 
+import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import duckdb
 
@@ -47,6 +49,10 @@ def identifier(name: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def path_literal(path: Path) -> str:
+    return literal(glob.escape(str(path.absolute())))
 
 
 @contextmanager

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import LogError
-from ..categories import AMOUNT
 from . import dates
-from .cells import NOTHING
+from .cells import is_filled, not_a_number
 from .table import Table
 
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
@@ -46,15 +45,8 @@ def number_field(table: Table, column: int) -> Field:
     def finish(values: NDArray[Any]) -> NDArray[Any]:
         if np.ma.is_masked(values):
             row = int(np.ma.getmaskarray(values).argmax())
-            cell = table.cell(f"c{column}", row)
-            marks = re.fullmatch(r"'[-+]?[\d.,]+'", cell)
-            advice = "name the decimal mark with decimal (--decimal)" if marks else "empty it"
-            if AMOUNT.fullmatch(cell.strip("'")):
-                advice = "remove the unit from the whole column"
-            raise LogError(
-                f"{table.where(row)}: {table.names[column]} is {cell}, which is not a plain "
-                f"number; correct the cell, or {advice}"
-            )
+            fault = not_a_number(table.names[column], table.cell(f"c{column}", row))
+            raise LogError(f"{table.where(row)}: {fault}")
         return np.asarray(values)
 
     return Field([table.number_sql(column)], finish)
@@ -96,15 +88,14 @@ def time_field(
     first, kind = columns[0], table.types[columns[0]]
     cell = " || ' ' || ".join(f"c{column}::VARCHAR" for column in columns)
     rows = [[row[k] for k in columns if k < len(row)] for row in table.head]
-    head = [" ".join(row) for row in rows if row and all(c.lower() not in NOTHING for c in row)]
+    head = [" ".join(row) for row in rows if row and all(map(is_filled, row))]
     readings: dict[str, dates.Lead]
     if len(columns) == 1 and re.match("TIMESTAMP|DATE|INTERVAL", kind):
         readings, head = {f"epoch_ns(c{first})": "year"}, ["0:00Z"] * ("ZONE" in kind)
-    elif not head or (len(columns) == 1 and _numeric(head)):
-        if head and all(re.fullmatch(r"\d{16,19}", stamp) for stamp in head):
-            return _stamp_field(
-                table, columns, cell, {f"try_cast(c{first} AS BIGINT)": "year"}, "int64"
-            )
+    elif not head or (len(columns) == 1 and dates.are_numbers(head)):
+        if dates.are_long_integers(head):
+            readings = {f"try_cast(c{first} AS BIGINT)": "year"}
+            return _stamp_field(table, columns, cell, readings, "int64")
         return number_field(table, first)
     else:
         readings = dates.readings(table.connection, cell, head, lead) or {"NULL::BIGINT": "year"}
@@ -112,13 +103,6 @@ def time_field(
     if timezone is None or dates.has_zone(head):
         return stamps
     return Field(stamps.selections, lambda *found: _in_zone(stamps.finish(*found), timezone))
-
-
-def _numeric(head: list[str]) -> bool:
-    if dates.is_compact_date(head) or dates.is_compact_month(head):
-        return False
-    number = r"[-+−]?(\d*[.,]?\d*|[1-9]\d{0,2}([., ]\d{3})+([.,]\d*)?)([eE][-+]?\d+)?"
-    return 2 * sum(bool(re.fullmatch(number, cell)) for cell in head) >= len(head)
 
 
 def _stamp_field(

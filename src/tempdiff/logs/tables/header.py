@@ -1,7 +1,7 @@
-"""Finding the table in a text file.
+"""Finding the table in the first lines of a file or a pipe.
 
-DuckDB finds the separator and reads the cells. The header is the line that holds the names
-that the user asked for, whatever stands above it, so no row is skipped on a guess.
+The header is the line that holds the names that the user asked for, whatever stands above it,
+so no row is skipped on a guess.
 """
 
 import csv
@@ -13,8 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import LogError
+from .dialect import COMMENT_MARK, NUMBER_OR_DATE, Dialect, split
 from .engine import Connection
-from .layout import COMMENT_MARK, NUMBER_OR_DATE, WHOLE_LINE, WORD, Layout, lines_sql, source_sql
+from .layout import WHOLE_LINE, Layout, lines_sql
 from .names import MAX_COLUMNS, folded
 
 HEAD_LINES = 1000
@@ -22,16 +23,17 @@ _POSITIONAL_NAME = re.compile(r"c\d+", re.IGNORECASE)
 _MARKER = re.compile(r"fields|columns|.*:", re.IGNORECASE)  # as in "#! FIELDS time x y"
 
 
-def find_layout(connection: Connection, path: Path, wanted: Sequence[str]) -> Layout:
-    """The layout in which the header holds as many of the `wanted` names as possible."""
+def file_layout(
+    connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
+) -> Layout:
     fetched = connection.sql(f"FROM {lines_sql(path, 0)} LIMIT {HEAD_LINES}").fetchall()
     lines = [line or "" for (line,) in fetched]
     if not any(line.strip() for line in lines):
         raise LogError(f"{path} is empty: give a file with a header and some rows")
-    layout = layout_of(lines, _sniff_separator(connection, path, lines), wanted, str(path))
-    if layout.separator is None:
+    layout = find_layout(lines, wanted, decimal, str(path))
+    if (separator := layout.dialect.separator) is None:
         return layout
-    return replace(layout, skip=_records_in(lines[: layout.skip], layout.separator, path))
+    return replace(layout, skip=_records_in(lines[: layout.skip], separator, path))
 
 
 def _records_in(lines: list[str], separator: str, path: Path) -> int:
@@ -42,36 +44,48 @@ def _records_in(lines: list[str], separator: str, path: Path) -> int:
     return len(records)
 
 
-def layout_of(lines: list[str], separator: str, wanted: Sequence[str], source: str) -> Layout:
+def find_layout(
+    lines: list[str], wanted: Sequence[str], decimal: str | None, source: str
+) -> Layout:
+    """The layout in which the header holds as many of the `wanted` names as possible."""
     targets = {folded(name) for name in wanted}
 
     def merit(layout: Layout) -> tuple[int, bool]:
-        found = targets & {folded(name) for name in layout.names}
-        return len(found), len(layout.names) > 1
+        names = layout.dialect.names
+        return len(targets.intersection(map(folded, names))), len(names) > 1
 
-    layout = _layout(lines, separator, targets)
-    if merit(layout) < (len(targets), True):
-        layout = max(layout, _layout(lines, None, targets), key=merit)
-    if len(layout.names) == 1:
-        layout = _layout(lines, WHOLE_LINE, targets)
-    if len(layout.names) > MAX_COLUMNS:
+    likeliest, *others = _separators(lines)
+    layout = _layout(lines, likeliest, targets, decimal)
+    for separator in others:
+        if merit(layout) < (len(targets), True):
+            layout = max(layout, _layout(lines, separator, targets, decimal), key=merit)
+    if len(layout.dialect.names) == 1:
+        layout = _layout(lines, WHOLE_LINE, targets, decimal)
+    if len(layout.dialect.names) > MAX_COLUMNS:
         raise LogError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns")
     return layout
 
 
-def split(line: str, separator: str | None) -> list[str]:
-    if separator is None:
-        return [word.strip('"') for word in re.findall(WORD, line)]
-    if '"' not in line:
-        return list(map(str.strip, line.split(separator)))
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        cells = line.split(separator)
-    return [cell.strip() for cell in cells]
+def _separators(lines: list[str]) -> list[str | None]:
+    """The likeliest first: the one that splits most numbers from lines clear of any title."""
+    plain = [line for line in lines if line.strip() and not COMMENT_MARK.match(line)]
+    sample = plain[len(plain) // 2 :][:20]
+
+    def numbers(mark: str) -> int:
+        return sum(bool(NUMBER_OR_DATE.fullmatch(c)) for line in sample for c in split(line, mark))
+
+    # Commas come last and lose a tie, since they may be decimal marks.
+    marks = [mark for mark in ";\t|," if any(mark in line for line in lines)] or [","]
+    return [*sorted(marks, key=numbers, reverse=True), None]
 
 
-def _layout(lines: list[str], separator: str | None, targets: set[str]) -> Layout:
+def _layout(
+    lines: list[str], separator: str | None, targets: set[str], decimal: str | None
+) -> Layout:
+    def layout(names: list[str], skip: int, body: list[list[str]]) -> Layout:
+        quoted = any('"' in line for line in lines[skip:])
+        return Layout(Dialect.of(separator, names, body, decimal), skip, body, quoted)
+
     rows = [split(COMMENT_MARK.sub("", line), separator) for line in lines]
     commented = [bool(COMMENT_MARK.match(line)) for line in lines]
     filled = [k for k, row in enumerate(rows) if any(row)]
@@ -89,10 +103,9 @@ def _layout(lines: list[str], separator: str | None, targets: set[str]) -> Layou
         header = next(k for k in plain if len(rows[k]) >= width - 1)
         numeric = any(map(NUMBER_OR_DATE.fullmatch, rows[header]))
         if numeric or all(map(_POSITIONAL_NAME.fullmatch, targets)):
-            first = next((k for k in plain if _is_data(rows[k], width)), header)
+            first = next((k for k in plain if is_data(rows[k], width)), header)
             names = [f"c{k + 1}" for k in range(width)]
-            body = [rows[k] for k in plain if k >= first]
-            return Layout(separator, names, first, body, any('"' in line for line in lines[first:]))
+            return layout(names, first, [rows[k] for k in plain if k >= first])
     body = [split(lines[k], separator) for k in plain if k > header]
     names = rows[header]
     if commented[header] and separator is None:
@@ -102,11 +115,10 @@ def _layout(lines: list[str], separator: str | None, targets: set[str]) -> Layou
         body, [lines[k] for k in plain if k > header]
     ):
         names = ["", *names]
-    names = [name or f"c{k + 1}" for k, name in enumerate(names)]
-    return Layout(separator, names, header + 1, body, any('"' in line for line in lines[header:]))
+    return layout([name or f"c{k + 1}" for k, name in enumerate(names)], header + 1, body)
 
 
-def _is_data(row: list[str], width: int) -> bool:
+def is_data(row: list[str], width: int) -> bool:
     return len(row) == width and any(map(NUMBER_OR_DATE.fullmatch, row))
 
 
@@ -118,21 +130,3 @@ def _has_row_names(body: list[list[str]], lines: list[str]) -> bool:
     quoted = all(line.startswith('"') for line in lines)
     counted = names == [str(k + 1) for k in range(len(names))]
     return (counted or (quoted and distinct and labels)) and any(row[-1] for row in body)
-
-
-def _sniff_separator(connection: Connection, path: Path, lines: list[str]) -> str:
-    """Ask about the second half of the head, which is clear of any title."""
-    filled = [k for k, line in enumerate(lines) if re.search(r"\w", line)] or [0]
-    skip = filled[(len(filled) - 1) // 2]
-    options = "all_varchar=true, ignore_errors=true, strict_mode=false, sample_size=1000"
-    query = f"SELECT Delimiter FROM sniff_csv({source_sql(path)}, skip={skip}, {options})"
-    sniffed: str = connection.sql(query).fetchall()[0][0]
-    return prefer_to_comma(sniffed, [lines[k] for k in filled if k >= skip])
-
-
-def prefer_to_comma(separator: str, lines: list[str]) -> str:
-    """Where nearly every line has a semicolon or a tab, its commas are decimal commas."""
-    for other in ";\t" if separator == "," else "":
-        if sum(other in re.sub(r'"[^"]*"', "", line) for line in lines) > 0.9 * len(lines):
-            return other
-    return separator

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from ...errors import LogError
 from ..columns import frame_names
-from .cells import NOTHING, Numerals, is_text
-from .engine import Connection, connect, explained, identifier, literal
-from .header import HEAD_LINES, find_layout
+from .cells import NOTHING, Numerals, is_filled, is_text
+from .engine import Connection, connect, explained, identifier, literal, path_literal
+from .header import HEAD_LINES, file_layout
 from .names import position
 
 _PARQUET = (".parquet", ".pq")
@@ -61,7 +61,7 @@ class Table:
 
     def _filled(self, column: int) -> list[str]:
         """A column's first cells that hold something, however far down they are."""
-        cells = [cell for cell in self.first_cells(column) if cell.lower() not in NOTHING]
+        cells = list(filter(is_filled, self.first_cells(column)))
         if cells or len(self.head) == 0:
             return cells
         tail = f"WHERE NOT {self.blank_sql(column)} LIMIT {HEAD_LINES}"
@@ -163,22 +163,21 @@ def _file_table(
     connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
 ) -> Table:
     if path.suffix.lower() in _PARQUET:
-        file = literal(glob.escape(str(path.absolute())))
+        file = path_literal(path)
         leaves = f"SELECT name FROM parquet_schema({file}) WHERE type NOTNULL"
         names = [name for (name,) in connection.sql(leaves).fetchall()]
         table = _typed_table(connection, str(path), f"read_parquet({file})", names, decimal)
         numbered = table.queries[0].replace("SELECT ", "SELECT file_row_number AS position, ", 1)
         return replace(table, path=path, numbered=numbered)
-    layout = find_layout(connection, path, wanted)
-    cells = (cell for row in layout.head for cell in row[:50])
+    layout = file_layout(connection, path, wanted, decimal)
     return Table(
         connection,
         str(path),
-        layout.names,
-        ["VARCHAR"] * len(layout.names),
+        list(layout.dialect.names),
+        ["VARCHAR"] * len(layout.dialect.names),
         layout.head,
         [layout.query(path, parallel) for parallel in (True, False)],
-        Numerals(decimal) if decimal else Numerals.of(cells, layout.separator),
+        layout.dialect.numerals,
         partial(layout.clean_query, path),
         path,
     )

@@ -1,12 +1,11 @@
 """A large table as a series of small ones."""
 
-import glob
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from .engine import explained, literal
+from .engine import explained, path_literal
 from .table import Table
 
 _WINDOW_CELLS = 8_000_000
@@ -20,7 +19,7 @@ def windows(table: Table, columns: int) -> Iterator[Table]:
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, "cells.parquet")
             table.copy_to(copy)
-            rows = f"read_parquet({literal(glob.escape(str(copy)))})"
+            rows = f"read_parquet({path_literal(copy)})"
             numbered = f"SELECT *, file_row_number AS position FROM {rows}"
             yield from windows(
                 replace(table, numbered=numbered, clean_query=lambda _: None), columns

@@ -1,0 +1,75 @@
+"""The rules for rows, whether they come from a file, a frame or a pipe."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Bools
+from ..errors import LogError
+from .columns import Columns
+from .log import Log, as_array
+from .tables.fields import is_blank
+from .tables.names import folded
+
+# A column for each key, such as "time", "reward" or ("state", 0). "row" may be a range.
+Arrays = dict[Any, Any]
+Reasons = dict[str, Bools]  # which rows each reason for leaving one out applies to
+
+
+def select(rows: Arrays, which: Any) -> Arrays:
+    return {key: as_array(values)[which] for key, values in rows.items()}
+
+
+def without_codes(values: NDArray[Any], codes: Sequence[float] | None) -> NDArray[Any]:
+    if values.dtype.kind != "f" or not codes:
+        return values
+    return np.where(np.isin(values, codes), np.nan, values)
+
+
+def blank_readings(rows: Arrays, columns: Columns) -> Reasons:
+    """A row needs a state, an action and a reward, unless it is terminal."""
+    needed = _named(rows, "state", columns.state) | _named(rows, "action", columns.action)
+    if "reward" in rows:
+        needed[columns.reward] = rows["reward"]
+    ordinary = rows["terminal"] == 0 if "terminal" in rows else True
+    return {f"no {name}": is_blank(values) & ordinary for name, values in needed.items()}
+
+
+def count_left_out(reasons: Reasons) -> tuple[Bools, Counter[str]]:
+    """Which rows are left out, and how many for each reason. A row counts under its first."""
+    gone, counts = np.zeros_like(next(iter(reasons.values()))), Counter[str]()
+    for reason, applies in reasons.items():
+        if applies.any():
+            counts += {reason: int(np.count_nonzero(applies & ~gone))}
+            gone |= applies
+    return gone, counts
+
+
+def note_spelling(name: str, label: str, spellings: dict[str, str]) -> None:
+    """Add a label to a column's `spellings`, unless it is a second way to write one of them."""
+    if (twin := spellings.setdefault(folded(label).rstrip("."), label)) != label:
+        raise LogError(
+            f"{name} has both {twin!r} and {label!r}: spell them alike if they are one "
+            "category, and rename one if they are two"
+        )
+
+
+def as_log(rows: Arrays, columns: Columns, **options: Any) -> Log:
+    return Log(
+        rows["time"],
+        _named(rows, "state", columns.state),
+        rows.get("reward"),
+        rows.get("episode"),
+        rows.get("terminal"),
+        rows["final payoff"][0] if "final payoff" in rows else rows.get("payoff"),
+        _named(rows, "action", columns.action) or None,
+        columns=columns,
+        **options,
+    )
+
+
+def _named(rows: Arrays, role: str, names: Sequence[str]) -> Arrays:
+    return {name: rows[role, k] for k, name in enumerate(names)}

@@ -1,0 +1,65 @@
+"""Times from stamps, each read alone, so that its neighbours cannot change it."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from ..logs.tables import dates
+from ..logs.tables.cells import Numerals
+from ..logs.times import Timebase, read_times, unit_seconds
+
+_NANOSECONDS = re.compile(r"[.,]\d{7}")
+_EPOCHS = {True: datetime(1970, 1, 1), False: datetime(1970, 1, 1, tzinfo=UTC)}
+_MICROSECOND = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Reads stamps of the kind that a stream's first ones were, and counts from the first."""
+
+    timebase: Timebase
+    ticks_per_unit: float = 1.0
+    format: str | None = None  # for `strptime`, if calendar stamps are not ISO 8601
+
+    @classmethod
+    def of(cls, stamps: Sequence[str], unit: str | None) -> "Clock":
+        if dates.are_long_integers(stamps):
+            return cls(Timebase(False, unit, int(stamps[0])))
+        if dates.are_numbers(stamps):
+            return cls(Timebase(False, unit))
+        ticks_per_unit = 1e9 * unit_seconds(unit or "s")
+        clock = cls(Timebase(True, unit), ticks_per_unit, dates.compact_format(stamps))
+        for stamp in stamps:
+            with suppress(ValueError):
+                return replace(clock, timebase=Timebase(True, unit, clock.nanoseconds(stamp)))
+        return clock
+
+    def time(self, stamp: str, numerals: Numerals) -> float:
+        """NaN if the stamp is not of this kind."""
+        origin = self.timebase.origin
+        try:
+            if self.timebase.calendar:
+                return (self.nanoseconds(stamp) - origin) / self.ticks_per_unit
+            if origin:
+                return float(int(stamp) - origin)
+            return math.nan if stamp.isalpha() else numerals.number(stamp)
+        except (ValueError, OverflowError):
+            return math.nan
+
+    def nanoseconds(self, stamp: str) -> int:
+        if self.format:
+            moment = datetime.strptime(stamp, self.format)
+        elif _NANOSECONDS.search(stamp):
+            return read_times([stamp], None)[1].origin
+        else:
+            moment = datetime.fromisoformat(stamp)
+        return (moment - _EPOCHS[moment.tzinfo is None]) // _MICROSECOND * 1000
+
+
+def could_be_time(stamp: str) -> bool:
+    """Whether any clock would read the stamp, with either decimal mark."""
+    clocks = (Clock(Timebase()), Clock.of([stamp], None))
+    return any(math.isfinite(c.time(stamp, Numerals(mark))) for c in clocks for mark in ".,")
