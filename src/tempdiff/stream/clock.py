@@ -5,15 +5,19 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats
 from ..logs.tables import dates
 from ..logs.tables.cells import Numerals
 from ..logs.times import Timebase, read_times, unit_seconds
 
-_NANOSECONDS = re.compile(r"[.,]\d{7}")
+_NANOSECONDS = re.compile(r"[.,][0-9]{7}")
 _EPOCHS = {True: datetime(1970, 1, 1), False: datetime(1970, 1, 1, tzinfo=UTC)}
-_MICROSECOND = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,12 @@ class Clock:
                 return replace(clock, timebase=Timebase(True, unit, clock.nanoseconds(stamp)))
         return clock
 
+    def times(self, stamps: NDArray[Any], numerals: Numerals) -> Floats:
+        if self.timebase.is_bare and numerals.are_usual:
+            with suppress(ValueError):  # the slower way reads more
+                return stamps.astype(np.float64)
+        return np.array([self.time(stamp, numerals) for stamp in stamps])
+
     def time(self, stamp: str, numerals: Numerals) -> float:
         """NaN if the stamp is not of this kind."""
         origin = self.timebase.origin
@@ -56,7 +66,8 @@ class Clock:
             return read_times([stamp], None)[1].origin
         else:
             moment = datetime.fromisoformat(stamp)
-        return (moment - _EPOCHS[moment.tzinfo is None]) // _MICROSECOND * 1000
+        elapsed = moment - _EPOCHS[moment.tzinfo is None]
+        return (elapsed.days * 86400 + elapsed.seconds) * 10**9 + elapsed.microseconds * 1000
 
 
 def could_be_time(stamp: str) -> bool:

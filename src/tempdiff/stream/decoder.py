@@ -31,9 +31,11 @@ def decode(
     if clock is None:
         timed = np.array(list(map(could_be_time, stamps)), dtype=np.bool_)
     else:
-        rows["time"] = np.array([clock.time(stamp, dialect.numerals) for stamp in stamps])
+        rows["time"] = clock.times(stamps, dialect.numerals)
         timed = np.isfinite(rows["time"])
-    for row in np.flatnonzero(~timed & (rows["cells"][:, first] != name)):  # a header may repeat
+    for row in np.flatnonzero(~timed):
+        if rows["cells"][row, first] == name:
+            continue  # the header again
         advice = decimal_advice(stamps[row]) if clock else None
         problems[int(rows["line"][row])] = (
             f"{name} is {stamps[row][:60]!r}, which is not a number or an ISO 8601 time like the "

@@ -22,8 +22,6 @@ from .memory import Bookmark
 from .parser import Parser, Spelling
 from .progress import FIRST_SNAPSHOT_ROWS, Progress
 
-Answers = list[Sequence[str]]  # rows of the output
-
 
 class Stream:
     """One input, read on from `progress`. `report` is told of whatever is skipped.
@@ -53,19 +51,16 @@ class Stream:
     def feed(self, lines: list[bytes]) -> bytes:
         """Learn from these lines, and give the CSV of their values."""
         self._lines += len(lines)
-        answers: Answers = []
+        answers = ""
         if self._parser is None:
             lines = self._from_first_row(lines)
             if (parser := self._parser) is None:
                 return b""
             time = " ".join(parser.names[column] for column in parser.roles.time)
-            answers.append([*map(inert, [time, "value", *(parser.names[k] for k in self._kept)])])
+            answers = _csv([map(inert, [time, "value", *(parser.names[k] for k in self._kept)])])
         lines = self._unread(self._parser, lines)
         self.progress.bookmark.advance(lines)
-        answers += self._answer(self._parser, self._numbered(lines))
-        output = io.StringIO()
-        csv.writer(output, lineterminator="\n").writerows(answers)
-        return output.getvalue().encode()
+        return (answers + self._answer(self._parser, self._numbered(lines))).encode()
 
     def refresh(self) -> None:
         """Let the next rows be valued by all that has been learned."""
@@ -134,8 +129,8 @@ class Stream:
             progress.bookmark, self._replayed = replayed, None
         return new
 
-    def _answer(self, parser: Parser, lines: Lines) -> Answers:
-        answers: Answers = []
+    def _answer(self, parser: Parser, lines: Lines) -> str:
+        answers = ""
         held, lines = self.progress.held, iter(lines)
         while parser.spelling.clock is None and (line := next(lines, None)):
             problems: Problems = {}
@@ -155,8 +150,8 @@ class Stream:
             parser.decide(lines)
             self._learn(parser, lines)
 
-    def _learn(self, parser: Parser, lines: Lines) -> Answers:
-        answers: Answers = []
+    def _learn(self, parser: Parser, lines: Lines) -> str:
+        answers = ""
         problems: Problems = {}
         for rows in parser.parse(lines, problems):
             admitted, repeats = self.progress.runs.admit(rows, problems)
@@ -168,10 +163,10 @@ class Stream:
         self.progress.leave_out("a bad line", self._report_skipped(problems))
         return answers
 
-    def _written(self, rows: Arrays, values: Floats) -> Iterable[Sequence[str]]:
+    def _written(self, rows: Arrays, values: Floats) -> str:
         shown = [f"{value:.10g}" if math.isfinite(value) else "" for value in values.tolist()]
         kept = (map(inert, rows["cells"][:, column]) for column in self._kept)
-        return zip(map(inert, rows["stamp"]), shown, *kept, strict=True)
+        return _csv(zip(map(inert, rows["stamp"]), shown, *kept, strict=True))
 
     def _report_skipped(self, problems: Problems) -> int:
         for line, problem in sorted(problems.items()):
@@ -241,3 +236,9 @@ class Stream:
                     f"rows in which {name} is {label[:60]!r} get no value, since the first "
                     f"{warm_up:,} rows fixed the categories: start afresh from rows that hold it",
                 )
+
+
+def _csv(rows: Iterable[Iterable[str]]) -> str:
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(rows)
+    return output.getvalue()
