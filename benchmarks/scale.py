@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 import tempdiff as td
 from tempdiff import systems
-from tempdiff.learners.session import BLOCK_ROWS
-from tempdiff.moments import Equation
+from tempdiff.estimation import Accumulator, ValueEquation
+from tempdiff.steps.buffer import BLOCK_ROWS
 
 PERIOD, PART_ROWS = 0.001, 5_000_000
 SYSTEM = systems.LinearDiffusion([[0, 1], [-1, -1]], [0, 1], names=("x", "v"))
@@ -49,7 +49,7 @@ def traffic():
     for count in (64, 256, 1024):
         value = td.fit(log, 2, basis=td.Gaussian(count))
         steps, start = value.steps(log), time.perf_counter()
-        moments = Equation(value.features).moments(steps, None, False)
+        moments = Accumulator(ValueEquation(value.features)).plain(steps)
         seconds, sizes = time.perf_counter() - start, map(len, map(pickle.dumps, (steps, moments)))
         print("{} features: {:,} bytes out, {:,} back".format(count, *sizes), f"{seconds:.3f} s")
 

@@ -72,7 +72,7 @@ def test_names_are_followed_in_rows_and_placed_bases():
 def test_a_learners_settings_apply_to_whole_logs_too():
     learner = td.CTLSTD(QUADRATIC, horizon="2s", time_unit="s", reward_held=True, max_gap=5)
     value = learner.fit(ou_log(100)).value
-    assert (value.horizon, value.reading.held, value.reading.max_gap) == (2, True, 5)
+    assert (value.horizon, value.interpolation.held, value.interpolation.max_gap) == (2, True, 5)
 
 
 def test_another_function_is_refused_on_loading(tmp_path):

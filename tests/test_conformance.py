@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import GRID, LEARNERS, ou_log, ou_rows, ou_value, part, update_with
 
 import tempdiff as td
-from tempdiff.learners.session import BLOCK_ROWS
+from tempdiff.steps.buffer import BLOCK_ROWS
 
 SHORT, LONG = 2000, 2 * BLOCK_ROWS + 1500
 BASIS = td.Polynomial(1) + td.Gaussian(4)

@@ -11,8 +11,8 @@ from matplotlib.image import imread
 from tempdiff import LogError, experiments
 from tempdiff.cli.reproduce import reproduce
 from tempdiff.experiments import discrete
+from tempdiff.experiments.figures import draw
 from tempdiff.experiments.results import Panel
-from tempdiff.report.experiments import draw
 
 
 @cache

@@ -12,7 +12,7 @@ from scipy.linalg import solve_continuous_are
 
 import tempdiff as td
 from tempdiff.cli import main
-from tempdiff.control.menus import Box
+from tempdiff.model.actions import Box
 
 GRID = np.linspace(-1, 1, 21)[:, None]
 

@@ -9,7 +9,7 @@ from scipy.linalg import expm
 
 import tempdiff as td
 from tempdiff.learners.ctlspe import follow_flow
-from tempdiff.learners.session import BLOCK_ROWS
+from tempdiff.steps.buffer import BLOCK_ROWS
 
 QUADRATIC = td.Polynomial(2)
 

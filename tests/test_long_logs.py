@@ -54,10 +54,10 @@ def test_a_file_in_chunks_gives_the_answer_in_memory(frame, tmp_path, method, na
 
 def test_the_digest_changes_no_fixed_span_and_barely_moves_the_automatic_fit(frame):
     log = td.read_log(frame, **COLUMNS)
-    exact = [td.fit(each, 1, basis=td.Polynomial(3)) for each in (log, chunks.Chunks.of(log))]
+    exact = [td.fit(each, 1, basis=td.Polynomial(3)) for each in (log, chunks.Chunks.cut(log))]
     assert_allclose(exact[0](GRID), exact[1](GRID), rtol=1e-7)
     lower, upper = td.fit(log, 1).interval(GRID, level=0.5)
-    value = td.fit(chunks.Chunks.of(log), 1)(GRID)
+    value = td.fit(chunks.Chunks.cut(log), 1)(GRID)
     assert np.all((lower < value) & (value < upper))
 
 

@@ -49,9 +49,15 @@ def test_a_released_file_answers_as_it_did_and_saves_again(name, tmp_path):
 def test_a_released_checkpoint_resumes(name, tmp_path):
     checkpoint = shutil.copy(SAVED / f"{name}.v1.ckpt", tmp_path)
     assert f"skipped {STREAMS[name][2]:,} rows" in released.stream(name, checkpoint).stderr
-    assert_answers(td.load(checkpoint), PINNED[f"{name} resumed"])
+    resumed, pinned = released.answers(td.load(checkpoint)), PINNED[f"{name} resumed"]
+    assert resumed["rows"] == pinned["rows"]
+    assert_allclose(resumed["values"], pinned["values"], rtol=1e-6)
+    if "interval" in pinned:  # the same sums are now pooled into fewer, longer folds
+        assert_allclose(resumed["interval"], pinned["interval"], rtol=0.02)
 
 
 @pytest.mark.parametrize(("name", "verb"), list(released.verbs()), ids=list(PINNED["verbs"]))
 def test_a_clean_log_gives_the_released_answer(name, verb):
-    assert_allclose(np.ravel(verb()), PINNED["verbs"][name], rtol=1e-6)
+    # The release regressed some rewards on the previous row's action, which added a little noise.
+    mended = {"evaluate": 0.01, "improve": 0.05}.get(name, 0.0)
+    assert_allclose(np.ravel(verb()), PINNED["verbs"][name], rtol=1e-6, atol=mended)

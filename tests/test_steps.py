@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
 
 import tempdiff as td
-from tempdiff.steps import Reading, Rows, Stepper, choose_reading
+from tempdiff.steps import Interpolation, Rows, Stepper, choose_interpolation
 from tempdiff.steps.kernels import discount_moments
 
-SAMPLED, HELD = Reading(held=False), Reading(held=True)
+SAMPLED, HELD = Interpolation(held=False), Interpolation(held=True)
 
 
 def steps_of(log, rate, reading, length=0.0):
@@ -35,7 +35,7 @@ def awkward_log(rows=300):
 @pytest.mark.parametrize("length", [0.0, 0.8])
 @pytest.mark.parametrize(("rate", "max_gap"), [(0.0, math.inf), (0.7, 2.0)])
 def test_steps_match_the_oracle_in_any_chunks(held, length, rate, max_gap):
-    log, reading = awkward_log(), Reading(held, max_gap)
+    log, reading = awkward_log(), Interpolation(held, max_gap)
     expected = np.array(oracle.steps(log, rate, held, max_gap, length))[:, :5]
     assert_allclose(table(steps_of(log, rate, reading, length)), expected, atol=1e-9)
     for size in (1, 7):
@@ -97,7 +97,7 @@ def test_events_are_told_from_samples():
     gaps, kicks = rng.exponential(size=5000), rng.choice([-1.0, 1.0], 5000)
 
     def held(time, state, **settings):
-        return choose_reading(td.Log(time, state, state, **settings), 0.5).held
+        return choose_interpolation(td.Log(time, state, state, **settings), 0.5).held
 
     jumps, diffusion = kicks.cumsum(), (kicks * np.sqrt(gaps)).cumsum()
     assert held(gaps.cumsum(), jumps)
@@ -112,4 +112,4 @@ def test_events_are_told_from_samples():
 
 def test_a_log_in_which_no_time_passes_is_refused():
     with pytest.raises(td.LogError, match="no time passes"):
-        choose_reading(td.Log([0, 1, 2], [1, 2, 3], 1.0, episode=[1, 2, 3]), 0.5)
+        choose_interpolation(td.Log([0, 1, 2], [1, 2, 3], 1.0, episode=[1, 2, 3]), 0.5)

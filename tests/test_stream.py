@@ -2,7 +2,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import is_dataclass
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from tempdiff.cli import main
 from tempdiff.logs.tables.engine import MAX_LINE_BYTES
 from tempdiff.stream import Progress, Request, Stream
 from tempdiff.stream.lines import arrivals
-from tempdiff.value.loading import loadable_kinds
 
 OPTIONS = ["--time", "t", "--state", "x", "--reward", "r", "--horizon", "2"]
 OPTIONS += ["--basis", "polynomial:2"]
@@ -226,13 +224,6 @@ def test_a_closed_pipe_ends_it_quietly(tmp_path):
         process.stdin.flush()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
     assert td.load(tmp_path / "c").facts.rows == 20
-
-
-def test_only_plain_dataclasses_of_this_package_can_be_loaded():
-    kinds = loadable_kinds()
-    assert len({kind.__name__ for kind in kinds}) == len(kinds), "files name kinds by bare name"
-    assert all(is_dataclass(kind) and kind.__module__.startswith("tempdiff.") for kind in kinds)
-    assert not any(".tables" in kind.__module__ or issubclass(kind, td.Basis) for kind in kinds)
 
 
 @pytest.mark.parametrize("option", ["-o", "--checkpoint"])

@@ -4,9 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .api import average_reward as average_reward
-    from .api import fit as fit
-    from .api import load as load
+    from .api.control import evaluate as evaluate
+    from .api.control import improve as improve
+    from .api.critic import Critic as Critic
+    from .api.critic import transitions as transitions
+    from .api.learners import CTGTD as CTGTD
+    from .api.learners import CTLSPE as CTLSPE
+    from .api.learners import CTLSTD as CTLSTD
+    from .api.learners import CTTD as CTTD
+    from .api.loading import load as load
+    from .api.results import Policy as Policy
+    from .api.results import ValueFunction as ValueFunction
+    from .api.verbs import average_reward as average_reward
+    from .api.verbs import fit as fit
     from .bases import Basis as Basis
     from .bases import Fourier as Fourier
     from .bases import Function as Function
@@ -15,46 +25,29 @@ if TYPE_CHECKING:
     from .bases import Kernel as Kernel
     from .bases import Polynomial as Polynomial
     from .bases import Spline as Spline
-    from .control.evaluation import evaluate as evaluate
-    from .control.improve import improve as improve
-    from .control.policy import Policy as Policy
     from .control.regulator import lqr as lqr
     from .errors import DivergenceError as DivergenceError
     from .errors import LogError as LogError
-    from .learners import CTGTD as CTGTD
-    from .learners import CTLSPE as CTLSPE
-    from .learners import CTLSTD as CTLSTD
-    from .learners import CTTD as CTTD
     from .logs.log import Log as Log
     from .logs.read import read_log as read_log
     from .logs.scan import scan_log as scan_log
-    from .value import ValueFunction as ValueFunction
 
 # Names load on first use, so that `tempdiff --help` never waits for Numba.
 _EXPORTS = {
-    "api": ["average_reward", "fit", "load"],
-    "bases": [
-        "Basis",
-        "Fourier",
-        "Function",
-        "Gaussian",
-        "Indicator",
-        "Kernel",
-        "Polynomial",
-        "Spline",
-    ],
-    "control.evaluation": ["evaluate"],
-    "control.improve": ["improve"],
-    "control.policy": ["Policy"],
-    "control.regulator": ["lqr"],
-    "errors": ["DivergenceError", "LogError"],
-    "learners": ["CTGTD", "CTLSPE", "CTLSTD", "CTTD"],
-    "logs.log": ["Log"],
-    "logs.read": ["read_log"],
-    "logs.scan": ["scan_log"],
-    "value": ["ValueFunction"],
+    "api.control": "evaluate improve",
+    "api.critic": "Critic transitions",
+    "api.learners": "CTGTD CTLSPE CTLSTD CTTD",
+    "api.loading": "load",
+    "api.results": "Policy ValueFunction",
+    "api.verbs": "average_reward fit",
+    "bases": "Basis Fourier Function Gaussian Indicator Kernel Polynomial Spline",
+    "control.regulator": "lqr",
+    "errors": "DivergenceError LogError",
+    "logs.log": "Log",
+    "logs.read": "read_log",
+    "logs.scan": "scan_log",
 }
-_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOME)
 
 

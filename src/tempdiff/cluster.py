@@ -27,6 +27,9 @@ class Workers:
         return in_order(submit, jobs, 2 * max(sum(self.client.nthreads().values()), 1))
 
 
+THREADS = Workers()
+
+
 def _on_one_core(function: Callable[[Job], Result], job: Job) -> Result:
     with serial_blas():
         return function(job)

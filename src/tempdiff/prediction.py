@@ -9,19 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Bools, Floats
-from .control.policy import Policy
 from .errors import LogError
 from .logs.columns import Columns
 from .logs.log import Log
 from .logs.read import read_log
 from .logs.read_states import read_states
-from .value import ValueFunction
+from .model import PolicyModel, ValueModel
 
 NamedColumns = list[tuple[str, NDArray[Any]]]
 
 
 def predictions(
-    model: ValueFunction | Policy,
+    model: ValueModel | PolicyModel,
     source: str,
     keep: Sequence[str],
     level: float,
@@ -29,7 +28,7 @@ def predictions(
     decimal: str | None,
 ) -> Iterator[tuple[NamedColumns, Counter[str]]]:
     """For each stretch of rows, its output columns and counts of those with no value."""
-    value = model.value if isinstance(model, Policy) else model
+    value = model.value if isinstance(model, PolicyModel) else model
     readings = value.history.readings if value.history else value.columns
     if value.history:
         log = _in_order(source, readings, missing, decimal)
@@ -48,7 +47,7 @@ def predictions(
             states[provenance.row_numbers[own] - 1] = smoothed[own]
             states[:, : len(readings.state)] = part.states
         usable = np.asarray(np.isfinite(states).all(axis=1))
-        if isinstance(model, Policy):
+        if isinstance(model, PolicyModel):
             columns = _action_columns(model, states[usable])
         else:
             columns = _columns(model, states[usable], level)
@@ -74,7 +73,7 @@ def _in_order(
         return read(terminal=None)
 
 
-def _columns(value: ValueFunction, states: Floats, level: float) -> NamedColumns:
+def _columns(value: ValueModel, states: Floats, level: float) -> NamedColumns:
     lower = upper = np.full(len(states), np.nan)
     if value.deviations is not None:
         lower, upper = value.interval_at(states, level)
@@ -87,7 +86,7 @@ def _columns(value: ValueFunction, states: Floats, level: float) -> NamedColumns
     ]
 
 
-def _action_columns(policy: Policy, states: Floats) -> NamedColumns:
+def _action_columns(policy: PolicyModel, states: Floats) -> NamedColumns:
     value = policy.value
     return [
         *zip(value.columns.action, policy.labelled(policy.at(states)), strict=True),

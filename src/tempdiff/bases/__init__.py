@@ -1,9 +1,8 @@
 """Bases: recipes that are placed on a log's states, and then fill blocks of features."""
 
-from .basis import Basis
+from .basis import Basis, Function, as_basis
 from .features import Features
 from .fourier import Fourier
-from .function import Function, as_basis
 from .gaussian import Gaussian
 from .indicator import Indicator
 from .kernel import Kernel

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from numbers import Integral
@@ -13,9 +13,11 @@ import numpy as np
 from ..errors import LogError
 from ..logs.columns import numbers, read_state, require_finite
 from ..logs.log import Log
+from .cells import Cells
 from .combine import Constant, Multiplied, OnColumns, SideBySide
 from .features import Features, require_size
 from .sample import Sample
+from .user import StateFunction, UserFeatures
 
 _MAX_COPIED_FEATURES = 512
 
@@ -41,8 +43,6 @@ class Basis(ABC):
         return []
 
     def __add__(self, other: Any) -> "Basis":
-        from .function import as_basis  # it makes a Basis itself
-
         return _Combined(self, as_basis(other), "+")
 
     def __mul__(self, other: Any) -> "Basis":
@@ -126,18 +126,9 @@ class ColumnBasis(Basis):
             positions = [p for k, p in enumerate(positions) if k not in useless]
         labelled = [p for p in positions if p in sample.labelled]
         if not labelled or self.takes_categories:
-            return self._place_at(sample, positions)
-        numeric = self._place_at(sample, [p for p in positions if p not in labelled])
+            return _place_at(sample, positions, self.place_on)
+        numeric = _place_at(sample, [p for p in positions if p not in labelled], self.place_on)
         return _for_each_category(numeric, sample, labelled)
-
-    def _place_at(self, sample: Sample, positions: list[int]) -> Features:
-        if not positions:
-            return Constant(sample.dimension)
-        selected = sample.select(positions)
-        features = self.place_on(selected)
-        if selected is sample:
-            return features
-        return OnColumns(features, tuple(positions), sample.dimension)
 
     def __repr__(self) -> str:
         def brief(setting: Any) -> str:
@@ -152,13 +143,57 @@ class ColumnBasis(Basis):
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Function(ColumnBasis):
+    """`function` maps (n, d) states, in their own units, to (n, m) features.
+
+    `gradient` maps them to (n, m, d); without it, central differences are used. Both may be
+    called from several threads at once.
+    """
+
+    function: StateFunction
+    gradient: StateFunction | None = None
+
+    @property
+    def needs_every_column(self) -> bool:
+        return True
+
+    def user_code(self) -> list[Basis]:
+        return [self]
+
+    def place_on(self, sample: Sample) -> Features:
+        return UserFeatures.on(sample, self)
+
+
+def as_basis(basis: Any) -> Basis:
+    if isinstance(basis, Basis):
+        return basis
+    if callable(basis) and not isinstance(basis, type):
+        return Function(basis)
+    raise LogError(f"basis must be a function, or a basis such as Polynomial(2), not {basis!r}")
+
+
+def _place_at(
+    sample: Sample, positions: list[int], place: Callable[[Sample], Features]
+) -> Features:
+    if not positions:
+        return Constant(sample.dimension)
+    selected = sample.select(positions)
+    features = place(selected)
+    return (
+        features if selected is sample else OnColumns(features, tuple(positions), sample.dimension)
+    )
+
+
 def _for_each_category(numeric: Features, sample: Sample, labelled: list[int]) -> Features:
     """A copy of the features for each combination of categories or, if those are many, a level."""
-    from .indicator import Indicator  # it is a ColumnBasis itself
 
-    tables = [Indicator(columns=column).place(sample) for column in labelled]
-    if math.prod(table.size for table in tables) * numeric.size <= _MAX_COPIED_FEATURES:
-        return Multiplied(Indicator(columns=labelled).place(sample), numeric)
+    def table(columns: list[int]) -> Features:
+        return _place_at(sample, columns, lambda selected: Cells.occupied(selected.states))
+
+    tables = [table([column]) for column in labelled]
+    if math.prod(each.size for each in tables) * numeric.size <= _MAX_COPIED_FEATURES:
+        return Multiplied(table(labelled), numeric)
     features = reduce(SideBySide, tables, numeric)
     require_size(features.size, "a feature for each category")
     return features

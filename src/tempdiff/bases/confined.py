@@ -28,16 +28,6 @@ class Confined(Features):
     def dimension(self) -> int:
         return self.inner.dimension
 
-    def extend(self, coefficients: Floats) -> Floats:
-        """The inner features' coefficients, and the plane's."""
-        return np.append(coefficients, 1.0)
-
-    def extend_deviations(self, deviations: Floats) -> Floats:
-        """The plane's tilt is taken to be as uncertain as it is large."""
-        extended = np.pad(deviations, ((0, 1), (0, 1)))
-        extended[-1, -1] = 1.0
-        return extended
-
     def slope(self, states: Floats, coefficients: Floats) -> Floats:
         nearest = np.clip(states, self.low, self.high)
         inside = self.inner.slope(nearest, coefficients[:-1])

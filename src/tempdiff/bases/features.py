@@ -1,6 +1,8 @@
 """Features: a basis whose scales and centres are fixed."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +52,14 @@ class Features(ABC):
     def tile(self) -> int:
         """How many states to take at a time."""
         return max(_TILE_NUMBERS // self.nonzeros, 512)
+
+    def filler(self, states: Floats) -> tuple[Callable[[], object], Floats]:
+        """The quickest call that fills an array with the features of what `states` then holds."""
+        features = np.zeros((len(states), self.size))
+        return partial(self._fill, states, features), features
+
+    def _fill(self, states: Floats, features: Floats) -> None:
+        features[:] = self(states)
 
     def entries(self, states: Floats) -> tuple[Ints, Floats]:
         """The columns and values of the non-zero features, each (n, nonzeros), constant first."""

@@ -1,7 +1,8 @@
 """Gaussian bumps, exp(−|x − c|² / 2w²)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -90,6 +91,10 @@ class Bumps(Features):
         _fill(states, *self._frame, features)
         return features
 
+    def filler(self, states: Floats) -> tuple[Callable[[], object], Floats]:
+        features = np.zeros((len(states), self.size))
+        return partial(_fill, states, *self._frame, features), features
+
     def gradient(self, states: Floats) -> Floats:
         gradient = np.zeros((len(states), self.size, self.dimension))
         gradient[:, 1:] = (self.centers - states[:, None]) / self.width**2
@@ -112,7 +117,7 @@ def _fill(
     states: Floats, origin: Floats, stretch: Floats, centers: Floats, features: Floats
 ) -> None:
     batch = max(_BATCH_NUMBERS // features.shape[1], 1)
-    powers = np.empty(batch * features.shape[1], np.int64)
+    powers = np.empty(min(batch, len(states)) * features.shape[1], np.int64)
     for first in range(0, len(states), batch):
         stop = min(first + batch, len(states))
         for row in range(first, stop):

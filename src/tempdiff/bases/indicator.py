@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints, sample_indices
-from ..compiled import compiled
-from ..errors import LogError
 from .basis import ColumnBasis, require_count
-from .features import MAX_FEATURES, Features, SparseFeatures, require_shapes, require_size
+from .cells import Cells
+from .features import Features, require_size
 from .sample import Sample
 
 
@@ -26,75 +24,10 @@ class Indicator(ColumnBasis):
         return self.bins is None
 
     def place_on(self, sample: Sample) -> Features:
-        edges = np.empty((sample.dimension, 0))
-        if self.bins is not None:
-            require_count(self.bins, "bins", 2)
-            require_size(self.bins, self)
-            levels = np.arange(1, self.bins) / self.bins
-            edges = np.quantile(sample.subset, levels, axis=0, method="lower").T
-        cells, unseen = np.empty((0, sample.dimension)), _binned(sample.states, edges)
-        while len(unseen):  # sorting a few rows and looking up the rest beats sorting them all
-            some = unseen[sample_indices(len(unseen), 2 * MAX_FEATURES)]
-            cells = np.unique(np.vstack([cells, some]), axis=0)
-            if len(cells) >= MAX_FEATURES:
-                raise LogError(
-                    f"{self} meets {MAX_FEATURES:,} or more distinct states, which is past the "
-                    "limit: use a few bins, as in Indicator(bins=10), or a smooth basis"
-                )
-            unseen = unseen[_look_up(unseen, cells) < 0]
-        return Cells(cells, edges)
-
-
-@dataclass(frozen=True)
-class Cells(SparseFeatures):
-    """`cells` holds states, or bin numbers if there are `edges`, in lexicographic order."""
-
-    cells: Floats
-    edges: Floats
-
-    def __post_init__(self) -> None:
-        require_shapes((self.cells, (len(self.cells), len(self.edges))))
-
-    @property
-    def size(self) -> int:
-        return 1 + len(self.cells)
-
-    @property
-    def dimension(self) -> int:
-        return len(self.edges)
-
-    @property
-    def nonzeros(self) -> int:
-        return 2
-
-    def entries(self, states: Floats) -> tuple[Ints, Floats]:
-        cell = _look_up(_binned(states, self.edges), self.cells)
-        columns = np.column_stack([np.zeros_like(cell), 1 + np.maximum(cell, 0)])
-        return columns, np.column_stack([np.ones(len(cell)), cell >= 0])
-
-    def gradient(self, states: Floats) -> Floats:
-        return np.zeros((len(states), self.size, self.dimension))
-
-
-def _binned(states: Floats, edges: Floats) -> Floats:
-    if edges.size == 0:
-        return np.ascontiguousarray(states)
-    bins = [np.searchsorted(*column) for column in zip(edges, states.T, strict=True)]
-    return np.column_stack(bins).astype(np.float64)
-
-
-@compiled
-def _look_up(states: Floats, cells: Floats) -> Ints:
-    """Each state's position among the sorted cells, or −1."""
-    found = np.full(len(states), -1)
-    for row in range(len(states)):
-        low, high = 0, len(cells)
-        while low < high:
-            middle, k = (low + high) // 2, 0
-            while k < cells.shape[1] and cells[middle, k] == states[row, k]:
-                k += 1
-            if k == cells.shape[1]:
-                found[row] = middle
-                break
-            low, high = (middle + 1, high) if cells[middle, k] < states[row, k] else (low, middle)
-    return found
+        if self.bins is None:
+            return Cells.occupied(sample.states)
+        require_count(self.bins, "bins", 2)
+        require_size(self.bins, self)
+        levels = np.arange(1, self.bins) / self.bins
+        edges = np.quantile(sample.subset, levels, axis=0, method="lower").T
+        return Cells.occupied(sample.states, edges)

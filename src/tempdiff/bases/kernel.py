@@ -12,9 +12,9 @@ from ..logs.columns import numbers
 from .basis import Basis, ColumnBasis
 from .centers import squared_distances
 from .features import Features, require_shapes
-from .function import central_differences, require_same_code
 from .gaussian import Bumps, place_centers
 from .sample import Sample
+from .user import central_differences, require_same_code
 
 KernelFunction = Callable[[Floats, Floats], ArrayLike]
 

@@ -85,6 +85,10 @@ class Sample:
                 reasons[column] = f"a copy of {self.names[twin]}"
         return reasons
 
+    @property
+    def unused(self) -> dict[str, str]:
+        return {self.names[column]: reason for column, reason in self.useless.items()}
+
     def _same(self, column: int, twin: int) -> bool:
         a, b = ((self.states[:, k] - self.center[k]) / self.scale[k] for k in (column, twin))
         return bool(min(np.abs(a - b).max(), np.abs(a + b).max()) < 1e-6)

@@ -20,14 +20,14 @@ def average(method: str, level: float, output: str | None, as_json: bool, **sett
     It is an average over time, not over rows. The saved model is the relative value: how much
     more than the average is earned, in all, starting from each state.
     """
-    from ..api import average_reward
+    from ..api.verbs import average_reward
     from ..report.summary import record_average, summarise_average
 
     options.check_target(output, settings["logs"])
     learning = options.learner_options(settings)
-    log = options.read(**settings)
-    with console.progress(f"Learning from {len(log):,} rows (a first run also compiles)"):
-        result = average_reward(log, method=method, **learning)
+    source = options.read(**settings)
+    with console.progress(f"Learning from {source.sample.rows:,} rows (a first run also compiles)"):
+        result = average_reward(source, method=method, **learning)
     if output is not None:
         result.relative_value.save(output)
     if as_json:

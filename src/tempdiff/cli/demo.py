@@ -16,8 +16,8 @@ def demo(plot: str, seed: int) -> None:
     with console.progress("Simulating and learning (a first run also compiles)"):
         import numpy as np
 
+        from ..api.learners import CTLSPE, CTTD
         from ..bases import Polynomial
-        from ..learners import CTLSPE, CTTD
         from ..report.plots import comparison, save_png
         from ..systems import OrnsteinUhlenbeck
 

@@ -33,31 +33,22 @@ def fit(
     Example:
       tempdiff fit pump.csv --time t --state flow,temp --reward power --horizon 2h -o pump.tdv
     """
-    from .. import api
-    from ..logs.chunks import Chunks
-    from ..logs.read import read_log
-    from ..logs.scan import scan_log
-    from ..logs.tables.names import column_list
+    from ..api import verbs
     from ..report.summary import record, summarise
 
     options.check_target(output, settings["logs"])
     options.check_target(report, [*settings["logs"], *filter(None, [output])])
     learning = options.learner_options(settings)
-    with console.progress("Reading"):
-        source = (read_log if history else scan_log)(
-            list(settings.pop("logs")), state=column_list(settings.pop("state")), **settings
-        )
-    log = source.digest.log if isinstance(source, Chunks) else source
-    rows = source.digest.rows if isinstance(source, Chunks) else len(source)
-    with console.progress(f"Learning from {rows:,} rows (a first run also compiles)"):
-        value = api.fit(
+    source = options.read(**settings)
+    with console.progress(f"Learning from {source.sample.rows:,} rows (a first run also compiles)"):
+        value = verbs.fit(
             source, horizon, method=method, history=history, scheduler=scheduler, **learning
         )
     if output is not None:
         value.save(output)
     if report is not None:
         with console.progress("Drawing the report"):
-            value.report(report, log)
+            value.report(report, source)
     if as_json:
         console.print_json(record(value))
     else:

@@ -55,16 +55,16 @@ def improve(
       tempdiff improve tank.csv --time t --state level --action valve --reward cost \\
         --goal min --horizon 10min --bounds 0:1 -o valve.tdv
     """
-    from ..control.improve import improve as learn
+    from ..api.control import improve as learn
     from ..logs.tables.names import column_list
     from ..report.policy import record, summarise
 
     options.check_target(output, settings["logs"])
     recipe = None if basis is None else options.parse_basis(basis)
     allowed = None if choices is None else column_list(choices)
-    log = options.read(action=column_list(action), **settings)
-    with console.progress(f"Learning from {len(log):,} rows (a first run also compiles)"):
-        policy = learn(log, horizon, goal=goal, bounds=bounds, choices=allowed, basis=recipe)
+    source = options.read(action=column_list(action), **settings)
+    with console.progress(f"Learning from {source.sample.rows:,} rows (a first run also compiles)"):
+        policy = learn(source, horizon, goal=goal, bounds=bounds, choices=allowed, basis=recipe)
     if output is not None:
         policy.save(output)
     if as_json:

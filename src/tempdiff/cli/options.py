@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import LogError
+from .console import progress
 
 if TYPE_CHECKING:
     from ..bases import Basis
-    from ..logs.log import Log
+    from ..logs.chunks import Chunks
 
 Decorator = Callable[[Any], Any]
 _TERM = re.compile(r"\s*(?P<name>[a-z]+)(?::(?P<size>\d{1,9}))?(?:\[(?P<columns>[^]]+)\])?\s*")
@@ -100,20 +101,24 @@ learning = together(
         help="polynomial:2, gaussian:32, spline:8, fourier:4, matern:32 or indicator, joined by "
         "+ or *, each on all the state or on some, as in spline:8[x].",
     ),
-    click.option("--trace", metavar="T", help="The memory of the eligibility trace."),
+    click.option(
+        "--trace",
+        metavar="T",
+        help="The trace's memory, or 0 for none. By default the log decides.",
+    ),
     click.option("--step", metavar="T", help="Join rows into steps about this long."),
     click.option("--half-life", metavar="T", help="Forget old rows at this pace."),
 )
 
 
-def read(logs: Sequence[str], state: str, **options: Any) -> "Log":
+def read(logs: Sequence[str], state: str, **options: Any) -> "Chunks":
     """Read the log that the `log` options describe."""
-    from ..logs.read import read_log
+    from ..logs.chunks import Chunks
+    from ..logs.scan import scan_log
     from ..logs.tables.names import column_list
-    from .console import progress
 
     with progress("Reading"):
-        return read_log(list(logs), state=column_list(state), **options)
+        return Chunks.of(scan_log(list(logs), state=column_list(state), **options))
 
 
 def learner_options(options: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def predict(
     outside the data. A policy gives its actions, their value, and whether the state and the
     action are outside the data. A row whose state is missing gets empty cells.
     """
-    from ..api import load
+    from ..api.loading import load
     from ..logs.tables.names import column_list
     from ..logs.write import write_csv
     from ..prediction import predictions

@@ -34,7 +34,7 @@ from . import console
 )
 def reproduce(names: tuple[str, ...], output: Path, seeds: int, scale: float) -> None:
     """Run the experiments, or those named. Write a figure for each, and a table of the numbers."""
-    from ..report.experiments import draw, save_table
+    from ..experiments.figures import draw, save_table
     from ..report.plots import save_png
 
     output.mkdir(parents=True, exist_ok=True)

@@ -60,9 +60,10 @@ def stream(
       tail -n +1 -f pump.csv | tempdiff stream --time t --state flow \\
         --reward power --horizon 2h --checkpoint pump.ckpt
     """
-    from ..api import make_learner
+    from ..api.learners import make_learner
     from ..logs.tables.names import column_list
-    from ..stream import Progress, Request, Stream, follow
+    from ..model import archive
+    from ..stream import Progress, Request, Stream, follow, resume
 
     options.check_target(checkpoint, [])
     options.check_target(output, [checkpoint] if checkpoint else [])
@@ -75,7 +76,7 @@ def stream(
     request = Request(**settings)
     progress = Progress.start(request, make_learner(method, **learning))
     if checkpoint is not None and Path(checkpoint).exists():
-        progress = progress.resumed_from(checkpoint)
+        progress = resume(checkpoint, progress)
 
     rows = Stream(request, progress, column_list(keep) if keep else [], _report)
     # This is read1 without the buffer's lock, which a thread left waiting would hold at exit.
@@ -84,7 +85,7 @@ def stream(
     if stop is None and not progress.rows:
         raise LogError("the input has no usable rows: check the columns")
     if output is not None and progress.rows:
-        progress.model().save(output)
+        archive.write(output, model=progress.model())
     if isinstance(stop, BrokenPipeError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
     elif stop is not None:

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..moments.moments import equilibrium
+from ..estimation import equilibrium
 from ..steps import Steps
 
-Chooser = Callable[[Floats], Floats]  # from the gains on ψ at each state, to the ψ taken there
+Chooser = Callable[
+    [Floats], Floats
+]  # from the preferences on ψ at each state, to the ψ taken there
 
 ROUNDING = 1e-8  # a smaller share of V means nothing
 _ROUNDS = 80
@@ -36,7 +38,7 @@ class _Motion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Flow:
+class ValueFlow:
     """For the long-run `average`, ρ takes the constant's place in c."""
 
     features: Floats  # φ at a sample of the log's states
@@ -72,14 +74,14 @@ class Flow:
             stride = min(1.5 * stride, _LONGEST * self.horizon)
         return Rest(coefficients, False)
 
-    def gains(self, response: Floats, coefficients: Floats) -> Floats:
+    def preferences(self, response: Floats, coefficients: Floats) -> Floats:
         """H's coefficients on ψ, at each state."""
-        return np.asarray(self.features @ (response @ np.append(coefficients, 1.0)).T)
+        return np.asarray(self.features @ preferences_of(response, coefficients))
 
     def _motion(self, response: Floats, choose: Chooser, coefficients: Floats) -> _Motion:
-        gains, values = self.gains(response, coefficients), self.features @ coefficients
-        terms = choose(gains)
-        free = np.einsum("nk,nk->n", gains, terms)
+        preferences, values = self.preferences(response, coefficients), self.features @ coefficients
+        terms = choose(preferences)
+        free = np.einsum("nk,nk->n", preferences, terms)
         rates = np.clip(free, *((limit - values) / self.gap for limit in self.limits))
         force = rates @ self.features / len(rates) - self.pull * coefficients
         speed = float(np.sqrt(abs(force @ equilibrium(self._gram, force))))
@@ -87,9 +89,16 @@ class Flow:
 
     def _jacobian(self, response: Floats, motion: _Motion) -> Floats:
         slopes = self.features * ((motion.terms[:, :1] - 1) / self.gap)
-        for term, matrix in zip(motion.terms.T, response, strict=True):
+        for term, matrix in zip(
+            motion.terms.T, np.vsplit(response, motion.terms.shape[1]), strict=True
+        ):
             slopes += term[:, None] * (self.features @ matrix[:, :-1])
         return np.asarray(self.features.T @ slopes / len(slopes) - np.diag(self.pull))
+
+
+def preferences_of(response: Floats, coefficients: Floats) -> Floats:
+    """H's coefficients for this V, as a (features, terms of ψ) array."""
+    return np.asarray((response @ np.append(coefficients, 1.0)).reshape(-1, len(coefficients)).T)
 
 
 def value_limits(steps: Steps) -> tuple[float, float]:

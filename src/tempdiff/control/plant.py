@@ -1,27 +1,24 @@
 """A and B in dx = (Ax + Bu + c)dt + noise, from the martingale conditions on linear features.
 
 Each condition is Σ z (x′ − what the model expects of x′) = 0, where z is (x, u, 1) at the start.
-Noise in the sensors is in both z and x′ − x, unless z reads the state a row earlier.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import cached_property
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import logm
 
-from ..arrays import Floats, Ints, sample_indices
+from ..arrays import Bools, Floats, Ints, sample_indices
 from ..errors import LogError
+from ..estimation import Equation, Moments, Terms
 from ..logs.log import Log
-from ..moments import Folds, Moments
-from ..steps import Reading, Rows, Stepper
-from ..steps.kernels import OUTAGE_MEDIANS
-from ..threads import ordered_map
-from .exploration import require_actions
+from ..steps import Steps
+from ..steps.quadrature import across_windows
+from .experience import Experience
 
-FOLDS = 20
-_WINDOW_ROWS = 5
+_WINDOW_STEPS = 4
 _MAX_AMPLIFICATION = 4.0  # bunched rows give a quadrature rule huge weights of both signs
 _SERIES_TERMS = 20
 _TILE = 4096
@@ -33,41 +30,46 @@ _TOO_SLOW = (
 
 
 @dataclass(frozen=True)
-class Conditions(ABC):
-    """Sums over windows of consecutive rows, and the model that makes them vanish."""
+class PlantEquation(Equation):
+    """Its D holds the regressors, and its R has a column for the change in each state."""
 
-    time: Floats
-    readings: Floats  # (x, u, 1) at each row, standardised
-    scale: Floats  # of x and u
+    center: Floats  # of x and u
+    scale: Floats
     dimension: int
-    instruments: Floats  # z at each row
     whitening: Floats  # z is whitened, so that the sums do not square a condition number
-    windows: Ints
+    noiseless_actions: Callable[[Steps], Floats] | None
 
     @abstractmethod
-    def _terms(self, windows: Ints) -> Floats:
-        """What z multiplies: the regressors, then the change in x."""
+    def _differences(self, steps: Steps) -> Floats: ...
 
     @abstractmethod
     def _drift(self, regressors: Floats, change: Floats) -> Floats:
         """[A B c], in standard units, from the sums of z times each kind of term."""
 
-    def lagged(self) -> "Conditions":
-        """The same with a z that is free of the sensors' noise, and zero at a run's first row."""
-        earlier, later = self.windows[:, :2].T
-        instruments = np.zeros_like(self.readings)
-        instruments[later] = self._foreseen(self.readings[earlier], self.readings[later])
-        return replace(self, instruments=instruments)
+    @property
+    def tile(self) -> int:
+        return _TILE
 
-    def _foreseen(self, before: Floats, now: Floats) -> Floats:
-        return before
+    def terms(self, steps: Steps) -> Terms:
+        readings = self._readings(steps, steps.first_row)
+        features = readings[:, [-1, *range(self.dimension)]].copy()
+        return Terms(features, readings @ self.whitening, self._differences(steps))
 
-    def nonlinearity(self) -> float:
+    def instrument(self, steps: Steps, trace: Floats) -> Floats:
+        assert self.noiseless_actions is not None, "only sensor noise calls for a trace"
+        span = trace[:, :1]
+        return (
+            np.hstack([trace[:, 1:], span * self.noiseless_actions(steps), span]) @ self.whitening
+        )
+
+    def nonlinearity(self, steps: Steps) -> float:
         """The most that a linear plant misses of any state's predictable rate, as an RMS share."""
-        pairs = self.windows[sample_indices(len(self), 2 * _TILE), :2]
-        linear, rates = self.readings[pairs[:, 0]], self._change(pairs) / np.diff(self.time[pairs])
+        usable = _is_usable(steps)
+        first, last = steps.first_row[usable], steps.last_row[usable]
+        linear = self._readings(steps, first)
+        rates = self._change(steps, first, last) / steps.duration[usable, None]
         bends = _bends(linear[:, :-1])
-        spare = len(pairs) - linear.shape[1] - bends.shape[1]
+        spare = len(linear) - linear.shape[1] - bends.shape[1]
         if spare < bends.shape[1]:
             return 0.0
         rates -= rates.mean(axis=0)
@@ -79,29 +81,6 @@ class Conditions(ABC):
         clear = missed > _BEYOND_CHANCE * noise * bends.shape[1] / spare
         return float(np.sqrt(np.max(missed[clear] / np.sum(curved**2, 0)[clear], initial=0.0)))
 
-    def estimate(self) -> tuple[Floats, Floats]:
-        """The entries of A and B in standard units, and their deviations."""
-
-        def entries(moments: Moments) -> Floats:
-            drift = np.hstack(self.matrices(moments))
-            return np.ravel(drift * self.scale / self.scale[: self.dimension, None])
-
-        assert self.folds.total is not None
-        return entries(self.folds.total), self.folds.jackknife(entries)
-
-    @cached_property
-    def folds(self) -> Folds:
-        def moments(windows: Ints) -> Moments:
-            tiles = np.array_split(windows, len(windows) // _TILE + 1)
-            sums = [(self.instruments[w[:, 0]] @ self.whitening).T @ self._terms(w) for w in tiles]
-            duration = float(np.sum(self.time[windows[:, 1]] - self.time[windows[:, 0]]))
-            return Moments(np.sum(sums, axis=0), np.empty((0, 0)), len(windows), duration, 0.0)
-
-        folds = Folds()
-        for part in ordered_map(moments, np.array_split(self.windows, min(FOLDS, len(self)))):
-            folds.add(part)
-        return folds
-
     def matrices(self, moments: Moments) -> tuple[Floats, Floats]:
         """A and B, in the log's units."""
         size = self.dimension
@@ -112,29 +91,44 @@ class Conditions(ABC):
         drift = self.scale[:size, None] * drift[:, :-1] / self.scale
         return drift[:, :size], drift[:, size:]
 
-    def __len__(self) -> int:
-        return len(self.windows)
+    def _readings(self, steps: Steps, rows: Ints) -> Floats:
+        """(x, u, 1) in standard units, along a new last axis."""
+        table = np.concatenate([steps.rows.state[rows], steps.rows.action[rows]], axis=-1)
+        return np.concatenate(
+            [(table - self.center) / self.scale, np.ones((*rows.shape, 1))], axis=-1
+        )
 
-    def _change(self, windows: Ints) -> Floats:
-        states = self.readings[:, : self.dimension]
-        return np.asarray(states[windows[:, -1]] - states[windows[:, 0]])
+    def _change(self, steps: Steps, first: Ints, last: Ints) -> Floats:
+        states = steps.rows.state
+        return np.asarray((states[last] - states[first]) / self.scale[: self.dimension])
 
 
-class SmoothActions(Conditions):
+@dataclass(frozen=True)
+class SmoothActions(PlantEquation):
     """x′ − x = [A B c] ∫(x, u, 1)dt, integrating the polynomial through each window's rows."""
 
-    def _terms(self, windows: Ints) -> Floats:
-        weights = _quadrature(self.time[windows])
-        integrals = np.einsum("nk,nkp->np", weights, self.readings[windows])
+    window: int  # in steps
+
+    def _differences(self, steps: Steps) -> Floats:
+        starts = _window_starts(steps, self.window)
+        rows = np.column_stack(
+            [steps.first_row[starts], steps.last_row[starts[:, None] + np.arange(self.window)]]
+        )
+        weights = across_windows(steps.rows.time[rows])
+        integrals = np.einsum("nk,nkp->np", weights, self._readings(steps, rows))
         steady = np.abs(weights).sum(axis=1) <= _MAX_AMPLIFICATION * weights.sum(axis=1)
-        return np.asarray(np.hstack([integrals, self._change(windows)]) * steady[:, None])
+        differences = np.zeros((len(steps), integrals.shape[1] + self.dimension))
+        differences[starts] = (
+            np.hstack([integrals, self._change(steps, rows[:, 0], rows[:, -1])]) * steady[:, None]
+        )
+        return differences
 
     def _drift(self, regressors: Floats, change: Floats) -> Floats:
         return np.asarray(np.linalg.solve(regressors, change).T)
 
 
 @dataclass(frozen=True)
-class HeldActions(Conditions):
+class HeldActions(PlantEquation):
     """(x′, u, 1) = exp(MΔ)(x, u, 1), exactly, where M is [A B c] above rows of zeros.
 
     Irregular gaps enter through the series of exp(M(Δ − period)), one sum for each power.
@@ -143,18 +137,13 @@ class HeldActions(Conditions):
     period: float
     powers: int
 
-    def _foreseen(self, before: Floats, now: Floats) -> Floats:
-        """The last row cannot foresee a new action, so keep it, less its feedback on the noise."""
-        states, actions = now[:, : self.dimension], now[:, self.dimension : -1]
-        feedback = np.linalg.lstsq(np.hstack([states, before]), actions)[0][: self.dimension]
-        return np.hstack([before[:, : self.dimension], actions - states @ feedback, now[:, -1:]])
-
-    def _terms(self, windows: Ints) -> Floats:
-        excess = np.diff(self.time[windows]) / self.period - 1
-        terms = [self.readings[windows[:, 0]]]
+    def _differences(self, steps: Steps) -> Floats:
+        excess = steps.duration[:, None] / self.period - 1
+        terms = [self._readings(steps, steps.first_row)]
         for power in range(1, self.powers):
             terms.append(terms[-1] * excess / power)
-        return np.hstack([*terms, self._change(windows)])
+        change = self._change(steps, steps.first_row, steps.last_row)
+        return np.asarray(np.hstack([*terms, change]) * _is_usable(steps)[:, None])
 
     def _drift(self, regressors: Floats, change: Floats) -> Floats:
         sums = np.hsplit(regressors, self.powers)
@@ -172,65 +161,45 @@ class HeldActions(Conditions):
         raise LogError(_TOO_SLOW)
 
 
-def conditions_of(log: Log) -> Conditions:
-    table = np.hstack([log.state, require_actions(log)])
-    earlier, later = _transitions(log)
-    sample = table[earlier[sample_indices(len(earlier), 16 * _TILE)]]
-    center, scale = sample.mean(axis=0), sample.std(axis=0)
+def plant_equation(seen: Experience, log: Log) -> PlantEquation:
+    steps, size = seen.folded.steps, log.state.shape[1]
+    usable = np.flatnonzero(_is_usable(steps))
+    if len(usable) == 0:
+        raise LogError("every step that takes time leads to a terminal row: check terminal")
+    some = steps.first_row[usable[sample_indices(len(usable), 16 * _TILE)]]
+    table = np.hstack([steps.rows.state[some], steps.rows.action[some]])
+    center, scale = table.mean(axis=0), table.std(axis=0)
     scale[scale <= 1e-12 * np.abs(center)] = np.inf
-    readings = np.column_stack([(table - center) / scale, np.ones(len(log))])
-    standard = np.column_stack([(sample - center) / scale, np.ones(len(sample))])
+    standard = np.column_stack([(table - center) / scale, np.ones(len(table))])
     whitening = _whitening(standard, (*log.columns.state, *log.columns.action))
-    shared = (log.time, readings, scale, log.state.shape[1], readings, whitening)
-    if not log.action_held:
-        return SmoothActions(*shared, _windows(earlier, later, len(log)))
-    gaps = log.time[later] - log.time[earlier]
-    period = float(gaps.mean())
-    powers = 1 if np.ptp(gaps) <= 1e-8 * period else _SERIES_TERMS
-    return HeldActions(*shared, np.column_stack([earlier, later]), period, powers)
+    noiseless = seen.noiseless(lambda actions: (actions - center[size:]) / scale[size:])
+    shared = (center, scale, size, whitening, noiseless)
+    if not log.action_held:  # five rows, or fewer if the runs are mostly shorter
+        lengths = range(_WINDOW_STEPS, 0, -1)
+        window = next(k for k in lengths if len(_window_starts(steps, k)) >= 0.2 * len(usable))
+        return SmoothActions(*shared, window)
+    gaps = steps.duration[usable]
+    regular = np.ptp(gaps) <= 1e-8 * gaps.mean() and seen.all_steps() is seen.folded
+    return HeldActions(*shared, float(gaps.mean()), 1 if regular else _SERIES_TERMS)
 
 
-def _transitions(log: Log) -> tuple[Ints, Ints]:
-    """The rows at both ends of each step that takes time and whose end state is known."""
-    earlier, later = log.neighbours()
-    gaps = log.time[later] - log.time[earlier]
-    if gaps.any():
-        max_gap = log.max_gap or OUTAGE_MEDIANS * float(np.median(gaps[gaps > 0]))
-        steps = Stepper(0.0, Reading(True, max_gap)).feed(Rows.of(log), patience=0)
-        usable = (steps.decay > 0) & (steps.duration > 0)
-        if usable.any():
-            return steps.first_row[usable], steps.last_row[usable]
-    raise LogError(
-        "no two ordinary rows are joined by a step that takes time: check time, episode, "
-        "terminal and max_gap"
-    )
+def _is_usable(steps: Steps) -> Bools:
+    """A step must take time, and its end state must be known."""
+    return ~steps.ended & (steps.duration > 0)
 
 
-def _windows(earlier: Ints, later: Ints, rows: int) -> Ints:
-    """Every stretch of five consecutive rows, or of fewer if the runs are mostly shorter."""
-    following = np.full(rows, -1)
-    following[earlier] = later
-    windows = np.column_stack([earlier, later])
-    while windows.shape[1] < _WINDOW_ROWS:
-        ahead = following[windows[:, -1]]
-        if np.count_nonzero(ahead >= 0) < 0.2 * len(earlier):
-            break
-        windows = np.column_stack([windows, ahead])[ahead >= 0]
-    return windows
+def _window_starts(steps: Steps, length: int) -> Ints:
+    """The steps that begin this many usable ones in a row."""
+    usable = _is_usable(steps)
+    breaks = np.cumsum(steps.fresh | ~usable)
+    starts = np.flatnonzero(usable[: max(len(steps) - length + 1, 0)])
+    return starts.compress(breaks[starts + length - 1] == breaks[starts])
 
 
 def _bends(values: Floats) -> Floats:
     """Each product of two columns, and each cube."""
     left, right = np.triu_indices(values.shape[1])
     return np.hstack([values[:, left] * values[:, right], values**3])
-
-
-def _quadrature(times: Floats) -> Floats:
-    """For each row of times, the weights that integrate polynomials exactly across it."""
-    length = times[:, -1:] - times[:, :1]
-    degrees = np.arange(times.shape[1])[:, None]
-    nodes = ((times - times[:, :1]) / length)[:, None, :]
-    return np.asarray(np.linalg.solve(nodes**degrees, 1 / (degrees + 1.0))[..., 0] * length)
 
 
 def _whitening(readings: Floats, names: tuple[str, ...]) -> Floats:

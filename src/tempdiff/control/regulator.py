@@ -3,8 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -13,17 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import solve_continuous_are
 
 from ..arrays import Floats
+from ..bases import Sample
 from ..errors import LogError
+from ..estimation import Moments, accumulate
+from ..estimation.estimate import standard_errors
+from ..logs.chunks import Chunks
 from ..logs.columns import Columns, numbers
 from ..logs.log import Log
-from ..moments import Moments
+from ..steps import Interpolation, Target
+from ..steps.kernels import OUTAGE_MEDIANS
 from ..threads import serial_blas
-from ..value.intervals import standard_errors
+from .experience import Experience
 from .exploration import require_actions, require_exploration
-from .plant import Conditions, conditions_of
+from .plant import plant_equation
 
-_SIGNIFICANT = 4.0  # standard errors
-_NEGLIGIBLE = 0.01  # of the plant's matrices
 _NONLINEAR = 0.15  # of a state's rate
 
 
@@ -35,7 +37,7 @@ class Regulator:
     riccati: Floats  # S: without noise, the least cost from x is xᵀSx
     A: Floats
     B: Floats
-    deviations: Floats  # of the gain, along a last axis, as in `Folds.jackknife`
+    deviations: Floats  # of the gain, along a last axis, as in `Estimate.deviations`
     columns: Columns
     sensor_noise: bool = False  # whether it was found, and corrected for
 
@@ -65,7 +67,12 @@ class Regulator:
 
 
 def lqr(
-    log: Log, Q: ArrayLike, R: ArrayLike, N: ArrayLike | None = None, *, discount_rate: float = 0.0
+    log: Log | Chunks,
+    Q: ArrayLike,
+    R: ArrayLike,
+    N: ArrayLike | None = None,
+    *,
+    discount_rate: float = 0.0,
 ) -> Regulator:
     """The gain that minimises E ∫ e^{−γt} (xᵀQx + uᵀRu + 2xᵀNu) dt on a linear plant.
 
@@ -74,6 +81,8 @@ def lqr(
     the identity. It corrects for white noise in the sensors, and warns of a plant that is clearly
     not linear.
     """
+    source = Chunks.of(log)
+    log = source.sample.log
     inputs, size = require_actions(log).shape[1], log.state.shape[1]
     if labelled := [*log.columns.categories, *log.columns.action_categories]:
         raise LogError(f"{labelled[0]} holds text, and lqr needs numbers: use improve instead")
@@ -84,8 +93,8 @@ def lqr(
     _require_positive_cost(q, r, cross)
     require_exploration(log, size * (size + inputs))
 
-    def solve(conditions: Conditions, moments: Moments) -> tuple[Floats, Floats, Floats, Floats]:
-        a, b = conditions.matrices(moments)
+    def solve(moments: Moments) -> tuple[Floats, Floats, Floats, Floats]:
+        a, b = equation.matrices(moments)
         try:
             riccati = solve_continuous_are(a - discount_rate / 2 * np.eye(size), b, q, r, s=cross)
         except (np.linalg.LinAlgError, ValueError):
@@ -95,19 +104,19 @@ def lqr(
             ) from None
         return np.linalg.solve(r, b.T @ riccati + cross.T), riccati, a, b
 
-    def regulator(conditions: Conditions) -> Regulator:
-        folds = conditions.folds
-        assert folds.total is not None
-        solution = solve(conditions, folds.total)
-        moves = folds.jackknife(lambda moments: solve(conditions, moments)[0].ravel())
-        return Regulator(*solution, moves.reshape(inputs, size, moves.shape[1]), log.columns)
-
     with serial_blas():
-        plain = conditions_of(log)
-        lagged = plain.lagged()
-        noisy = _contradicts(lagged, plain)
-        result = replace(regulator(lagged if noisy else plain), sensor_noise=noisy)
-        missed = plain.nonlinearity()
+        actions = Sample(require_actions(log), log.columns.action)
+        seen = Experience.of(
+            source, Target(0.0), Sample.of(log), actions.standardise, True, _outages(log)
+        )
+        equation = plant_equation(seen, log)
+        folds = accumulate(equation, seen.all_steps(), seen.instrument).coarsened(
+            seen.folded.memory
+        )
+        moves = folds.solve(lambda moments: solve(moments)[0].ravel()).deviations
+        deviations = moves.reshape(inputs, size, moves.shape[1])
+        result = Regulator(*solve(folds.total), deviations, log.columns, seen.noise is not None)
+        missed = equation.nonlinearity(seen.some)
     if missed > _NONLINEAR:
         warnings.warn(
             f"the plant is not linear: A and B miss {missed:.0%} of a state's predictable rate, so "
@@ -117,15 +126,11 @@ def lqr(
     return result
 
 
-def _contradicts(lagged: Conditions, plain: Conditions) -> bool:
-    """Whether the two plants differ by more than chance, and by enough to matter."""
-    with suppress(LogError):  # runs of two rows have no earlier row to read
-        (ours, our_moves), (theirs, their_moves) = lagged.estimate(), plain.estimate()
-        if our_moves.size and our_moves.shape == their_moves.shape:
-            chance = _SIGNIFICANT * np.linalg.norm(our_moves - their_moves, axis=1)
-            least = np.maximum(chance, _NEGLIGIBLE * np.abs(theirs).max())
-            return bool(np.any(np.abs(ours - theirs) > least))
-    return False
+def _outages(log: Log) -> Interpolation:
+    """Only the cutting of long gaps matters, since the reward is never read."""
+    gaps = np.diff(log.time[np.array(log.neighbours())], axis=0)
+    median = float(np.median(gaps[gaps > 0])) if gaps.any() else math.inf
+    return Interpolation(True, log.max_gap or OUTAGE_MEDIANS * median)
 
 
 def _matrix(values: ArrayLike, name: str, shape: tuple[int, int]) -> Floats:

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from ..api.learners import CTLSTD
+from ..api.results import ValueFunction
 from ..arrays import Floats
 from ..bases import Basis, Fourier, Polynomial
-from ..learners import CTLSTD
 from ..logs.log import Log
 from ..systems import OrnsteinUhlenbeck
-from ..value import ValueFunction
 from . import phibe
 from .measuring import DISCOUNT_RATE, Size
 from .results import Panel, Result

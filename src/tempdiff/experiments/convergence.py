@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from ..api.learners import CTLSPE, CTTD, ValueLearner
 from ..arrays import Floats
 from ..bases import Polynomial
-from ..learners import CTLSPE, CTTD, Learner
 from ..systems import DoubleWell, OrnsteinUhlenbeck, SolvedSystem
 from ..systems.solved import StateFunction
 from .measuring import DISCOUNT_RATE, ERROR, Size, Target
@@ -42,7 +42,7 @@ def learning_curves(
     symbol: str,
     system: SolvedSystem,
     exact: StateFunction,
-    learners: Sequence[Callable[[], Learner]],
+    learners: Sequence[Callable[[], ValueLearner]],
     size: Size,
 ) -> list[Panel]:
     """The error as the log grows, and the function that is learned from the longest log."""

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from ..api.learners import CTLSPE, CTLSTD, CTTD
 from ..arrays import Floats
 from ..bases import Polynomial
-from ..learners import CTLSPE, CTLSTD, CTTD
 from ..systems import DoubleWell
 from .convergence import DURATIONS, PERIOD, learning_curves
 from .measuring import Size

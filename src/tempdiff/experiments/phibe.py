@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..api.results import ValueFunction
 from ..arrays import Floats
 from ..logs.log import Log
-from ..value import ValueFunction
 
 _WEIGHTS = {1: (1.0,), 2: (2.0, -0.5)}
 _NUDGE = 1e-4

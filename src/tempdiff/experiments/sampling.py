@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 
+from ..api.learners import CTLSPE, CTTD
 from ..arrays import Floats
 from ..bases import Polynomial
-from ..learners import CTLSPE, CTTD
 from ..logs.log import Log
 from ..systems import OrnsteinUhlenbeck
 from . import discrete

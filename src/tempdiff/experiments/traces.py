@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from ..api.learners import CTLSPE, CTTD
 from ..arrays import Floats
 from ..bases import Polynomial
-from ..learners import CTLSPE, CTTD
 from ..systems import OrnsteinUhlenbeck
 from .measuring import DISCOUNT_RATE, ERROR, Size, Target
 from .results import Panel, Result
@@ -40,7 +40,7 @@ def _panel(title: str, noise: float, size: Size) -> Panel:
     def errors(memory: float, seed: int) -> dict[str, Floats]:
         log = system.simulate(size.scale * DURATION, PERIOD, seed=seed, sensor_noise=noise)
         learners = [
-            kind(Polynomial(2), discount_rate=DISCOUNT_RATE, trace=memory or None, threads=1)
+            kind(Polynomial(2), discount_rate=DISCOUNT_RATE, trace=memory, threads=1)
             for kind in (CTLSPE, CTTD)
         ]
         return {each.method: target.error(each.fit(log).value(target.points)) for each in learners}

@@ -7,20 +7,23 @@ from typing import ClassVar
 
 from ..arrays import Floats
 from ..cluster import Workers
-from ..moments import Equation, Traces
-from ..moments.endless import Trapped
-from ..steps import Steps
+from ..estimation import Estimate, Moments, Traces, ValueEquation
+from ..estimation.endless import Trapped
+from ..steps import Steps, Target
 
 
 @dataclass
 class Algorithm(ABC):
     """A learner's state. It holds numbers only, so that it can be copied and saved."""
 
+    has_intervals: ClassVar[bool] = False
     # How many rows a silent run is given to complete its last step. See `Stepper.feed`.
     patience: ClassVar[int | None] = None
 
-    equation: Equation
+    target: Target
+    equation: ValueEquation
     traces: Traces | None
+    half_life: float
     initial: Floats | None
 
     @abstractmethod
@@ -28,17 +31,17 @@ class Algorithm(ABC):
         """Learn from consecutive pieces of the log."""
 
     @abstractmethod
-    def solution(self) -> Floats:
-        """c, with ρ in the constant's place for a long-run average."""
+    def estimate(self, memory: float) -> Estimate:
+        """c, with ρ in the constant's place for an average. Errors stay alike for `memory`."""
 
     @abstractmethod
     def trap(self) -> Trapped | None:
         """With an endless horizon, the states that were never seen to end, if there are any."""
 
-    def deviations(self) -> Floats | None:
-        """The solution's uncertainty, as in `Folds.jackknife`, if the algorithm measures it."""
-        return None
-
     @abstractmethod
     def mean_features(self) -> Floats:
         """The average of φ over time. Only the long-run average asks for it."""
+
+    def given_reading(self, moments: Moments, solution: Floats) -> Floats:
+        magnitudes = self.equation.features.magnitudes
+        return moments.given_reading(solution, magnitudes, self.target.average)

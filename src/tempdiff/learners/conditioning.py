@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, sample_indices
-from ..moments import Terms
+from ..estimation import Terms
 from ..steps import Steps
 
 MAX_CORRELATED = 512  # past this many features, only the diagonal is kept
-_STEPS_INSPECTED = 256
+STEPS_INSPECTED = 256
 _QUIET_VARIANCE = 1e-2
 _FLOOR = 5e-3  # directions that hardly vary are not magnified without limit
 
 
 @dataclass(frozen=True)
-class Frame:
+class Preconditioner:
     """Turns z into a direction in which all the modes of V converge at about the same pace."""
 
     center: Floats
@@ -24,6 +24,17 @@ class Frame:
 
     def apply(self, centred: Floats) -> Floats:
         return centred @ self.precision if self.precision.ndim == 2 else centred * self.precision
+
+    def with_level(self, level: float) -> Floats:
+        """One matrix that centres z, applies the precision, and learns the level at this pace.
+
+        If the precision is diagonal, so is this, as one row, and it does without the centring.
+        """
+        if self.precision.ndim == 1:
+            return np.append(level, self.precision[1:])[None]
+        centring = np.eye(len(self.center))
+        centring[1:, 0] = -self.center[1:]
+        return np.asarray(centring.T @ self.precision @ centring + level * np.diag(centring[0]))
 
 
 @dataclass(frozen=True)
@@ -36,15 +47,16 @@ class Conditioning:
     discount: float  # Σ (1 − β)
 
     @classmethod
-    def of(cls, steps: Steps, terms: Terms, z: Floats, weight: float) -> "Conditioning":
+    def of(cls, steps: Steps, terms: Terms, weight: float, lagged: bool) -> "Conditioning":
         """Estimated from a sample of the steps, whose total weight is `weight`."""
-        some = sample_indices(len(steps), _STEPS_INSPECTED)
+        some = sample_indices(len(steps), STEPS_INSPECTED)
         features, discount = terms.features[some], 1 - steps.decay[some, None]
         motion = terms.differences[some, :-1] + discount * features
         motion[:, 0] = 0.0
-        if z is not terms.features:  # a trace sees the motion across its whole memory
-            span = z[some, :1]
-            motion = (motion + features - z[some] / span) * np.sqrt((2 - 1 / span) / span)
+        if terms.z is not terms.features:  # a trace sees the motion across its whole memory
+            trace = terms.z[some] + lagged * features
+            span = trace[:, :1]
+            motion = (motion + features - trace / span) * np.sqrt((2 - 1 / span) / span)
         share = weight / len(some)
         sums = (features.sum(axis=0), _squares(features), _squares(motion))
         first, second, moved = (share * part for part in sums)
@@ -58,7 +70,7 @@ class Conditioning:
         pairs = zip(vars(self).values(), vars(past).values(), strict=True)
         return Conditioning(*(new + kept * old for new, old in pairs))
 
-    def frame(self, magnitudes: Floats) -> Frame:
+    def preconditioner(self, magnitudes: Floats) -> Preconditioner:
         """The precision inverts the symmetric part of −A: (1 − β) Cov φ + ½ E (φ' − φ)²."""
         full = self.second.ndim == 2
         square = np.outer if full else np.multiply
@@ -80,7 +92,7 @@ class Conditioning:
         else:
             precision = 1 / (stiffness + 100 * floor) / units
         precision[0] = 0.0
-        return Frame(center, precision, max(float(np.sum(precision * covariance)), 1.0))
+        return Preconditioner(center, precision, max(float(np.sum(precision * covariance)), 1.0))
 
 
 def _squares(rows: Floats) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..compiled import compiled
-from .stochastic import Batch, Stochastic, StochasticLearner
+from .stochastic import Batch, Stochastic
 
 _LEAK = 1.0  # it damps the oscillation between c and w
 _BOOST = 2.0  # the pair settles at half the pace of a single recursion
@@ -31,23 +31,23 @@ class GradientDescent(Stochastic):
         differences = batch.terms.differences
         differences -= differences[:, :1] * level
         pulls = differences[:, :-1].copy()
-        if batch.frame is None:
+        if batch.preconditioner is None:
             pulls[:, 0] *= self.learns_level
             metric, leak = batch.steps.duration.copy(), 0.0
         else:
-            pulls = batch.frame.apply(pulls)
+            pulls = batch.preconditioner.apply(pulls)
             metric, leak = np.zeros(len(pulls)), _LEAK
         _descend(
-            *(batch.z, batch.directions, differences, pulls),
+            *(batch.terms.z, batch.directions, differences, pulls),
             *(metric, leak, batch.gains, shares),
             *(self.tracker, self.coefficients, self.weighted_sum),
         )
 
-    def aim(self, batch: Batch) -> Batch:
+    def precondition(self, batch: Batch) -> Batch:
         """The noise in c's step grows with the number of features, so its gain is held lower."""
         factor = max(self.equation.features.size / 4, 1.0)
-        aimed = super().aim(replace(batch, gains=batch.gains * factor * _BOOST))
-        return replace(aimed, gains=aimed.gains / factor)
+        batch = super().precondition(replace(batch, gains=batch.gains * factor * _BOOST))
+        return replace(batch, gains=batch.gains / factor)
 
 
 @compiled
@@ -75,14 +75,3 @@ def _descend(
             tracker[k] = kept * (tracker[k] + move * directions[step, k])
             coefficients[k] -= gain * tracked * pulls[step, k]
             weighted_sum[k] += shares[step] * coefficients[k]
-
-
-@dataclass(eq=False)
-class CTGTD(StochasticLearner):
-    """Continuous-time gradient TD: slower than `CTTD`, but stable whatever the states' spread.
-
-    `StochasticLearner` lists its arguments.
-    """
-
-    method = "CT-GTD"
-    kind = GradientDescent

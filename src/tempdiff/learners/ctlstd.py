@@ -1,83 +1,50 @@
 """CT-LSTD: the equilibrium A_t c + b_t = 0, solved directly."""
 
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
-from numbers import Real
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..arrays import Floats
 from ..cluster import Workers
-from ..errors import LogError
-from ..moments import Equation, Folds, Moments, Traces
-from ..moments.endless import Trapped, find_trap
-from ..moments.moments import DEFAULT_PENALTY, equilibrium
+from ..estimation import Accumulator, Estimate, Folds, Moments, equilibrium
+from ..estimation.endless import Trapped, find_trap
 from ..steps import Steps
 from .algorithm import Algorithm
-from .learner import Learner
 
 
 @dataclass
 class LeastSquares(Algorithm):
+    has_intervals = True
+
     penalty: float
-    folds: Folds
+    folds: Folds = field(default_factory=Folds)
+
+    def __post_init__(self) -> None:
+        self.folds.half_life = self.half_life
 
     @property
-    def needs_gram(self) -> bool:
-        return self.equation.average or self.equation.endless
-
-    @property
-    def moments(self) -> Moments:
-        assert self.folds.total is not None, "a session asks only after the first step"
-        return self.folds.total
+    def gram_stride(self) -> int:
+        return int(self.target.discount_rate == 0)
 
     def learn(self, pieces: Iterable[Steps], workers: Workers) -> None:
-        moments_of = partial(self.equation.moments, traces=self.traces, with_gram=self.needs_gram)
-        for moments in (Workers(threads=1) if self.traces else workers).map(moments_of, pieces):
+        accumulator = Accumulator(self.equation, self.traces, self.half_life, self.gram_stride)
+        for moments in accumulator.moments(pieces, workers):
             self.absorb(moments)
 
     def absorb(self, moments: Moments) -> None:
         self.folds.add(moments)
 
     def penalised(self, moments: Moments) -> tuple[Floats, Floats]:
-        features = self.equation.features
-        prior = np.zeros(features.size) if self.initial is None else self.initial
-        return moments.penalised(self.penalty, features.magnitudes, prior)
+        return moments.penalised(self.equation.features.magnitudes, self.penalty, self.initial)
 
-    def solution(self) -> Floats:
-        return equilibrium(*self.penalised(self.moments))
+    def estimate(self, memory: float) -> Estimate:
+        return self.folds.coarsened(memory).solve(
+            lambda moments: self.given_reading(moments, equilibrium(*self.penalised(moments)))
+        )
 
     def trap(self) -> Trapped | None:
-        return find_trap(self.moments)
-
-    def deviations(self) -> Floats:
-        return self.folds.jackknife(lambda moments: equilibrium(*self.penalised(moments)))
+        return find_trap(self.folds.total)
 
     def mean_features(self) -> Floats:
-        return np.asarray(self.moments.gram[0] / self.moments.duration)
-
-
-@dataclass(eq=False)
-class CTLSTD(Learner):
-    """Continuous-time least-squares temporal-differential learning. See `Learner` for more.
-
-    `penalty` pulls every coefficient but the constant's towards `initial`, or towards zero.
-    The default only settles what the data leave open; 1e-4 smooths a rich basis.
-    """
-
-    method = "CT-LSTD"
-    sums_blocks = True
-
-    _: KW_ONLY
-    penalty: float = DEFAULT_PENALTY
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not isinstance(self.penalty, Real) or not 0 <= self.penalty < np.inf:
-            raise LogError(f"penalty must be a finite number from 0 up, not {self.penalty!r}")
-
-    def _algorithm(
-        self, equation: Equation, traces: Traces | None, initial: Floats | None
-    ) -> Algorithm:
-        return LeastSquares(equation, traces, initial, self.penalty, Folds(equation.half_life))
+        return np.asarray(self.folds.total.gram[0] / self.folds.total.duration)

@@ -4,12 +4,10 @@ The level of V is a slow mode, so it is not learned by small steps. It solves Σ
 times, and the other coefficients see the errors that remain. A plain learner does none of this.
 """
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
@@ -17,18 +15,18 @@ from ..arrays import Floats
 from ..cluster import Workers
 from ..compiled import compiled
 from ..errors import DivergenceError, LogError
-from ..moments import Equation, Moments, Terms, Traces
-from ..moments.endless import Trapped, find_trap
+from ..estimation import Accumulator, Estimate, Moments, Terms
+from ..estimation.endless import Trapped, find_trap
+from ..estimation.moments import NOTHING
 from ..steps import Steps
 from ..threads import ordered_map
 from .algorithm import Algorithm
-from .conditioning import MAX_CORRELATED, Conditioning, Frame
-from .learner import Learner
+from .conditioning import MAX_CORRELATED, Conditioning, Preconditioner
 
 LearningRate = float | Callable[[Floats], Floats | float]
 
 _BATCH_NUMBERS = 2**19
-_GROWTH = 1 / 8  # the frame is renewed whenever the log has grown by this share
+_GROWTH = 1 / 8  # the preconditioner is renewed whenever the log has grown by this share
 _GAIN, _GAIN_POWER = 2.5, 0.9
 _PLAIN_GAIN = 0.01
 _RUNAWAY = 1e3
@@ -44,15 +42,14 @@ class Batch:
 
     steps: Steps
     terms: Terms
-    z: Floats
     now: float
     weights: Floats  # what forgetting leaves of each step
     conditioning: Conditioning | None = None
     level_sums: Floats = field(default_factory=_empty)  # Σ z₀ (βφ' − φ, R)
     occupancy: Floats = field(default_factory=_empty)  # Σ Δφ
     kept: float = 1.0  # what forgetting leaves of the past
-    moments: Moments | None = None
-    frame: Frame | None = None
+    moments: Moments = NOTHING
+    preconditioner: Preconditioner | None = None
     gains: Floats = field(default_factory=_empty)
     directions: Floats = field(default_factory=_empty)
 
@@ -70,8 +67,8 @@ class Stochastic(Algorithm):
     level_sums: Floats = field(default_factory=_empty)
     occupancy: Floats = field(default_factory=_empty)
     conditioning: Conditioning | None = None
-    frame: Frame | None = None
-    moments: Moments | None = None  # only to look for states that never end
+    preconditioner: Preconditioner | None = None
+    moments: Moments = NOTHING  # only for a lagged z, or to look for states that never end
     stale: int = 0
     total_weight: float = 0.0
     steps: int = 0
@@ -98,23 +95,23 @@ class Stochastic(Algorithm):
         tiles = (tile for piece in pieces for tile in piece.tiles(length))
         spread = partial(ordered_map, threads=threads, busy_caller=True)
         batches: Iterable[Batch] = map(self._schedule, spread(self._prepare, tiles))
-        for batch in batches if self.plain else spread(self.aim, batches):
+        for batch in batches if self.plain else spread(self.precondition, batches):
             self._absorb(batch)
 
-    def solution(self) -> Floats:
+    def estimate(self, memory: float) -> Estimate:
         self._refuse_if_diverged()
         if self.plain:
-            return self.coefficients
+            return Estimate(self.coefficients[None])
         coefficients = self.weighted_sum / self.total_weight
         coefficients[0] = 0.0
         coefficients[0] = -self._level() @ np.append(coefficients, 1.0)
-        return coefficients
+        return Estimate(self.given_reading(self.moments, coefficients)[None])
 
     def mean_features(self) -> Floats:
         return np.asarray(self.occupancy / self.occupancy[0])
 
     def trap(self) -> Trapped | None:
-        if self.moments and find_trap(self.moments):
+        if self.moments.gram.ndim and find_trap(self.moments):
             raise LogError(
                 "some states are never seen to end, so their V would grow for ever: use a finite "
                 "horizon, or CTLSTD (--method ctlstd), which tells them apart"
@@ -123,26 +120,27 @@ class Stochastic(Algorithm):
 
     def _prepare(self, steps: Steps) -> Batch:
         """The work that needs nothing from earlier batches, unless there is a trace."""
-        terms, now = self.equation.terms(steps), float(steps.clock.max())
-        batch = Batch(steps, terms, terms.features, now, self.equation.weights(steps, now))
-        if self.traces:
-            batch.z = terms.features.copy()
-            self.traces.advance(steps, batch.z)
-        if self.equation.average:
+        accumulator = Accumulator(self.equation, self.traces, self.half_life)
+        terms, now = accumulator.traced(steps, self.equation.terms(steps)), float(steps.clock.max())
+        batch = Batch(steps, terms, now, accumulator.weights(steps, now))
+        lagged = bool(self.traces and self.traces.instrument.lagged)
+        if self.target.average:
             batch.occupancy = (batch.weights * steps.duration) @ terms.features
-        if self.equation.endless and not self.plain and batch.z.shape[1] <= MAX_CORRELATED:
-            batch.moments = self.equation.moments(steps, None, with_gram=True)
+        checks_endings = self.target.endless and terms.z.shape[1] <= MAX_CORRELATED
+        if lagged or (checks_endings and not self.plain):
+            untraced = terms._replace(z=terms.features)
+            batch.moments = accumulator.sum(steps, untraced, now, int(checks_endings))
         if self.plain:
-            batch.z[:, 0] *= self.learns_level
-            batch.directions = batch.z
+            terms.z[:, 0] *= self.learns_level
+            batch.directions = terms.z
         else:
-            batch.conditioning = Conditioning.of(steps, terms, batch.z, batch.weights.sum())
-            batch.level_sums = (batch.weights * batch.z[:, 0]) @ terms.differences
+            batch.conditioning = Conditioning.of(steps, terms, batch.weights.sum(), lagged)
+            batch.level_sums = (batch.weights * terms.z[:, 0]) @ terms.differences
         return batch
 
     def _schedule(self, batch: Batch) -> Batch:
-        """Choose the batch's frame and gains."""
-        batch.kept = 0.5 ** (max(batch.now - self.clock, 0.0) / self.equation.half_life)
+        """Choose the batch's preconditioner and gains."""
+        batch.kept = 0.5 ** (max(batch.now - self.clock, 0.0) / self.half_life)
         self.clock = max(batch.now, self.clock)
         rate, duration = self.learning_rate, batch.steps.duration
         if callable(rate):
@@ -161,18 +159,21 @@ class Stochastic(Algorithm):
             total, past = batch.conditioning, self.conditioning
             self.conditioning = total = total.after(past, batch.kept) if past else total
             self.stale += len(duration)
-            if self.frame is None or self.stale >= _GROWTH * total.count:
-                self.frame, self.stale = total.frame(self.equation.features.magnitudes), 0
-            batch.frame, slowness = self.frame, self.frame.slowness
+            if self.preconditioner is None or self.stale >= _GROWTH * total.count:
+                self.preconditioner, self.stale = (
+                    total.preconditioner(self.equation.features.magnitudes),
+                    0,
+                )
+            batch.preconditioner, slowness = self.preconditioner, self.preconditioner.slowness
             batch.gains *= _GAIN / (slowness * (1 + total.count / slowness) ** _GAIN_POWER)
         return batch
 
-    def aim(self, batch: Batch) -> Batch:
+    def precondition(self, batch: Batch) -> Batch:
         """Centre and condition z, and make the gain implicit, which keeps each step stable."""
-        assert batch.frame is not None
-        _centre(batch.z, batch.frame.center)
-        batch.directions = batch.frame.apply(batch.z)
-        batch.gains /= 1 + batch.gains * np.einsum("nk,nk->n", batch.z, batch.directions)
+        assert batch.preconditioner is not None
+        _centre(batch.terms.z, batch.preconditioner.center)
+        batch.directions = batch.preconditioner.apply(batch.terms.z)
+        batch.gains /= 1 + batch.gains * np.einsum("nk,nk->n", batch.terms.z, batch.directions)
         return batch
 
     def _absorb(self, batch: Batch) -> None:
@@ -180,8 +181,7 @@ class Stochastic(Algorithm):
             self.level_sums = batch.kept * self.level_sums + batch.level_sums
         if len(batch.occupancy):
             self.occupancy = batch.kept * self.occupancy + batch.occupancy
-        if batch.moments:
-            self.moments = self.moments.merge(batch.moments) if self.moments else batch.moments
+        self.moments = self.moments.merge(batch.moments, self.half_life)
         # Later iterates count for more, so that the start is soon forgotten.
         shares = batch.weights * np.arange(self.steps + 1, self.steps + 1 + len(batch.steps))
         self.steps += len(batch.steps)
@@ -228,34 +228,3 @@ def _centre(z: Floats, center: Floats) -> None:
         row, span = z[step], z[step, 0]
         for k in range(len(row)):
             row[k] = scale * (row[k] - span * center[k])
-
-
-@dataclass(eq=False)
-class StochasticLearner(Learner):
-    """A learner that takes one small step for each step of the log. See `Learner` for more.
-
-    Args:
-        learning_rate: a number, or a function of an array of process times. By default it
-            multiplies a gain that falls on its own and has no unit. If `plain`, it is α itself,
-            by default 0.01.
-        plain: the literal recursion, with no centring, normalising or averaging. On a basis of
-            your own functions, it adds no constant either.
-    """
-
-    kind: ClassVar[type[Stochastic]]
-
-    _: KW_ONLY
-    learning_rate: LearningRate | None = None
-    plain: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        rate = self.learning_rate
-        if rate is not None and not callable(rate) and not 0 < rate < math.inf:
-            raise LogError(f"learning_rate must be a positive number or a function, not {rate!r}")
-
-    def _algorithm(
-        self, equation: Equation, traces: Traces | None, initial: Floats | None
-    ) -> Algorithm:
-        learns_level = self.average or not self.basis.user_code()
-        return self.kind(equation, traces, initial, self.learning_rate, self.plain, learns_level)

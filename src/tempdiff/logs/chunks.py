@@ -1,4 +1,4 @@
-"""A log that is too long to hold at once, as chunks that can be read again and again."""
+"""A log as chunks that can be read again and again, whether it is in memory or on disk."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,25 +8,28 @@ from typing import Any
 import numpy as np
 
 from ..arrays import GOLDEN_RATIO, Ints
-from .categories import factorise
+from ..errors import LogError
+from .categories import MAX_CATEGORIES, factorise
 from .log import Log, Provenance
 
 LONG_LOG_NUMBERS = 50_000_000
 _STRETCH_ROWS, _MOST_STRETCHES = 16_384, 64
 _CHUNK_ROWS = 2**20
+_FEW_ACTIONS = 16
 
 
 def is_long(rows: int, width: int) -> bool:
-    """Past this size a fit takes its choices from a digest, whether or not the log is in memory."""
+    """Past this size a fit takes its choices from a sample, whether or not the log is in memory."""
     return rows * (width + 2) > LONG_LOG_NUMBERS
 
 
 @dataclass(frozen=True)
-class Digest:
-    """Stretches from all through a log, and its extreme rows, however it was cut into chunks."""
+class LogSample:
+    """A short log whole. Of a long one, stretches from all through it and its extreme rows."""
 
     log: Log
-    rows: int
+    rows: int  # of the whole log
+    is_whole: bool = False
 
     @property
     def is_usable(self) -> bool:
@@ -41,11 +44,26 @@ class Chunks:
         self._read = read
 
     @classmethod
-    def of(cls, log: Log) -> "Chunks":
+    def of(cls, source: "Log | Chunks") -> "Chunks":
+        if isinstance(source, Chunks):
+            return source
+        if not isinstance(source, Log):
+            raise LogError(f"expected a Log, not {type(source).__name__}: use Log or read_log")
+        long = is_long(*source.state.shape) and cls.cut(source)
+        return long if long and long.sample.is_usable else cls.whole(source)
+
+    @classmethod
+    def whole(cls, log: Log) -> "Chunks":
+        chunks = cls(lambda: iter([log]))
+        chunks.sample = LogSample(log, len(log), is_whole=True)
+        return chunks
+
+    @classmethod
+    def cut(cls, log: Log) -> "Chunks":
         def read() -> Iterator[Log]:
             for first in range(0, len(log), _CHUNK_ROWS):
                 left_out = {} if first else log.provenance.left_out
-                yield _part(log, slice(first, first + _CHUNK_ROWS), Provenance(left_out=left_out))
+                yield part_of(log, slice(first, first + _CHUNK_ROWS), left_out)
 
         return cls(read)
 
@@ -54,12 +72,13 @@ class Chunks:
 
     def through(self, change: Callable[[Log], Log]) -> "Chunks":
         """Each chunk changed in a way that keeps its rows."""
-        changed = Chunks(lambda: map(change, self))
-        changed.digest = replace(self.digest, log=change(self.digest.log))
+        sample = replace(self.sample, log=change(self.sample.log))
+        changed = Chunks(lambda: iter([sample.log]) if sample.is_whole else map(change, self))
+        changed.sample = sample
         return changed
 
     @cached_property
-    def digest(self) -> Digest:
+    def sample(self) -> LogSample:
         kept: list[tuple[int, Log]] = []
         extremes: list[Log] = []
         seen, share = 0, 1.0
@@ -72,44 +91,48 @@ class Chunks:
             for stretch in stretches[stretches * GOLDEN_RATIO % 1 < share].tolist():
                 first, stop = stretch * _STRETCH_ROWS - seen, (stretch + 1) * _STRETCH_ROWS - seen
                 kept.append(
-                    (stretch, _part(chunk, np.arange(max(first, 0), min(stop, len(chunk)))))
+                    (stretch, part_of(chunk, np.arange(max(first, 0), min(stop, len(chunk)))))
                 )
             kept = [(stretch, part) for stretch, part in kept if stretch * GOLDEN_RATIO % 1 < share]
             extremes = [_extremes(_joined([*extremes, _extremes(chunk)], None))]
             seen += len(chunk)
         # Each extreme row stands twice in a run of its own, since a lone row would be ignored.
-        twice = [_part(extremes[0], np.array([k, k])) for k in range(len(extremes[0]))]
+        twice = [part_of(extremes[0], np.array([k, k])) for k in range(len(extremes[0]))]
         groups = [stretch for stretch, _ in kept] + [-1 - k for k in range(len(twice))]
-        return Digest(_joined([part for _, part in kept] + twice, groups), seen)
+        return LogSample(_joined([part for _, part in kept] + twice, groups), seen)
 
 
-def _part(log: Log, rows: slice | Ints, provenance: Provenance | None = None) -> Log:
+def part_of(log: Log, rows: slice | Ints, left_out: dict[str, int] | None = None) -> Log:
     episode = log.episode[rows]
     codes, episode = factorise(episode) if len(log.episode_labels) > 1 else ([0], episode)
-    part = log.changed(
-        **{
-            name: getattr(log, name)[rows]
-            for name in ("time", "state", "reward", "terminal", "payoff")
-        },
+    return log.changed(
+        **{name: getattr(log, name)[rows] for name in _per_row(log)},
         episode=episode,
         episode_labels=log.episode_labels[codes],
+        provenance=Provenance(left_out=left_out or {}),
     )
-    return part.changed(action=None, provenance=provenance or Provenance())
+
+
+def _per_row(log: Log) -> list[str]:
+    return ["time", "state", "reward", "terminal", "payoff"] + ["action"] * (log.action is not None)
 
 
 def _extremes(log: Log) -> Log:
     """The first rows with the least and greatest of each column, and with each category."""
+    actions = [] if log.action is None else list(log.action.T)
+    labelled = [log.state[:, log.columns.state.index(name)] for name in log.columns.categories]
+    labelled += [each for each in actions if len(np.unique(each[:1000])) <= _FEW_ACTIONS]
     rows = {0}
     for ends in (False, True):
         which = np.flatnonzero(log.terminal == ends)
-        columns = [log.payoff] if ends else [log.payoff, log.reward, *log.state.T]
+        columns = [log.payoff] if ends else [log.payoff, log.reward, *log.state.T, *actions]
         for values in columns if len(which) else []:
             among = values if len(which) == len(log) else values[which]
             rows |= {int(which[among.argmin()]), int(which[among.argmax()])}
-        for name in log.columns.categories if not ends else []:
-            codes = log.state[which, log.columns.state.index(name)]
-            rows.update(which[np.unique(codes, return_index=True)[1]].tolist())
-    return _part(log, np.array(sorted(rows)))
+        for codes in labelled if not ends else []:
+            firsts = np.unique(codes[which], return_index=True)[1]
+            rows.update(which[firsts[:MAX_CATEGORIES]].tolist())
+    return part_of(log, np.array(sorted(rows)))
 
 
 def _joined(parts: list[Log], groups: list[int] | None) -> Log:
@@ -127,7 +150,7 @@ def _joined(parts: list[Log], groups: list[int] | None) -> Log:
         state=np.concatenate([columns.aligned(part.state, part.columns) for part in parts]),
         **{
             name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("reward", "terminal", "payoff")
+            for name in _per_row(first)[2:]
         },
         episode=np.concatenate(episodes),
         episode_labels=np.arange(len(runs)),

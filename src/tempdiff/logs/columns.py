@@ -38,6 +38,11 @@ class Columns:
     action: tuple[str, ...] = ()  # u1, u2 and so on, if it came as a bare array
     action_categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
+    @property
+    def labelled(self) -> list[int]:
+        """The positions of the state's columns that hold categories."""
+        return [k for k, name in enumerate(self.state) if name in self.categories]
+
     def states(self, states: Any) -> Floats:
         """An array or a data frame as an (n, d) array of finite numbers."""
         names, width = frame_names(states), len(self.state)
@@ -99,7 +104,7 @@ class Columns:
         return states if order == list(range(states.shape[1])) else states.take(order, axis=1)
 
     def with_categories_of(self, theirs: "Columns") -> "Columns":
-        if not theirs.categories:
+        if not theirs.categories and not theirs.action_categories:
             return self
         names = self.state if self.named and theirs.named else theirs.state
         merged = {
@@ -107,7 +112,11 @@ class Columns:
             for name, their_name in zip(self.state, names, strict=True)
             if name in self.categories
         }
-        return replace(self, categories=merged)
+        actions = {
+            name: tuple(sorted({*labels, *theirs.action_categories.get(name, ())}))
+            for name, labels in self.action_categories.items()
+        }
+        return replace(self, categories=merged, action_categories=actions)
 
 
 def read_state(state: Any, columns: Columns | None, role: str = "state") -> tuple[Floats, Columns]:

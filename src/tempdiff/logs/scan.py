@@ -17,14 +17,15 @@ from .tables.windows import count_rows, windows
 def scan_log(
     source: Any, time: str | Sequence[str], state: str | Sequence[str], **options: Any
 ) -> Log | Chunks:
-    """Like `read_log`, but a long log stays on disk, and `fit` reads it a chunk at a time.
+    """Like `read_log`, but a long log stays on disk, and is read a chunk at a time.
 
     The whole log is read all the same if a row's meaning depends on far-off rows: with terminal
-    "last", `restarts`, `timezone`, actions, rows that are newest first, or very many
-    interleaved runs.
+    "last", `restarts`, `timezone`, rows that are newest first, very many interleaved runs, or
+    held actions among which some rows are left out.
     """
     wanted, width = wanted_names(time, state), 1 if isinstance(state, str) else len(state)
-    decimal = options.get("decimal")
+    decimal, lost = options.get("decimal"), set[str]()
+    holds_actions = options.get("action") is not None and options.get("action_held", True)
 
     def chunks() -> Iterator[Log]:
         """Each is held back until the next, to take the count of any rows left out in between."""
@@ -35,7 +36,9 @@ def scan_log(
                     log = read_log(window, time, state, **options)
                 except NothingLeftError as error:
                     left_out.update(error.left_out)
+                    lost.update(error.left_out)
                     continue
+                lost.update(log.provenance.left_out)
                 if held is not None:
                     yield _counting(held, left_out)
                     left_out.clear()
@@ -44,14 +47,14 @@ def scan_log(
             yield _counting(held, left_out)
 
     local = options.get("terminal") != "last" and options.get("restarts") != "split"
-    local = local and options.get("action") is None and not options.get("timezone")
+    local = local and not options.get("timezone")
     if local and is_long(sum(map(count_rows, open_tables(source, wanted, decimal))), width):
         first = next(chunks(), None)
         numbers = None if first is None else first.provenance.row_numbers
         if numbers is not None and numbers[0] <= numbers[-1]:
             scanned = Chunks(chunks)
-            if scanned.digest.is_usable:
-                _check_across_chunks(scanned.digest.log, options.get("missing") is None)
+            if scanned.sample.is_usable and not (holds_actions and lost):
+                _check_across_chunks(scanned.sample.log, options.get("missing") is None)
                 return scanned
     return read_log(source, time, state, **options)
 
@@ -61,11 +64,11 @@ def _counting(log: Log, more: Counter[str]) -> Log:
     return log.changed(provenance=replace(log.provenance, left_out=left_out))
 
 
-def _check_across_chunks(digest: Log, suspect_codes: bool) -> None:
-    """What no single chunk need show. The digest holds every category and every extreme."""
-    columns = digest.columns
+def _check_across_chunks(sample: Log, suspect_codes: bool) -> None:
+    """What no single chunk need show. The sample holds every category and every extreme."""
+    columns = sample.columns
     require_one_spelling(columns)
-    readings = zip((*columns.state, columns.reward), (*digest.state.T, digest.reward), strict=True)
+    readings = zip((*columns.state, columns.reward), (*sample.state.T, sample.reward), strict=True)
     for name, values in readings if suspect_codes else ():
         if name not in columns.categories and (code := suspected_code(values)) is not None:
             raise LogError(f"{name} holds {code_advice(code)}")

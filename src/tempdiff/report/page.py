@@ -10,7 +10,7 @@ from ..arrays import Floats, Ints
 from ..files import PathLike, written_atomically
 from ..logs.categories import code_of
 from ..logs.log import Log
-from ..value import ValueFunction
+from ..model import ValueModel
 from .summary import count, duration, scale_of, summarise
 
 _DRAWN_ROWS, _COUNTED_ROWS = 2000, 20_000
@@ -36,11 +36,11 @@ class Spread:
     bars: list[int]  # as percentages of the tallest
 
 
-def notebook_view(value: ValueFunction) -> str:
+def notebook_view(value: ValueModel) -> str:
     return _TEMPLATES.get_template("notebook.html").render(summary=summarise(value))
 
 
-def write_report(path: PathLike, value: ValueFunction, log: Log) -> None:
+def write_report(path: PathLike, value: ValueModel, log: Log) -> None:
     from . import pictures  # Matplotlib is slow to load, and the notebook's view does without it
 
     ordinary = np.flatnonzero(~log.terminal)
@@ -74,7 +74,7 @@ def _sample(total: int, most: int) -> Ints:
     return np.random.default_rng(0).choice(total, min(total, most), replace=False)
 
 
-def _spread(value: ValueFunction, column: int, cells: Floats) -> Spread:
+def _spread(value: ValueModel, column: int, cells: Floats) -> Spread:
     name = value.columns.state[column]
     if labels := value.columns.categories.get(name):
         counts = np.array([np.count_nonzero(cells == code_of(label)) for label in labels])

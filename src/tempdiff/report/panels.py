@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from ..arrays import Floats
-from ..value import ValueFunction
+from ..model import ValueModel
 from .summary import scale_of
 
 BLUE, _INK, _GREY, _FAINT = "#0072b2", "#26313c", "#66727e", "#e9edf0"
@@ -39,7 +39,7 @@ class Profile:
     band: Floats | None  # the lower and the upper limits
 
     @classmethod
-    def all_of(cls, value: ValueFunction) -> list["Profile"]:
+    def all_of(cls, value: ValueModel) -> list["Profile"]:
         quantity, factor = scale_of(value)
         profiles = []
         for k, path in enumerate(value.support.paths):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..value import ValueFunction
+from ..model import ValueModel
 from . import panels
 from .plots import Chart
 from .summary import scale_of
@@ -31,7 +31,7 @@ class Picture:
         return cls(description, f"data:image/svg+xml;base64,{encoded}")
 
 
-def profiles(value: ValueFunction) -> list[Picture]:
+def profiles(value: ValueModel) -> list[Picture]:
     curves = panels.Profile.all_of(value)
     limits = panels.shared_limits(curves)
     width = _NARROW if len(curves) > 2 else _WIDE
@@ -41,7 +41,7 @@ def profiles(value: ValueFunction) -> list[Picture]:
     ]
 
 
-def forecasts(value: ValueFunction, values: Floats, returns: Floats) -> Picture | None:
+def forecasts(value: ValueModel, values: Floats, returns: Floats) -> Picture | None:
     if len(returns) == 0:
         return None
     quantity, factor = scale_of(value)
@@ -49,7 +49,7 @@ def forecasts(value: ValueFunction, values: Floats, returns: Floats) -> Picture 
     return Picture.of("Predicted against realised", panels.draw_forecasts, *points, quantity)
 
 
-def calibration(value: ValueFunction) -> Picture | None:
+def calibration(value: ValueModel) -> Picture | None:
     if value.validation is None or not value.validation.calibration:
         return None
     quantity, factor = scale_of(value)
@@ -57,7 +57,7 @@ def calibration(value: ValueFunction) -> Picture | None:
     return Picture.of("Calibration on held-out rows", panels.draw_calibration, groups, quantity)
 
 
-def state_map(value: ValueFunction, states: Floats) -> Picture | None:
+def state_map(value: ValueModel, states: Floats) -> Picture | None:
     """The first two numeric columns, if there are two."""
     columns = value.columns
     numeric = [k for k, name in enumerate(columns.state) if name not in columns.categories][:2]

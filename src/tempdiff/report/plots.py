@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ..arrays import Floats
 from ..files import PathLike, written_atomically
-from ..value import ValueFunction
+from ..model import ValueModel
 from .panels import BLUE, Profile, draw_profile, shared_limits
 
 COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -31,7 +31,7 @@ class Chart(Figure):
     _repr_svg_ = svg
 
 
-def profiles(value: ValueFunction) -> Figure:
+def profiles(value: ValueModel) -> Figure:
     """V and its 95% band along each column of the state, on one scale."""
     curves = Profile.all_of(value)
     rows = math.ceil(len(curves) / _PANELS_ACROSS)

@@ -1,33 +1,35 @@
 """What a person wants to know about a policy, as text and as a record for JSON."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from ..control.menus import Box
-from ..control.policy import Policy
-from .summary import Summary, count, duration, number, scale_of, time_unit
+from ..model import PolicyModel
+from ..model.actions import Box
+from .summary import Summary, count, duration, instrument_detail, number, scale_of, time_unit
 
 _UNUSUAL_SHARE = 0.1
 _FEW_ENDINGS = 10
 _VAGUE = 0.5  # an interval's width, as a share of what the logged behaviour is worth
 
 
-def summarise(policy: Policy, level: float = 0.95) -> Summary:
+def summarise(policy: PolicyModel, level: float = 0.95) -> Summary:
     value, facts = policy.value, policy.value.facts
     details = {
         "Actions": _actions(policy),
         "Horizon": duration(value.horizon, value) if value.discount_rate else "endless",
         "Log": f"{count(facts.rows, 'row')} in {count(facts.runs, 'run')}",
         "Basis": facts.basis,
+        **instrument_detail(value),
         "Interval": "covers the noise in the log, and how far coarser bases disagree",
     }
     details |= {f"Left out ({why})": count(rows, "row") for why, rows in facts.left_out.items()}
     return Summary(_warnings(policy, level), [_headline(policy, level)], [], details)
 
 
-def record(policy: Policy, level: float = 0.95) -> dict[str, Any]:
+def record(policy: PolicyModel, level: float = 0.95) -> dict[str, Any]:
     """The gain is in V's unit, or the reward's for a long-run average. Infinities are None."""
     value, (low, high) = policy.value, policy.gain.interval(level)
     figures = {
@@ -48,13 +50,14 @@ def record(policy: Policy, level: float = 0.95) -> dict[str, Any]:
         "rows": value.facts.rows,
         "left_out": value.facts.left_out,
         "basis": value.facts.basis,
+        "instrument": value.facts.instrument and asdict(value.facts.instrument),
         "settled": policy.settled,
         "unusual_share": policy.unusual_share,
         "warnings": _warnings(policy, level),
     }
 
 
-def _warnings(policy: Policy, level: float) -> list[str]:
+def _warnings(policy: PolicyModel, level: float) -> list[str]:
     warnings = []
     if not policy.gain.interval(level)[0] > 0:
         warnings.append(_no_gain(policy, level))
@@ -71,7 +74,7 @@ def _warnings(policy: Policy, level: float) -> list[str]:
     return warnings
 
 
-def _no_gain(policy: Policy, level: float) -> str:
+def _no_gain(policy: PolicyModel, level: float) -> str:
     """A gain that the log cannot measure is not one that it shows to be absent."""
     verdict, gain = "No gain over the logged behaviour is shown on held-out steps", policy.gain
     endings, (low, high) = policy.value.facts.endings, gain.interval(level)
@@ -84,7 +87,7 @@ def _no_gain(policy: Policy, level: float) -> str:
     return f"{verdict}, but one is not ruled out: {reason}. Record more, or test the policy."
 
 
-def _headline(policy: Policy, level: float) -> str:
+def _headline(policy: PolicyModel, level: float) -> str:
     value, gain = policy.value, policy.gain
     reward, factor = value.columns.reward, scale_of(value)[1]
     if value.mean is not None:
@@ -103,11 +106,11 @@ def _headline(policy: Policy, level: float) -> str:
     )
 
 
-def _actions(policy: Policy) -> str:
-    menu, names = policy.menu, policy.value.columns.action
-    if isinstance(menu, Box):
-        ranges = zip(names, menu.low, menu.high, strict=True)
+def _actions(policy: PolicyModel) -> str:
+    actions, names = policy.action_set, policy.value.columns.action
+    if isinstance(actions, Box):
+        ranges = zip(names, actions.low, actions.high, strict=True)
         return ", ".join(f"{name} from {low:g} to {high:g}" for name, low, high in ranges)
-    rows = np.column_stack(policy.labelled(menu.logged[menu.allowed])).tolist()
+    rows = np.column_stack(policy.labelled(actions.logged[actions.allowed])).tolist()
     options = ("/".join(c if isinstance(c, str) else f"{c:g}" for c in row) for row in rows)
     return f"{'/'.join(names)} among {', '.join(options)}"

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..learners.session import STEPLESS
 from ..logs.times import unit_seconds
-from ..selection.average import Average
-from ..value import ValueFunction
-from ..value.function import ENOUGH_HORIZONS
-from ..value.skill import Skill, Validation
-from ..value.support import LEVELS
+from ..model import Average, ValueModel
+from ..model.facts import STEPLESS
+from ..model.skill import Skill, Validation
+from ..model.support import LEVELS
+from ..model.value import ENOUGH_HORIZONS
 
 _SHOWN_LEVELS = np.flatnonzero(np.isin(LEVELS, (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)))
 _DRIFT_ERRORS = 3.5
@@ -43,7 +42,7 @@ def number(amount: float, spread: float = math.inf) -> str:
     return f"{amount:,.0f}" if whole else f"{amount:.{digits}g}"
 
 
-def scaled(value: ValueFunction, amount: float) -> str:
+def scaled(value: ValueModel, amount: float) -> str:
     """An amount of V, as the quantity that the summary leads with."""
     factor, spread = scale_of(value)[1], value.facts.spread
     return number(factor * amount, factor * (spread[-1] - spread[0]))
@@ -53,11 +52,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
-def time_unit(value: ValueFunction) -> str:
+def time_unit(value: ValueModel) -> str:
     return value.time_unit or f"units of {value.columns.time}"
 
 
-def duration(amount: float, value: ValueFunction) -> str:
+def duration(amount: float, value: ValueModel) -> str:
     """Seconds are shown in the largest unit of which there are a few."""
     if value.time_unit == "s":
         for unit in ("d", "h", "min"):
@@ -66,14 +65,14 @@ def duration(amount: float, value: ValueFunction) -> str:
     return f"{number(amount)} {value.time_unit or 'time unit' + 's' * (amount != 1)}"
 
 
-def scale_of(value: ValueFunction) -> tuple[str, float]:
+def scale_of(value: ValueModel) -> tuple[str, float]:
     """The quantity to lead with, and the factor that turns V into it."""
     if value.discount_rate:
         return "V / horizon", value.discount_rate
     return ("V" if value.mean is None else "relative value"), 1.0
 
 
-def summarise(value: ValueFunction) -> Summary:
+def summarise(value: ValueModel) -> Summary:
     columns = range(
         min(len((value.history.readings if value.history else value.columns).state), _SHOWN_COLUMNS)
     )
@@ -85,7 +84,7 @@ def summarise(value: ValueFunction) -> Summary:
     )
 
 
-def summarise_average(average: Average, level: float) -> Summary:
+def summarise_average(average: Average[Any], level: float) -> Summary:
     value, (low, high) = average.relative_value, average.interval(level)
     mean, lower, upper = (number(each, 10 * (high - low)) for each in (average.mean, low, high))
     summary = summarise(value)
@@ -97,7 +96,7 @@ def summarise_average(average: Average, level: float) -> Summary:
     return summary
 
 
-def _warnings(value: ValueFunction) -> list[str]:
+def _warnings(value: ValueModel) -> list[str]:
     facts, warnings, validation = value.facts, [], value.validation
     if value.horizons_seen < ENOUGH_HORIZONS:
         seen = (
@@ -141,7 +140,7 @@ def _skills(skill: Skill) -> dict[str, float]:
     }
 
 
-def _findings(value: ValueFunction) -> list[str]:
+def _findings(value: ValueModel) -> list[str]:
     validation, findings = value.validation, []
     if validation is None:
         return []
@@ -169,7 +168,7 @@ def _findings(value: ValueFunction) -> list[str]:
     return findings
 
 
-def _headline(value: ValueFunction) -> list[str]:
+def _headline(value: ValueModel) -> list[str]:
     name = scale_of(value)[0]
     low, middle, high = (scaled(value, quantile) for quantile in value.facts.spread)
     reward = value.columns.reward
@@ -185,7 +184,7 @@ def _headline(value: ValueFunction) -> list[str]:
     return [spread, f"It is in {unit or f'{reward} × {time_unit(value)}'}."]
 
 
-def _table(value: ValueFunction, column: int) -> Table:
+def _table(value: ValueModel, column: int) -> Table:
     name, path = value.columns.state[column], value.support.paths[column]
     if name in value.columns.categories:
         stops = list(value.columns.categories[name][:_SHOWN_CATEGORIES])
@@ -205,22 +204,23 @@ def _table(value: ValueFunction, column: int) -> Table:
     return [name, *cells], [list(row) for row in zip(stops, *cells.values(), strict=True)]
 
 
-def _details(value: ValueFunction) -> dict[str, str]:
-    facts, reading = value.facts, value.reading
+def _details(value: ValueModel) -> dict[str, str]:
+    facts, interpolation = value.facts, value.interpolation
     used = facts.rows - sum(facts.left_out.get(reason, 0) for reason in STEPLESS)
     details = {
         "Log": f"{count(used, 'row')} in {count(facts.runs, 'run')}, "
         f"covering {duration(facts.duration, value)}",
         "Reward": "held until the next row (an event log)"
-        if reading.held
+        if interpolation.held
         else "interpolated between rows (a sampled log)",
         "Method": f"{facts.method} on {facts.basis}, {count(value.features.size, 'feature')}",
     }
     if value.validation:
         details |= _choices(value, value.validation)
+    details |= instrument_detail(value)
     if facts.outages:
         details["Outages"] = (
-            f"{count(facts.outages, 'gap')} of more than {duration(reading.max_gap, value)}, "
+            f"{count(facts.outages, 'gap')} of more than {duration(interpolation.max_gap, value)}, "
             "across which nothing was learned"
         )
     if facts.left_out:
@@ -232,16 +232,22 @@ def _details(value: ValueFunction) -> dict[str, str]:
     return details
 
 
-def _choices(value: ValueFunction, validation: Validation) -> dict[str, str]:
+def instrument_detail(value: ValueModel) -> dict[str, str]:
+    if (z := value.facts.instrument) is None:
+        return {}
+    memory = duration(z.memory, value)
+    trace = {0: "one step, with no trace", math.inf: "whole returns"}.get(z.memory)
+    lag = f"earlier readings, with a memory of {memory}, since the sensors look noisy"
+    return {"Instrument": lag if z.lagged else trace or f"a trace with a memory of {memory}"}
+
+
+def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
     shares = [f"{share:.0%} {name}" for name, share in validation.shares.items() if share >= 0.1]
-    memory = {0: "no trace", math.inf: "whole returns"}.get(validation.memory)
     choices = {
         "Method": f"automatic, validated on {validation.folds} stretches of the log",
         "Chosen": "; ".join(shares or ["an even blend of many candidates"]),
-        "Steps": f"about {duration(validation.step, value)} long, with "
-        f"{memory or f'a trace of {duration(validation.memory, value)}'}"
-        + ", less the noise that a polynomial drift explains"
-        * (validation.trust_in_drift > 0),
+        "Steps": f"about {duration(validation.step, value)} long"
+        + ", less the noise that a polynomial drift explains" * (validation.trust_in_drift > 0),
     }
     if math.isfinite(validation.drift[1]):
         name, factor = scale_of(value)
@@ -253,7 +259,7 @@ def _choices(value: ValueFunction, validation: Validation) -> dict[str, str]:
     return choices
 
 
-def record(value: ValueFunction) -> dict[str, Any]:
+def record(value: ValueModel) -> dict[str, Any]:
     """The summary for programs. An endless horizon or gap is null."""
     facts = asdict(value.facts)
     spread = dict(zip(("p5", "median", "p95"), facts.pop("spread"), strict=True))
@@ -266,8 +272,8 @@ def record(value: ValueFunction) -> dict[str, Any]:
         "time_unit": value.time_unit,
         "reward": value.columns.reward,
         "state": value.columns.state,
-        "reward_held": value.reading.held,
-        "max_gap": value.reading.max_gap,
+        "reward_held": value.interpolation.held,
+        "max_gap": value.interpolation.max_gap,
         "features": value.features.size,
         "validation": value.validation and asdict(value.validation),
         "history": value.history and value.history.memories,
@@ -275,7 +281,7 @@ def record(value: ValueFunction) -> dict[str, Any]:
     return dict(_finite(fields | facts))
 
 
-def record_average(average: Average, level: float) -> dict[str, Any]:
+def record_average(average: Average[Any], level: float) -> dict[str, Any]:
     lower, upper = average.interval(level)
     mean = {"mean": average.mean, "lower": lower, "upper": upper, "level": level}
     return dict(_finite(mean)) | record(average.relative_value)

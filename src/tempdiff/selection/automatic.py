@@ -1,166 +1,132 @@
 """The automatic fit: choose the step, the features, z and the penalty from the log itself."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats
-from ..bases import Basis, Features, Indicator, Polynomial, Sample
+from ..bases import Basis, Indicator, Polynomial, Sample
 from ..bases.confined import Confined
 from ..cluster import Workers
-from ..learners import CTLSTD
+from ..estimation import PLAIN, Estimate, Instrument, ValueEquation, accumulate
+from ..estimation.endless import find_trap, require_endings
 from ..logs.chunks import Chunks
-from ..logs.log import Log
-from ..moments import Equation
-from ..steps import Rows, Stepper
-from ..threads import serial_blas
-from ..value import ValueFunction
-from ..value.bounds import Bounds
-from ..value.skill import Validation
-from . import dynamics
-from .blend import blend_candidates, without_luck
-from .dictionary import build_dictionary, count_states
+from ..model import Facts, ValueModel
+from ..model.bounds import UNBOUNDED, Bounds
+from ..model.skill import Validation
+from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
+from .blend import blend_candidates, with_control_variate
+from .candidates import candidate_of
+from .control_variate import MAX_COLUMNS
+from .cross_validation import CrossValidation
+from .dictionary import MOST_CATEGORIES, build_dictionary, count_states
 from .directions import bending, numeric_columns
-from .evidence import Evidence
-from .gathering import RecordingLearner, grouped_rows
+from .fold_sums import FoldSums
 from .held_out import with_held_out_scores
-from .judge import choose_judge
-from .pace import measure_pace
-from .shapes import shape_of
-from .smoothing import choose_history
-from .solver import PLAIN, RETURNS, Instrument
-from .study import Study, prepare
+from .history import choose_history
+from .instrument import choose_instrument
 
-_FEWEST_STEPS, _FEWEST_ENDINGS, _MOST_CATEGORIES = 40, 5, 256
+_FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
 _FEW_STATES = 64
 
 
-@dataclass(frozen=True)
-class AutomaticFit:
-    discount_rate: float
-    average: bool = False
-    workers: Workers = field(default_factory=Workers)
-
-    def __call__(self, source: Log | Chunks, history: bool = False) -> ValueFunction:
-        with serial_blas():
-            value, study = self._survey(source, keep_rows=history)
-            if history and study and isinstance(source, Log):
-                chosen = choose_history(study, source, numeric_columns(study))
-                if chosen:
-                    states = chosen.states(Rows.of(source))
-                    value, study = self._survey(
-                        source.changed(state=states, columns=chosen.columns)
-                    )
-                    value = replace(value, history=chosen)
-            return self._select(value, study) if study else value
-
-    def _survey(
-        self, source: Log | Chunks, keep_rows: bool = False
-    ) -> tuple[ValueFunction, Study | None]:
-        """A plain fit, which checks and describes the log, and a study if one can be made."""
-        log = source if isinstance(source, Log) else source.digest.log
-        total = len(source) if isinstance(source, Log) else source.digest.rows
-        rows, sample = grouped_rows(log), Sample.of(log)
-        pace = measure_pace(rows, sample.labelled, self.discount_rate, total)
-        recorded = isinstance(source, Chunks) or (pace.step > 0 and not keep_rows)
-        learner = (RecordingLearner if recorded else CTLSTD)(
-            _plain_basis(sample),
-            discount_rate=None if self.average else self.discount_rate,
-            average=self.average,
-            step=pace.step,
-            threads=self.workers.threads,
-            time_unit=log.timebase.unit,
-        )
-        plain = learner.fit(source).value
-        if not self.average:
-            plain = replace(plain, bounds=Bounds.of(rows, self.discount_rate))
-        plain = plain.surveyed(sample.subset)
-
-        if plain.never_ending is not None:
-            obstacle = "some states never end"
-        elif plain.facts.steps < _FEWEST_STEPS:
-            obstacle = f"the log has under {_FEWEST_STEPS} steps"
-        elif sum(map(len, log.columns.categories.values())) > _MOST_CATEGORIES:
-            obstacle = f"there are over {_MOST_CATEGORIES} categories"
-        else:
-            rate = self.discount_rate
-            if isinstance(learner, RecordingLearner):
-                rows, steps = learner.record.grouped()
-            else:
-                steps = Stepper(rate, plain.reading, pace.step).feed(rows, patience=0)
-            if (
-                plain.mean is not None
-            ):  # a relative value is V at a very long horizon, less its level
-                rate = 0.1 / plain.facts.duration
-                rows = replace(rows, reward=rows.reward - plain.mean)
-                decay = steps.decay * np.exp(-rate * steps.duration)
-                steps = replace(
-                    steps, reward=steps.reward - plain.mean * steps.duration, decay=decay
-                )
-            study = prepare(rows, steps, sample, pace, rate, self.average, self.workers)
-            endings = np.add.reduceat(study.steps.decay == 0, study.edges[:-1], dtype=np.int64)
-            if rate or np.count_nonzero(endings) >= _FEWEST_ENDINGS:
-                return plain, study
-            obstacle = "too few runs end"
-        return replace(plain, facts=replace(plain.facts, unvalidated_because=obstacle)), None
-
-    def _select(self, plain: ValueFunction, study: Study) -> ValueFunction:
-        sample, numeric = study.sample, numeric_columns(study)
-        evidence = Evidence(build_dictionary(sample, numeric, bending(study, numeric)), study)
-        # Running means stand in for what is hidden, but hardly ever complete the state.
-        judge = RETURNS if plain.history else choose_judge(evidence)
-        blend = blend_candidates(evidence, judge, evidence.solver)
-        smooth = not sample.categorical and count_states(sample) > _FEW_STATES
-        if judge == PLAIN and smooth and sample.dimension <= dynamics.MAX_COLUMNS:
-            blend = without_luck(evidence, blend)
-
-        features, deviations = evidence.dictionary.features, blend.deviations()
-        coefficients = blend.fit[-1].copy()
-        validation = Validation(
-            shares=blend.shares,
-            step=float(study.steps.duration.mean()),
-            memory=float(study.memories[blend.leading.memory]),
-            state_looks_incomplete=judge != PLAIN,
-            trust_in_drift=blend.trust_in_drift,
-            folds=len(study.folds),
-        )
-        if self.average:
-            mean = _time_average(features, study)[1:]
-            coefficients[0], deviations[0] = -mean @ coefficients[1:], -mean @ deviations[1:]
-        else:
-            validation = with_held_out_scores(validation, study, features, blend.fit, plain.bounds)
-
-        confined = _confine(evidence, judge)
-        unused = {
-            name: "among the least related to the returns, of very many"
-            for k, name in enumerate(sample.names)
-            if k not in (*numeric, *sample.labelled)
-        }
-        unused |= plain.facts.unused_columns
-        value = replace(
-            plain,
-            features=confined,
-            coefficients=confined.extend(coefficients),
-            deviations=confined.extend_deviations(deviations),
-            support=plain.support.within(confined.low, confined.high),
-            validation=validation,
-            facts=replace(
-                plain.facts,
-                method="automatic",
-                basis=next(iter(blend.shares)),
-                unused_columns=unused,
-            ),
-        )
-        return value.surveyed(sample.subset)
+def fit_automatically(
+    source: Chunks,
+    target: Target,
+    history: bool,
+    workers: Workers,
+    plain_fit: Callable[[Basis, float], ValueModel],
+) -> ValueModel:
+    """`plain_fit` takes a basis and a step, and serves a log that cannot be validated."""
+    log = source.sample.log
+    bounds = UNBOUNDED if target.average else Bounds.of(Rows.of(log), target.discount_rate)
+    feed, validation = _read(source, target, None, workers)
+    if obstacle := _obstacle(feed, validation):
+        plain = plain_fit(_plain_basis(Sample.of(log)), feed.stepper.length)
+        facts = replace(plain.facts, unvalidated_because=obstacle)
+        return replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
+    if history and (filter := choose_history(validation, feed, numeric_columns(validation))):
+        feed, validation = _read(source, target, filter, workers)
+    return _select(feed, validation, bounds)
 
 
-def _confine(evidence: Evidence, judge: Instrument) -> Confined:
+def _read(
+    source: Chunks, target: Target, filter: Filter | None, workers: Workers
+) -> tuple[Feed, CrossValidation]:
+    log = source.sample.log
+    interpolation = choose_interpolation(log, target.discount_rate)
+    if filter:
+        log = log.changed(state=filter.apply(Rows.of(log), {}).state, columns=filter.columns)
+    timescales = Timescales.of(replace(source.sample, log=log), target.discount_rate)
+    feed = Feed.open(source, target, timescales.step, filter, interpolation)
+    steps = feed.collect()
+    require_endings(feed)
+    return feed, CrossValidation.of(steps, Sample.of(log), timescales, target, workers)
+
+
+def _obstacle(feed: Feed, validation: CrossValidation) -> str | None:
+    if feed.target.endless:
+        equation = ValueEquation(_plain_basis(validation.sample).place(validation.sample))
+        if find_trap(accumulate(equation, validation.folded, gram_stride=1).total):
+            return "some states never end"
+    if feed.survey.steps < _FEWEST_STEPS:
+        return f"the log has under {_FEWEST_STEPS} steps"
+    if sum(map(len, feed.columns.categories.values())) > MOST_CATEGORIES:
+        return f"there are over {MOST_CATEGORIES} categories"
+    if feed.target.endless and sum(f.ended.any() for f in validation.folded) < _FEWEST_ENDINGS:
+        return "too few runs end"
+    return None
+
+
+def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueModel:
+    sample, numeric = validation.sample, numeric_columns(validation)
+    sums = FoldSums(build_dictionary(sample, numeric, bending(validation, numeric)), validation)
+    # Running means stand in for what is hidden, but hardly ever complete the state.
+    instrument = validation.returns if feed.filter else choose_instrument(sums)
+    blend = blend_candidates(sums, instrument, sums.solver)
+    smooth = not sample.categorical and count_states(sample) > _FEW_STATES
+    if instrument == PLAIN and smooth and sample.dimension <= MAX_COLUMNS:
+        blend = with_control_variate(sums, blend)
+
+    features, estimate, steps = sums.dictionary.features, blend.estimate, validation.steps
+    choices = Validation(
+        shares=blend.shares,
+        step=float(steps.duration.mean()),
+        memory=blend.leading.memory,
+        state_looks_incomplete=instrument != PLAIN,
+        trust_in_drift=blend.trust_in_drift,
+        folds=estimate.folds,
+    )
+    zero = None
+    if feed.target.average:
+        occupancy = sum(tile.duration @ features(tile.state) for tile in steps.tiles(features.tile))
+        zero = np.append(occupancy / feed.survey.duration, 0.0)
+    else:
+        choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
+
+    reason = "among the least related to the returns, of very many"
+    unused = {
+        name: reason for k, name in enumerate(sample.names) if k not in numeric + sample.labelled
+    }
+    facts = Facts.of(
+        feed, "automatic", next(iter(blend.shares)), blend.leading, unused | sample.unused
+    )
+    confined = _confine(sums, instrument)
+    # The plane's coefficient is 1, and its tilt is taken to be as uncertain as it is large.
+    estimate = estimate.map(lambda fits: np.column_stack([fits, np.ones(len(fits))]))
+    estimate = Estimate(estimate.fits, (*estimate.bias_terms, np.eye(confined.size)[-1]))
+    model = ValueModel.of(feed, confined, estimate, facts, zero, bounds=bounds, validation=choices)
+    return replace(model, support=model.support.within(confined.low, confined.high))
+
+
+def _confine(sums: FoldSums, instrument: Instrument) -> Confined:
     """Curves go on for some way past the data, less if it may drift, and then V is a plane."""
-    (low, high), dictionary = evidence.study.box, evidence.dictionary
-    margin = (0.1 if judge == RETURNS else 0.3) * (high - low)
-    plane = evidence.solver.solve(judge, shape_of(dictionary.groups, False, linear=1e-4))[-1]
-    tilt = dictionary.features.slope(evidence.study.sample.center[None], plane)[0]
+    validation, dictionary = sums.validation, sums.dictionary
+    low, high = validation.box
+    margin = (0.1 if instrument == validation.returns else 0.3) * (high - low)
+    plane = sums.solver.solve(instrument, candidate_of(dictionary.groups, False, linear=1e-4))
+    tilt = dictionary.features.slope(validation.sample.center[None], plane.value)[0]
     return Confined(dictionary.features, low - margin, high + margin, tilt)
 
 
@@ -170,9 +136,3 @@ def _plain_basis(sample: Sample) -> Basis:
         return Indicator()
     quadratics = math.comb(sample.dimension + 2, 2)
     return Polynomial(2 if quadratics <= min(len(sample.states) / 5, 30) else 1)
-
-
-def _time_average(features: Features, study: Study) -> Floats:
-    equation, steps = Equation(features), study.steps
-    sums = (tile.duration @ equation.terms(tile).features for tile in steps.tiles(features.tile))
-    return np.asarray(sum(sums) / steps.duration.sum())

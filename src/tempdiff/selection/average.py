@@ -1,67 +1,59 @@
 """The long-run average reward, with an interval that respects autocorrelation."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Floats
-from ..bases import Features
-from ..logs.log import Log
-from ..moments import Equation, Folds, Moments
-from ..moments.moments import DEFAULT_PENALTY, equilibrium
-from ..threads import ordered_map
-from ..value import ValueFunction
-from ..value.intervals import standard_errors
+from ..bases import Basis, Sample
+from ..estimation import (
+    PLAIN,
+    Estimate,
+    FoldedSteps,
+    Instrument,
+    Moments,
+    ValueEquation,
+    accumulate,
+    all_steps,
+    choose,
+    equilibrium,
+)
+from ..logs.chunks import Chunks
+from ..model.average import Average, Value
+from ..steps import Feed, Target, Timescales
+from .warm_up import echoes
 
-_FOLDS = 20
 _MANY_RUNS = 10
-
-
-@dataclass(frozen=True)
-class Average:
-    """`relative_value(x)` is how much more than the mean is earned, in all, starting from x."""
-
-    mean: float
-    standard_error: float
-    folds: int
-    relative_value: ValueFunction
-
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        reach = standard_errors(level, self.folds)
-        half_width = reach * self.standard_error if self.folds > 1 else math.inf
-        return self.mean - half_width, self.mean + half_width
-
-    def __repr__(self) -> str:
-        lower, upper = self.interval()
-        return f"Average(mean {self.mean:.6g}, 95% interval {lower:.6g} to {upper:.6g})"
+_STEPS_INSPECTED = 65_536
 
 
 def estimate_mean(
-    log: Log, relative_value: ValueFunction, features: Features, half_life: float
-) -> Average:
+    source: Chunks, relative_value: Value, basis: Basis, half_life: float
+) -> Average[Value]:
     """ΣR / ΣΔ, unless many runs start so far from typical that the relative value must correct it.
 
     Averages over stretches of the log understate the error if the state remembers across them.
     The corrected average does not, so long as the basis holds the slow modes. The larger of
     their two errors is used.
     """
-    facts = relative_value.facts
-    equation, folds = Equation(features, True, half_life), Folds(half_life)
-    pieces = relative_value.steps(log).split(_FOLDS)
-    for moments in ordered_map(lambda piece: equation.moments(piece, None, False), pieces):
-        folds.add(moments)
+    target, features = Target(0.0, average=True), basis.place(Sample.of(source.sample.log))
+    timescales = Timescales.of(source.sample, 0.0)
+    feed = Feed.open(source, target, timescales.step, interpolation=relative_value.interpolation)
+    folded = FoldedSteps.cut(feed.sample(), timescales.memory)
+    some = folded.thinned(_STEPS_INSPECTED).steps
+    noisy = echoes(some, features, target)[0].is_sensor_noise
+    instrument = Instrument(float(some.duration.mean()), lagged=True) if noisy else PLAIN
+    equation = ValueEquation(features, average=True)
+    folds = accumulate(equation, all_steps(feed, folded), instrument, half_life)
 
-    def estimates(moments: Moments) -> Floats:
-        a, b = moments.penalised(DEFAULT_PENALTY, features.magnitudes, np.zeros(features.size))
-        corrected, plain = equilibrium(a, b)[0], equilibrium(a[:1, :1], b[:1])[0]
-        return np.array([plain, corrected, corrected - plain])
+    def plain_and_corrected(moments: Moments) -> Floats:
+        earned = moments.plain_rows(1)[0, -1]
+        corrected = equilibrium(*moments.penalised(features.magnitudes))[0]
+        return np.array([earned / moments.duration, corrected])
 
-    assert folds.total is not None
-    plain, corrected, correction = estimates(folds.total)
-    deviations = folds.jackknife(estimates)
-    errors = np.linalg.norm(deviations, axis=1)
-    biased = facts.runs >= _MANY_RUNS and abs(correction) > 3 * errors[2]
-    mean = float(corrected if biased else plain)
-    error = float(max(errors[:2])) if deviations.size else math.inf
-    return Average(mean, error, deviations.shape[1], replace(relative_value, mean=mean))
+    both = folds.coarsened(folded.memory).solve(plain_and_corrected)
+    candidates = [Estimate(column[:, None]) for column in both.fits.T]
+    many = relative_value.facts.runs >= _MANY_RUNS
+    mean = choose(candidates[: 1 + many], Estimate.differs_from).value.item()
+    error = float(both.standard_error.max())
+    return Average(mean, error, both.folds, replace(relative_value, mean=mean))

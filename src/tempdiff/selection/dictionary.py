@@ -15,7 +15,7 @@ from ..bases.gaussian import Bumps
 DEGREES = ("linear", "quadratic", "cubic", "quartic")
 LOCAL = ("additive", "narrow", "wide", "index", "table", "by category")
 
-MOST_PILOT_CURVES = 32
+MOST_PILOT_CURVES, MOST_CATEGORIES = 32, 256
 _MOST_CROSSED = 12  # columns whose products are all features
 _MOST_CURVED = 8  # columns with kernels of their own, once their importance is known
 _MOST_AXES = 6  # directions along which kernels vary
@@ -102,8 +102,11 @@ def _principal_axes(sample: Sample, metric: Floats, columns: list[int]) -> Float
 def _add_tables(builder: _Builder, leading: list[int]) -> None:
     sample = builder.sample
     labelled = [k for k in sample.labelled if k not in sample.useless]
-    for column in labelled:
-        builder.add(Indicator(columns=column).place(sample), "categories")
+    tables = [Indicator(columns=column).place(sample) for column in labelled]
+    if sum(table.size - 1 for table in tables) > MOST_CATEGORIES:
+        return
+    for table in tables:
+        builder.add(table, "categories")
     cells = len(np.unique(sample.subset[:, labelled], axis=0)) if labelled else math.inf
     if count_states(sample) <= _MOST_CELLS and (leading or len(labelled) > 1):
         builder.add(Indicator().place(sample), "table")

@@ -1,42 +1,45 @@
 """Which columns, and which directions among them, deserve curved features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..arrays import Floats
 from .blend import blend_candidates
+from .cross_validation import CrossValidation
 from .dictionary import MOST_PILOT_CURVES, build_dictionary
-from .evidence import Evidence
-from .judge import choose_judge
-from .study import Study
+from .fold_sums import FoldSums
+from .instrument import choose_instrument
 
 MOST_COLUMNS = 256
 _FEW_COLUMNS = 3  # kernels can afford to vary along all of so few
 _PILOT_STEPS = 25_000
 
 
-def numeric_columns(study: Study) -> list[int]:
+def numeric_columns(validation: CrossValidation) -> list[int]:
     """The columns of numbers that vary. If they are many, those most tied to returns come first."""
-    sample, known = study.sample, study.known_returns
+    sample, known = validation.sample, validation.known_returns
     columns = [k for k in range(sample.dimension) if k not in (*sample.useless, *sample.labelled)]
     if len(columns) <= MOST_PILOT_CURVES:
         return columns
     rows, returns = known.rows, known.returns
     if len(rows) < len(columns):
-        rows, returns = study.steps.first_row, study.steps.reward
-    standard = sample.standardise(study.rows.state[rows])[:, columns]
+        rows, returns = validation.steps.first_row, validation.steps.reward
+    standard = sample.standardise(validation.steps.rows.state[rows])[:, columns]
     returns = returns - returns.mean()
     strength = (returns @ standard) ** 2 + (returns @ standard**2) ** 2 / 2
     return [columns[k] for k in np.argsort(-strength)[:MOST_COLUMNS]]
 
 
-def bending(study: Study, numeric: list[int]) -> Floats:
+def bending(validation: CrossValidation, numeric: list[int]) -> Floats:
     """How the gradients of a pilot V and of the reward vary, along each pair of columns."""
-    sample = study.sample
+    sample = validation.sample
     metric = 1e-9 * np.eye(sample.dimension)
     if len(numeric) < 2:
         return metric
-    pilot = Evidence(build_dictionary(sample, numeric, None), study.thinned(_PILOT_STEPS))
-    value = blend_candidates(pilot, choose_judge(pilot), pilot.solver).fit
+    thinned = replace(validation, folded=validation.folded.thinned(_PILOT_STEPS))
+    pilot = FoldSums(build_dictionary(sample, numeric, None), thinned)
+    value = blend_candidates(pilot, choose_instrument(pilot), pilot.solver).estimate.fits
     features, states = pilot.dictionary.features, sample.subset[::4].copy()
     for weight, fit in ((1.0, value), (0.5, pilot.solver.reward)):
         slopes = features.slope(states, fit[-1]) * sample.scale

@@ -6,33 +6,37 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..bases import Features
-from ..value.bounds import Bounds
-from ..value.skill import Skill, Validation, persistence
-from .study import Study
+from ..model.bounds import Bounds
+from ..model.skill import Skill, Validation, persistence
+from .cross_validation import CrossValidation
 
 _BINS = 10
 
 
 def with_held_out_scores(
-    validation: Validation, study: Study, features: Features, fit: Floats, bounds: Bounds
+    choices: Validation,
+    validation: CrossValidation,
+    features: Features,
+    fit: Floats,
+    bounds: Bounds,
 ) -> Validation:
-    rows, returns, folds = vars(study.known_returns).values()
-    states = study.rows.state[rows]
+    (rows, returns, folds), table = validation.known_returns, validation.steps.rows
+    states = table.state[rows]
     scored = np.unique(folds)
     if len(scored) < 3:
-        return validation
+        return choices
     values, means = np.empty(len(returns)), np.empty(len(returns))
     for fold in scored:
         held = folds == fold
         values[held], means[held] = features.combine(states[held], fit[fold]), returns[~held].mean()
     values = bounds.clip(values, states)
-    current = persistence(study.rows.reward, rows, study.discount_rate)
+    current = persistence(table.reward, rows, validation.target.discount_rate)
     skill = Skill.of(returns, values, means, current)
     return replace(
-        validation,
+        choices,
         skill=skill,
         # Where V explains nearly everything, it is the features that fall short, not the state.
-        state_looks_incomplete=validation.state_looks_incomplete and skill.against_mean < 0.999,
+        state_looks_incomplete=choices.state_looks_incomplete and skill.against_mean < 0.999,
         calibration=_calibration(values, returns, folds),
         drift=_late_less_early(returns, folds),
         unexplained_drift=_late_less_early(returns - values, folds),

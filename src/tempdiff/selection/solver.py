@@ -1,101 +1,99 @@
-"""Solving a candidate without each fold in turn, and then with all.
-
-Such a set of solutions, of shape (folds + 1, features), is called a fit here.
-"""
+"""Solving a candidate without each fold in turn and then with all, in one batch."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..moments.folds import deviations
+from ..estimation import Estimate, Instrument, Moments
+from .candidates import Candidate
 from .dictionary import DEGREES, Dictionary
-from .shapes import Shape
-from .sums import Sums
 
 _PRUNING = 1.5  # a coefficient whose square is under this many variances is taken for noise
 
 
-@dataclass(frozen=True)
-class Instrument:
-    """z: a trace with one of the study's memories. If `lagged`, it leaves out the latest state.
+class Sums(NamedTuple):
+    """Moments by name. The first axis of each array runs over folds."""
 
-    A lagged z is free of the noise in the latest reading, so it finds the value of the true
-    state. A last regression turns that into the expected return, given the reading.
-    """
+    scatter: Floats  # Σ φφᵀ: (folds, features, features)
+    systems: Floats  # A, then a column b: (folds, memories, features, features + 1)
+    rates: Floats  # Σ φ r
+    curvatures: Floats  # Σ φ × the part of R that is curvature
 
-    memory: int
-    lagged: bool = False
-
-
-# A study has five memories: none, three that grow, and endless.
-PLAIN, LAGGED, RETURNS = Instrument(0), Instrument(1, lagged=True), Instrument(4)
-TRACES = (Instrument(2), Instrument(3))
-LONGER_LAGS = (Instrument(2, lagged=True), Instrument(3, lagged=True))
+    @classmethod
+    def of(cls, stacked: Moments) -> "Sums":
+        system = stacked.system
+        return cls(stacked.scatter, system[..., :-2], system[:, 0, :, -2], system[:, 0, :, -1])
 
 
 @dataclass(frozen=True)
 class Solver:
     dictionary: Dictionary
+    memories: tuple[float, ...]
     rest: Sums  # without each fold, and last with all
 
     def with_rewards_shifted(self, shift: Floats) -> "Solver":
         """With `shift` added to the one-step equation's b."""
         systems = self.rest.systems[:, :1].copy()
         systems[:, 0, :, -1] += shift
-        return replace(self, rest=replace(self.rest, systems=systems))
+        return replace(self, rest=self.rest._replace(systems=systems))
 
-    def beyond(self, fit: Floats) -> "Solver":
+    def beyond(self, fit: Estimate) -> "Solver":
         """A solver for what must be added to `fit`."""
         systems = self.rest.systems.copy()
-        systems[..., -1] += (systems[..., :-1] @ fit[:, None, :, None])[..., 0]
-        return replace(self, rest=replace(self.rest, systems=systems))
+        systems[..., -1] += (systems[..., :-1] @ fit.fits[:, None, :, None])[..., 0]
+        return replace(self, rest=self.rest._replace(systems=systems))
 
     @cached_property
     def reward(self) -> Floats:
         """The fit of the reward itself. A reward has little noise, so it needs little penalty."""
-        gram = self.rest.gram
-        ridge = 1e-6 * self._scales(gram) + 1e-12 * np.diag(gram[-1])
+        scatter = self.rest.scatter
+        ridge = 1e-6 * self._scales(scatter) + 1e-12 * np.diag(scatter[-1])
         for name in DEGREES[:2]:
             ridge[self.dictionary.groups.get(name, [])] /= 1000
         ridge[0] = 0.0
-        return np.linalg.solve(gram + np.diag(ridge), self.rest.rates[..., None])[..., 0]
+        return np.linalg.solve(scatter + np.diag(ridge), self.rest.rates[..., None])[..., 0]
 
     @cached_property
     def _reward_shape(self) -> Floats | None:
-        gram, shape = self.rest.gram, self.reward.copy()
-        level = self.rest.rates[:, 0] / gram[:, 0, 0]
+        scatter, shape = self.rest.scatter, self.reward.copy()
+        level = self.rest.rates[:, 0] / scatter[:, 0, 0]
         shape[:, 0] -= level
-        spread = np.sqrt(np.abs(_form(shape, gram, shape)) / gram[:, 0, 0])
+        spread = np.sqrt(np.abs(_form(shape, scatter, shape)) / scatter[:, 0, 0])
         return shape / spread[-1] if np.all(spread > 1e-6 * np.abs(level).max()) else None
 
-    def solve(self, instrument: Instrument, shape: Shape) -> Floats:
-        forward = self.rest.systems[:, instrument.memory]
+    def solve(self, instrument: Instrument, candidate: Candidate) -> Estimate:
+        forward = self.rest.systems[:, self.memories.index(instrument.memory)]
         # A trace of the latest state is left in, since runs of one step have no other.
         system = forward - (1 - 1e-6) * self.rest.systems[:, 0] if instrument.lagged else forward
         a, b = -system[..., :-1], system[..., -1]
         groups = self.dictionary.groups
-        used = np.concatenate([[0], *(groups[name] for name, _ in shape.penalties)])
-        penalty = np.concatenate([[0.0], *(np.full(len(groups[g]), p) for g, p in shape.penalties)])
-        extra = self._reward_shape if shape.follows_reward else None
+        used = np.concatenate([[0], *(groups[name] for name, _ in candidate.penalties)])
+        penalty = np.concatenate(
+            [[0.0], *(np.full(len(groups[g]), p) for g, p in candidate.penalties)]
+        )
+        extra = self._reward_shape if candidate.follows_reward else None
         scales = self._scales(forward)[used]
 
         fit = _restricted(a, b, used, extra, penalty * scales)
-        if shape.pruned:
+        if candidate.pruned:
             forbidden = 1e6 * (used > 0) * scales
             own = fit if extra is None else fit - _restricted(a, b, used, extra, forbidden)
             penalty = penalty + _pruning(own[:, used]) * (used > 0)
             fit = _restricted(a, b, used, extra, penalty * scales)
-        if instrument.lagged:
-            gram = self.rest.gram
-            returns = forward[..., -1] + np.einsum("kij,kj->ki", forward[..., :-1] + gram, fit)
-            fit = _restricted(gram, returns, used, extra, 0.1 * penalty * self._scales(gram)[used])
-        return fit
+        if instrument.lagged:  # from the value of the true state to that of the reading
+            scatter = self.rest.scatter
+            returns = forward[..., -1] + np.einsum("kij,kj->ki", forward[..., :-1] + scatter, fit)
+            fit = _restricted(
+                scatter, returns, used, extra, 0.1 * penalty * self._scales(scatter)[used]
+            )
+        return Estimate(fit)
 
     def _scales(self, matrices: Floats) -> Floats:
         """The diagonal, were the features centred. Local features share their group's mean."""
-        center = self.rest.gram[-1, 0] / self.rest.gram[-1, 0, 0]
+        center = self.rest.scatter[-1, 0] / self.rest.scatter[-1, 0, 0]
         matrix = matrices[-1, :, : len(center)]
         cross = center * (matrix[0] + matrix[:, 0])
         scales: Floats = np.abs(np.diag(matrix) - cross + center**2 * matrix[0, 0])
@@ -125,7 +123,7 @@ def _restricted(a: Floats, b: Floats, used: Ints, extra: Floats | None, pull: Fl
 
 def _pruning(fit: Floats) -> Floats:
     """The penalty that shrinks each coefficient by the share of it that could be noise."""
-    variance = np.sum(deviations(fit[:-1].T) ** 2, axis=1)
+    variance = Estimate(fit).standard_error ** 2
     squares = np.maximum(fit**2, _PRUNING * variance * (1 + 1e-4) + 1e-300)
     return np.asarray(_PRUNING * variance / (squares - _PRUNING * variance))
 

@@ -1,7 +1,25 @@
-"""Rows become steps. Only this room knows quadrature, discounting and the ends of runs."""
+"""Rows become steps. Only this package knows quadrature, discounting and the ends of runs."""
 
-from .reading import Reading, choose_reading
+from .buffer import RowBuffer
+from .feed import Feed
+from .filter import Filter
+from .interpolation import Interpolation, choose_interpolation
 from .records import Rows, Steps
 from .stepper import Stepper
+from .survey import Survey
+from .target import Target
+from .timescales import Timescales
 
-__all__ = ["Reading", "Rows", "Stepper", "Steps", "choose_reading"]
+__all__ = [
+    "Feed",
+    "Filter",
+    "Interpolation",
+    "RowBuffer",
+    "Rows",
+    "Stepper",
+    "Steps",
+    "Survey",
+    "Target",
+    "Timescales",
+    "choose_interpolation",
+]

@@ -81,6 +81,15 @@ def discount_moments(a: float) -> tuple[float, float, float, float]:
 
 
 @compiled
+def discount_moments_of(exponents: Floats) -> Floats:
+    """m_0, m_1 and m_2 for each exponent, as a (3, n) array."""
+    moments = np.empty((3, len(exponents)))
+    for k in range(len(exponents)):
+        _, moments[0, k], moments[1, k], moments[2, k] = discount_moments(exponents[k])
+    return moments
+
+
+@compiled
 def walk(
     time: Floats,
     reward: Floats,

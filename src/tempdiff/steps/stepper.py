@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from .interpolation import Interpolation
 from .kernels import link, walk
-from .reading import Reading
 from .records import Rows, Steps
 
 
@@ -18,7 +18,7 @@ class Stepper:
     """
 
     discount_rate: float
-    reading: Reading
+    interpolation: Interpolation
     length: float = 0.0
     outages: int = 0
     clock: float = 0.0
@@ -38,21 +38,17 @@ class Stepper:
         A run waits for the rows that its last step needs, unless it has been silent for
         `patience` rows. So 0 gives every step there is, and None waits for ever.
         """
-        return self.advance(rows, patience)[1]
-
-    def advance(self, rows: Rows, patience: int | None) -> tuple[Rows, Steps]:
-        """The same, with the table in which the steps' first and last rows are numbered."""
         carried = self.backlog
         table = Rows.join([rows] if self.carried is None else [self.carried, rows])
-        limits = np.full(len(table), self.reading.max_gap)
+        limits = np.full(len(table), self.interpolation.max_gap)
         limits[:carried] = self.carried_limits
         following, heads, clock, outages = link(
             table.time,
             _small_codes(table.episode),
             table.terminal,
             limits,
-            self.reading.max_gap,
-            self.reading.follows_pace,
+            self.interpolation.max_gap,
+            self.interpolation.follows_pace,
             carried,
             self.last_time,
             self.clock,
@@ -66,7 +62,7 @@ class Stepper:
             heads,
             self.discount_rate,
             self.length,
-            self.reading.held,
+            self.interpolation.held,
             0 if patience is None else len(table) - patience,
         )
         fresh = heads
@@ -77,15 +73,18 @@ class Stepper:
         self.outages += outages
         if len(rows):
             self.clock, self.last_time = float(clock[-1]), float(rows.time[-1])
-        return table, Steps(
+        with_actions = table.action.shape[1] > 0
+        return Steps(
+            table,
             table.state.take(visited, axis=0),
             start,
+            first,
+            last,
+            np.maximum(following[last], last) if with_actions else last,
             duration,
             decay,
             reward,
             curvature,
-            first,
-            last,
             table.episode.take(first),
             fresh.take(first),
             clock.take(first),

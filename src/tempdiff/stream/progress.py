@@ -1,19 +1,14 @@
 """All that a stream has learned. A checkpoint is a model file that holds this as well."""
 
-import glob
 from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
 
 from ..errors import DivergenceError, LogError
-from ..files import PathLike
 from ..learners import Learner
-from ..learners.session import BLOCK_ROWS
+from ..learners.session import Session
 from ..logs.request import Request
-from ..logs.tables.cells import Numerals
-from ..logs.tables.dialect import Dialect
-from ..value import ValueFunction, archive
-from ..value.loading import loadable_kinds
-from .clock import Clock
+from ..model import ValueModel
+from ..steps import RowBuffer
+from ..steps.buffer import BLOCK_ROWS
 from .memory import Bookmark, RunTimes
 from .parser import Spelling
 
@@ -23,16 +18,17 @@ FIRST_SNAPSHOT_ROWS = 32
 @dataclass
 class Progress:
     settings: dict[str, str]  # as the user gave them
-    learner: Learner
+    learned: Session | RowBuffer | None = None  # the state of the learner, while in a file
     spelling: Spelling | None = None  # until the first row
     bookmark: Bookmark = field(default_factory=Bookmark)
     runs: RunTimes = field(default_factory=RunTimes)
     left_out: dict[str, int] = field(default_factory=dict)
     rows: int = 0
-    snapshot: ValueFunction | None = None
+    snapshot: ValueModel | None = None
     snapshot_rows: int = 0
     snapshot_due: int = FIRST_SNAPSHOT_ROWS
     held: dict[int, str] = field(default_factory=dict)  # the first rows, by line, until learned
+    learner: Learner = field(init=False)
 
     @classmethod
     def start(cls, request: Request, learner: Learner) -> "Progress":
@@ -46,10 +42,12 @@ class Progress:
         chosen = {part.name: getattr(learner, part.name) for part in fields(learner) if part.init}
         del chosen["threads"]
         settings = vars(request) | chosen | {"method": learner.method}
-        return cls({name: _shown(setting) for name, setting in settings.items()}, learner)
+        progress = cls({name: _shown(setting) for name, setting in settings.items()})
+        progress.learner = learner
+        return progress
 
-    def model(self) -> ValueFunction:
-        value = self.learner.value
+    def model(self) -> ValueModel:
+        value = self.learner.model
         left_out = value.facts.left_out | dict(sorted(self.left_out.items()))
         return replace(value, facts=replace(value.facts, left_out=left_out))
 
@@ -58,7 +56,7 @@ class Progress:
         self.snapshot_rows = self.rows
         if self.rows >= self.snapshot_due:
             self.snapshot_due += min(self.snapshot_due // 8, BLOCK_ROWS)
-        model = self._model_or_reason()
+        model = self.model_or_reason()
         if isinstance(model, str):
             return model
         self.snapshot = model
@@ -68,33 +66,7 @@ class Progress:
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
 
-    def save(self, path: PathLike, learned: "Progress") -> None:
-        """The file's model is that of `learned`, which has also learned any rows held here."""
-        if self.learner._inbox is not None:
-            self.learner._inbox.compact()
-        model = learned._model_or_reason()
-        archive.write(path, None if isinstance(model, str) else model, progress=self)
-
-    def resumed_from(self, path: PathLike) -> "Progress":
-        """The checkpoint's progress, if it was made with these settings."""
-        kinds = [Progress, Spelling, Dialect, Numerals, Clock, Bookmark, RunTimes]
-        saved = archive.read(
-            path, [*loadable_kinds(), *kinds], [self.learner.basis], part="progress"
-        )
-        if not isinstance(saved, Progress):
-            raise LogError(f"{path} is a model, not a checkpoint: give --checkpoint another name")
-        for name, now in self.settings.items():
-            if (before := saved.settings.get(name, now)) != now:
-                raise LogError(
-                    f"{path} was made with --{name.replace('_', '-')} {before}, and now it is "
-                    f"{now}: use the same settings, or a new --checkpoint"
-                )
-        target = Path(path).resolve()
-        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.part"):
-            draft.unlink()  # a kill in the middle of a write left it
-        return saved
-
-    def _model_or_reason(self) -> ValueFunction | str:
+    def model_or_reason(self) -> ValueModel | str:
         try:
             return self.model()
         except DivergenceError:

@@ -17,6 +17,7 @@ from ..logs.rows import Arrays, as_log, blank_readings, count_left_out, select
 from ..logs.tables.dialect import Dialect
 from ..logs.tables.names import position
 from ..logs.write import inert
+from .checkpoint import save
 from .decoder import SOURCE, HeaderSearch, Lines, Problems
 from .memory import Bookmark
 from .parser import Parser, Spelling
@@ -76,7 +77,7 @@ class Stream:
             learned = deepcopy(learned)
             Stream(self.request, learned, (), lambda _: None)._learn_held()
         if learned.rows:
-            self.progress.save(path, learned)
+            save(path, self.progress, learned)
 
     def close(self, ended: bool) -> None:
         self._learn_held()
@@ -228,8 +229,8 @@ class Stream:
 
     def _report_late(self, name: str, unseen: Iterable[str]) -> None:
         """During the warm-up, a new category only has to wait for the next snapshot."""
-        warm_up = self.progress.learner._warm_up_rows
-        if self.progress.snapshot_rows >= warm_up:
+        buffer = self.progress.learner.buffer
+        if buffer and self.progress.snapshot_rows >= (warm_up := buffer.warm_up_rows):
             for label in filter(None, dict.fromkeys(unseen)):
                 self._say_once(
                     f"category {name} {label}",

@@ -1,0 +1,132 @@
+"""The four learners, as users call them."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+from ..bases import Basis, Features, Gaussian, Polynomial
+from ..errors import LogError
+from ..estimation import PLAIN, Instrument
+from ..estimation.moments import DEFAULT_PENALTY
+from ..learners import Learner
+from ..learners.conditioning import MAX_CORRELATED
+from ..learners.ctgtd import GradientDescent
+from ..learners.ctlspe import PolicyEvaluation
+from ..learners.ctlstd import LeastSquares
+from ..learners.cttd import TemporalDifferential
+from ..learners.stochastic import LearningRate, Stochastic
+from ..logs.log import Log
+from ..steps import Feed
+from .results import ValueFunction
+
+
+class ValueLearner(Learner):
+    @property
+    def value(self) -> ValueFunction:
+        """V from every row so far. Later rows do not change the function that is returned."""
+        return ValueFunction.around(self.model)
+
+
+@dataclass(eq=False)
+class CTLSTD(ValueLearner):
+    """Continuous-time least-squares temporal-differential learning. See `Learner` for more.
+
+    `penalty` pulls every coefficient but the constant's towards `initial`, or towards zero.
+    The default only settles what the data leave open; 1e-4 smooths a rich basis.
+    """
+
+    method, algorithm = "CT-LSTD", LeastSquares
+
+    _: KW_ONLY
+    penalty: float = DEFAULT_PENALTY
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.penalty, Real) or not 0 <= self.penalty < math.inf:
+            raise LogError(f"penalty must be a finite number from 0 up, not {self.penalty!r}")
+
+    def _own_settings(self) -> dict[str, Any]:
+        return {"penalty": self.penalty}
+
+
+class CTLSPE(CTLSTD):
+    """Continuous-time least-squares policy evaluation. It takes the arguments of `CTLSTD`.
+
+    V moves from `initial` towards CT-LSTD's answer, at the discount rate or faster. Without
+    `initial`, its level does not lag at all.
+    """
+
+    method, algorithm = "CT-LSPE", PolicyEvaluation
+
+
+@dataclass(eq=False)
+class CTTD(ValueLearner):
+    """Continuous-time temporal-differential learning, by small steps. See `Learner` for more.
+
+    Args:
+        learning_rate: a number, or a function of an array of process times. By default it
+            multiplies a gain that falls on its own and has no unit. If `plain`, it is α itself,
+            by default 0.01.
+        plain: the literal recursion, with no centring, normalising or averaging, and no trace
+            unless you give one. On a basis of your own functions, it adds no constant either.
+    """
+
+    method = "CT-TD"
+    algorithm: ClassVar[type[Stochastic]] = TemporalDifferential
+
+    _: KW_ONLY
+    learning_rate: LearningRate | None = None
+    plain: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rate = self.learning_rate
+        if rate is not None and not callable(rate) and not 0 < rate < math.inf:
+            raise LogError(f"learning_rate must be a positive number or a function, not {rate!r}")
+
+    def _own_settings(self) -> dict[str, Any]:
+        learns_level = self.average or not self.basis.user_code()
+        return {
+            "learning_rate": self.learning_rate,
+            "plain": self.plain,
+            "learns_level": learns_level,
+        }
+
+    def _choose_instrument(self, warm_up: Log, features: Features, feed: Feed) -> Instrument:
+        chosen = PLAIN if self.plain else super()._choose_instrument(warm_up, features, feed)
+        # A lag needs sums of the square of the features, which so many cannot afford.
+        return Instrument(math.inf) if chosen.lagged and features.size > MAX_CORRELATED else chosen
+
+
+class CTGTD(CTTD):
+    """Continuous-time gradient TD: slower than `CTTD`, but stable whatever the states' spread.
+
+    It takes the arguments of `CTTD`.
+    """
+
+    method, algorithm = "CT-GTD", GradientDescent
+
+
+METHODS: dict[str, type[ValueLearner]] = {
+    "ctlstd": CTLSTD,
+    "ctlspe": CTLSPE,
+    "cttd": CTTD,
+    "ctgtd": CTGTD,
+}
+
+
+def default_basis() -> Basis:
+    """Straight lines, which carry V into the tails, and a few wide bumps for its shape."""
+    return Polynomial(1) + Gaussian(4)
+
+
+def make_learner(method: str, basis: Any = None, **options: Any) -> ValueLearner:
+    if "gamma" in options:
+        raise LogError(
+            "there is no gamma in continuous time: for a factor gamma at each step of length dt, "
+            "give horizon = -dt / log(gamma)"
+        )
+    if method not in METHODS:
+        raise LogError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
+    return METHODS[method](default_basis() if basis is None else basis, **options)

@@ -1,0 +1,184 @@
+"""One basis on one log: a policy learned on most of the steps, and judged on the others."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Floats, sample_indices
+from ..bases import Basis, Features, Polynomial
+from ..estimation import Folds, Moments, accumulate
+from ..estimation.moments import ridge
+from ..model import Gain
+from ..model.actions import ActionSet
+from ..steps import Steps
+from .bellman import ROUNDING, Rest, ValueFlow, preferences_of, value_limits
+from .experience import Experience
+from .hamiltonian import SLIGHT_PRIOR, Hamiltonian
+from .joint import Joint
+
+_FOLDS = 8
+_FLOW_STATES = 4096
+_STEPS_SCORED = 512  # of each held-out stretch
+_NO_DIFFERENCE = 1e-6  # of what the logged behaviour is worth
+_KERNEL_PRIOR = 0.05  # kernels at the rim of the data are nearly free
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What the candidates for one log share."""
+
+    seen: Experience
+    actions: ActionSet
+    sign: float  # by which more reward is better
+
+    @cached_property
+    def states(self) -> Floats:
+        """A sample, on which the flow runs."""
+        steps = self.seen.folded.steps
+        return np.asarray(steps.states[steps.start[sample_indices(len(steps), _FLOW_STATES)]])
+
+    @cached_property
+    def noiseless_terms(self) -> Callable[[Steps], Floats] | None:
+        return self.seen.noiseless(self.terms)
+
+    def terms(self, actions: Floats) -> Floats:
+        return self.actions.terms(actions)[:, 1:]
+
+    def best(self, preferences: Floats) -> Floats:
+        return self.actions.terms(self.actions.best(preferences))
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyCandidate:
+    """Every third stretch of the log is held out."""
+
+    problem: Problem
+    recipe: Basis
+    features: Features
+
+    @cached_property
+    def hamiltonian(self) -> Hamiltonian:
+        problem = self.problem
+        prior = SLIGHT_PRIOR if isinstance(self.recipe, Polynomial) else _KERNEL_PRIOR
+        joint = Joint(self.features, problem.terms, problem.actions.size - 1)
+        return Hamiltonian(joint, problem.seen.feed.target.average, prior, problem.noiseless_terms)
+
+    @cached_property
+    def error(self) -> float:
+        """The draft's mean squared temporal difference on held-out steps, less their advantage."""
+        if not self._draft.settled:
+            return math.inf
+        coefficients, errors = self._draft.coefficients, []
+        unknowns = np.append(coefficients, self._response @ np.append(coefficients, 1.0))
+        for stretch in self._stretches[1::3]:
+            steps = stretch.between(0, min(len(stretch), _STEPS_SCORED))
+            phi, _, differences = self.hamiltonian.terms(steps)
+            preferences = phi @ preferences_of(self._response, coefficients)
+            best = np.sum(preferences * self.problem.best(preferences), axis=1)
+            errors.append(differences @ np.append(unknowns, 1.0) + steps.duration * best)
+        return float(np.mean(np.concatenate(errors) ** 2))
+
+    def gain(self, others: list["PolicyCandidate"]) -> Gain:
+        """The draft's held-out gain, and how differently the other bases value the same actions."""
+        terms = self.problem.best(self._flow.preferences(self._response, self._draft.coefficients))
+        start = self._valued(self._held_out.total, terms, self._draft.coefficients)
+
+        def worths(moments: Moments) -> Floats:
+            return self._worths(moments, self._valued(moments, terms, start.coefficients))
+
+        gain = self._held_out.solve(worths).map(np.diff)
+        error = gain.standard_error.item() if start.settled else math.inf
+        logged, own = self._worths(self._held_out.total, start).tolist()
+        if abs(own - logged) <= _NO_DIFFERENCE * abs(logged) and self._steps.ended.any():
+            error = math.inf  # only endings tell policies apart here, and none was held out
+        opinions = [each for other in others if (each := other._opinion(terms)) is not None]
+        return Gain(
+            own - logged,
+            max(error, ROUNDING * abs(logged)),
+            len(self._held_out.parts),
+            self.problem.sign * logged,
+            max((abs(own - logged - opinion) for opinion in opinions), default=0.0),
+        )
+
+    def final(self) -> tuple[Rest, Floats, Floats]:
+        """V, the policy's preferences and the behaviour's coefficients, from every step."""
+        seen, hamiltonian = self.problem.seen, self.hamiltonian
+        if (pieces := seen.all_steps()) is seen.folded:
+            everything = self._training.merge(self._held_out.total)
+        else:
+            everything = self._sum(map(self._with_rewards, pieces)).total
+        response = hamiltonian.response(everything)
+        coefficients, settled = self._flow.settle(
+            response, self.problem.best, self._draft.coefficients
+        )
+        unknowns = np.append(coefficients, response @ np.append(coefficients, 1.0))
+        value = everything.given_reading(unknowns, self.features.magnitudes, hamiltonian.average)
+        preferences = preferences_of(response, coefficients)
+        return Rest(value, settled), preferences, hamiltonian.behaviour_coefficients(everything)
+
+    def _opinion(self, terms: Floats) -> float | None:
+        rest = self._valued(self._held_out.total, terms, None)
+        return np.diff(self._worths(self._held_out.total, rest)).item() if rest.settled else None
+
+    def _valued(self, moments: Moments, terms: Floats, start: Floats | None) -> Rest:
+        return self._flow.settle(self.hamiltonian.response(moments), lambda _: terms, start)
+
+    def _worths(self, moments: Moments, rest: Rest) -> Floats:
+        """Of the logged behaviour, and of the policy whose V is at this rest."""
+        own = rest.coefficients
+        if not self.hamiltonian.average:
+            typical = self._flow.features.mean(axis=0)
+            return np.array([typical @ self.hamiltonian.logged_value(moments), typical @ own])
+        # Short runs never show their own long-run average, so V values where they lead.
+        sums = moments.plain_rows(1)[0]
+        return np.array([(sums[-1] + sums[1 : len(own)] @ own[1:]) / moments.duration, own[0]])
+
+    def _sum(self, pieces: Iterable[Steps]) -> Folds:
+        return accumulate(self.hamiltonian, pieces, self.problem.seen.instrument)
+
+    def _with_rewards(self, steps: Steps) -> Steps:
+        return replace(steps, reward=self.problem.sign * self._moving_reward(steps).reward)
+
+    @cached_property
+    def _moving_reward(self) -> Callable[[Steps], Steps]:
+        if self.problem.seen.interpolation.held:
+            return lambda steps: steps
+        return self.hamiltonian.moving_reward(self.problem.seen.folded.steps)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        return self._with_rewards(self.problem.seen.folded.steps)
+
+    @cached_property
+    def _stretches(self) -> list[Steps]:
+        return list(self._steps.split(3 * _FOLDS))
+
+    @cached_property
+    def _held_out(self) -> Folds:
+        return self._sum(self._stretches[1::3])
+
+    @cached_property
+    def _training(self) -> Moments:
+        return self._sum(self._stretches[::3] + self._stretches[2::3]).total
+
+    @cached_property
+    def _response(self) -> Floats:
+        return self.hamiltonian.response(self._training)
+
+    @cached_property
+    def _draft(self) -> Rest:
+        return self._flow.settle(self._response, self.problem.best)
+
+    @cached_property
+    def _flow(self) -> ValueFlow:
+        steps, target = self._steps, self.problem.seen.feed.target
+        duration = float(steps.duration.sum())
+        pull = ridge(self.features.magnitudes, self.hamiltonian.prior / duration)
+        limits = (-math.inf, math.inf) if target.average else value_limits(steps)
+        gap, phi = duration / len(steps), self.features(self.problem.states)
+        return ValueFlow(
+            phi, pull, limits, gap, max(min(target.horizon, duration), gap), target.average
+        )

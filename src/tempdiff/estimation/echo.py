@@ -1,0 +1,42 @@
+"""Do a log's errors echo its past? With a complete, exactly read state, they cannot.
+
+A reading's noise enters the step before it and, with the other sign, the step after. So the last
+change of a value foretells the next error. A hidden variable shows in the same way, over longer
+spans and mostly with a positive sign.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from ..steps import Steps
+
+CLEAR = 3.5  # standard errors
+_WORTH_CORRECTING = 0.01
+
+
+class Echo(NamedTuple):
+    """Each has an entry for each column."""
+
+    score: Floats  # in standard errors
+    bias: Floats  # one step back, minus the share by which noise shrinks a plain fit
+
+    @property
+    def is_sensor_noise(self) -> bool:
+        return bool(np.any((self.score < -CLEAR) & (self.bias < -_WORTH_CORRECTING)))
+
+
+def echo(steps: Steps, values: Floats, changes: Floats, errors: Floats, span: int = 1) -> Echo:
+    """Between each step's `errors` and the `changes` of the `values` over `span` steps before it.
+
+    The steps are grouped by run, and each array has a row for each step and the same columns.
+    """
+    run, so_far = steps.fresh.cumsum(), np.vstack([0 * changes[:1], changes.cumsum(axis=0)])
+    later = span + np.flatnonzero(run[span:] == run[:-span])
+    products = (so_far[later] - so_far[later - span]) * errors[later]
+    tiny = 1e-20 * np.mean(values**2, axis=0) + 1e-300  # rounding is no noise
+    score = products.sum(axis=0) / (np.sqrt(np.sum(products**2, axis=0)) + len(later) * tiny + tiny)
+    covariance = products.sum(axis=0) / max(len(later), 1)
+    stiffness = np.mean(1 - steps.decay) * values.var(axis=0) + np.mean(changes**2, axis=0) / 2
+    return Echo(score, covariance / (stiffness + tiny))

@@ -1,0 +1,187 @@
+"""CT-TD that learns from each row at once, for people who write their own actor-critic.
+
+A kernel takes each step and notes the row. Now and then those rows go through the usual feed,
+to renew the preconditioner and the gain.
+"""
+
+import math
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, sample_indices
+from ..bases.basis import Placed
+from ..errors import LogError
+from ..estimation import Accumulator, Estimate, Instrument, Traces, ValueEquation
+from ..logs.chunks import Chunks
+from ..logs.columns import Columns, numbers
+from ..logs.log import Log, Provenance
+from ..logs.times import Duration, Timebase
+from ..model import Facts, ValueModel
+from ..selection.warm_up import instrument_from
+from ..steps import Feed, Interpolation, Steps, Target
+from ..steps.buffer import BLOCK_ROWS
+from ..threads import serial_blas
+from .conditioning import STEPS_INSPECTED, Conditioning
+from .cttd import COUNT, GAIN, MEMORY, RATE, RUN, SCALARS, VALUE, critic_step
+
+_HORIZONS_REMEMBERED = 200  # the gain falls no further, so that V follows a policy that changes
+_MOST_ROWS_BETWEEN_RENEWALS = 8192
+
+
+class OnlineCritic:
+    """A value function that is current after every row.
+
+    Args:
+        basis: one that has been placed on typical states, as in `Gaussian(64).fit(states)`.
+        horizon, discount_rate: give one; each is the other's inverse.
+        learning_rate: a multiple of the default gain, which has no unit.
+        trace: the memory of the eligibility trace. By default there is none, unless the first
+            16,384 rows show that the state is noisy or incomplete.
+        time_unit: what times count, if a duration is given as text.
+    """
+
+    def __init__(
+        self,
+        basis: Placed,
+        *,
+        horizon: Duration | None = None,
+        discount_rate: float | None = None,
+        learning_rate: float = 1.0,
+        trace: Duration | None = None,
+        time_unit: str | None = None,
+    ) -> None:
+        if not isinstance(basis, Placed):
+            raise LogError("a critic learns from its first row, so give it basis.fit(states)")
+        if not 0 < numbers(learning_rate, "learning_rate") < math.inf:
+            raise LogError(f"learning_rate must be a positive number, not {learning_rate!r}")
+        timebase, features = Timebase(declared_unit=time_unit), basis.features
+        self._basis, self._learning_rate, self._chooses_trace = basis, learning_rate, trace is None
+        self._target, self._unit = Target.parse(timebase, horizon, discount_rate), time_unit
+        self._state = np.zeros((1, features.dimension))
+        self._fill, self._features = features.filler(self._state)
+        self._vectors = np.zeros((5, features.size))  # c, the last φ, z, and room to work
+        self._precision = 1 / features.magnitudes[None] ** 2
+        self._scalars = np.zeros(SCALARS)
+        self._scalars[[RATE, GAIN]] = self._target.discount_rate, learning_rate / features.size
+        self._scalars[MEMORY] = timebase.span(trace or 0.0, "trace")
+        self._rows = np.empty((BLOCK_ROWS, 5 + features.dimension))
+        self._fed, self._until_renewal, self._latest = 0, 8, b""
+        self._feed: Feed | None = None
+        self._conditioning: Conditioning | None = None
+
+    def update(
+        self, t: float, x: Any, r: float, *, terminal: bool = False, payoff: float = 0.0
+    ) -> float:
+        """Learn from the step that ends at this row, and return its δ: 0 on a run's first row.
+
+        As in a log with actions, `r` is the rate from this row on, and holds until the next.
+        """
+        self._read(x)
+        if not terminal:
+            self._fill()
+        arrays = self._state, self._features, self._vectors, self._precision, self._rows
+        delta = critic_step(
+            float(t), float(r), bool(terminal), float(payoff), *arrays, self._scalars
+        )
+        if delta != delta:
+            self._refuse(t, r, terminal, payoff)
+        self._latest = b"" if terminal else self._state.tobytes()
+        self._until_renewal -= 1
+        if not self._until_renewal:
+            self._renew()
+        return delta
+
+    def reset(self) -> None:
+        """Start a new run, where the last one was cut short and did not end."""
+        self._scalars[RUN] += 1
+
+    def __call__(self, x: Any) -> float:
+        """The current V at one state."""
+        self._read(x)
+        if self._state.tobytes() == self._latest:
+            return float(self._scalars.item(VALUE))
+        self._fill()
+        return float(self._features[0].dot(self._vectors[0]))
+
+    def gradient(self, x: Any) -> Floats:
+        """The current ∂V/∂x at one state, as a (d,) array."""
+        self._read(x)
+        return np.asarray(self._basis.features.slope(self._state, self._vectors[0])[0])
+
+    @property
+    def model(self) -> ValueModel:
+        """The numbers of the current V."""
+        if self._feed is None and not self._scalars[COUNT]:
+            raise LogError("the critic has seen no rows: call update")
+        feed = self._opened().branch()
+        feed.buffer = deepcopy(feed.buffer)
+        if self._scalars[COUNT] > self._fed:
+            feed.buffer.add_log(self._log(self._fed))
+        list(feed.drain(patience=0))
+        feed.require_steps()
+        instrument = Instrument(float(self._scalars[MEMORY]))
+        facts = Facts.of(feed, "CT-TD, as a critic", repr(self._basis), instrument, {})
+        estimate = Estimate(self._vectors[:1].copy())
+        return ValueModel.of(feed, self._basis.features, estimate, facts, with_intervals=False)
+
+    def _read(self, x: Any) -> None:
+        try:
+            if self._state.size > 1 and len(x) == 1:  # it would spread over every column
+                (x,) = x
+                len(x)
+            self._state[0] = x
+        except (TypeError, ValueError):
+            raise LogError(
+                f"x must be one state of {self._state.size} numbers, not {x!r}"
+            ) from None
+
+    def _refuse(self, t: float, r: float, terminal: bool, payoff: float) -> None:
+        row = np.array([self._received + 1])
+        Log([t], self._state, r, None, terminal, [payoff], provenance=Provenance(row))
+        raise LogError(f"row {row[0]}: time goes back; call reset() to start a new run")
+
+    @property
+    def _received(self) -> int:
+        fed = self._feed.buffer.received if self._feed else 0
+        return fed + int(self._scalars[COUNT]) - self._fed
+
+    def _log(self, first: int) -> Log:
+        rows, names = self._rows[first : int(self._scalars[COUNT])], self._basis.names
+        t, r, terminal, payoff, run = rows[:, :5].T
+        columns = Columns(names) if names else None
+        return Log(t, rows[:, 5:], r, run, terminal, payoff, time_unit=self._unit, columns=columns)
+
+    def _opened(self) -> Feed:
+        if self._feed is None:
+            source, held = Chunks.whole(self._log(0)), Interpolation(held=True)
+            self._feed = replace(Feed.open(source, self._target, interpolation=held), source=None)
+        return self._feed
+
+    def _renew(self) -> None:
+        feed, count, features = self._opened(), int(self._scalars[COUNT]), self._basis.features
+        feed.buffer.add_log(self._log(self._fed))
+        with serial_blas():
+            if count == BLOCK_ROWS and self._chooses_trace:
+                # A lag cannot give V for the reading step by step, so whole returns stand in.
+                noisy = instrument_from(self._log(0), features, feed).memory > 0
+                self._scalars[MEMORY], self._chooses_trace = math.inf if noisy else 0.0, False
+            for steps in feed.drain():
+                if len(steps):
+                    self._precondition(steps.by_run())
+        self._fed = self._scalars[COUNT] = count % BLOCK_ROWS
+        self._until_renewal = min(feed.buffer.received, _MOST_ROWS_BETWEEN_RENEWALS)
+
+    def _precondition(self, steps: Steps) -> None:
+        features, traces = self._basis.features, Traces.of(Instrument(self._scalars[MEMORY]))
+        some = steps if traces else steps.take(sample_indices(len(steps), STEPS_INSPECTED))
+        equation = ValueEquation(features)
+        terms = Accumulator(equation, traces).traced(some, equation.terms(some))
+        total = Conditioning.of(some, terms, len(steps), lagged=False)
+        if past := self._conditioning:
+            total = total.after(past, math.exp(-total.discount / _HORIZONS_REMEMBERED))
+        self._conditioning, preconditioner = total, total.preconditioner(features.magnitudes)
+        self._precision = preconditioner.with_level(total.count / max(total.discount, 1.0))
+        self._scalars[GAIN] = self._learning_rate / total.count

@@ -1,0 +1,22 @@
+"""Upgrading the models and policies of format 1, a record at a time, from the innermost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+_KINDS = {"Reading": "Interpolation", "History": "Filter"}
+_FIELDS = {"reading": "interpolation", "menu": "action_set", "habits": "behaviour_coefficients"}
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A record as it stands in a file, before anything is built from it."""
+
+    kind: str
+    fields: dict[str, Any]
+
+
+def upgrade(record: Saved) -> Saved:
+    fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
+    if record.kind == "Facts":
+        fields["instrument"] = None
+    return Saved(_KINDS.get(record.kind, record.kind), fields)

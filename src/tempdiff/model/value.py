@@ -1,0 +1,242 @@
+"""V(x) = φ(x)ᵀc, with the recipe for reading its inputs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Bools, Floats, Ints
+from ..bases import Features
+from ..bases.features import require_shapes
+from ..errors import LogError
+from ..estimation.estimate import Estimate, standard_errors
+from ..logs.columns import Columns
+from ..logs.log import Log, labelled_row
+from ..logs.times import Timebase
+from ..steps import Feed, Filter, Interpolation, Rows, Stepper, Steps
+from ..steps.returns import realised_returns
+from ..threads import ordered_map
+from .bounds import UNBOUNDED, Bounds
+from .facts import Facts
+from .skill import Validation
+from .support import Support
+
+ENOUGH_HORIZONS = 10
+_TILES_PER_JOB = 16
+
+Result = TypeVar("Result", bound=NDArray[Any])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ValueModel:
+    """Call it on an (n, d) array or a data frame of states. V is in reward × time.
+
+    For a long-run average, `mean` is ρ and the function is the relative value. With an endless
+    horizon, V is NaN at states from which runs were not always seen to reach an end.
+    """
+
+    features: Features
+    coefficients: Floats
+    discount_rate: float
+    columns: Columns
+    timebase: Timebase
+    interpolation: Interpolation
+    support: Support
+    facts: Facts
+    mean: float | None = None
+    deviations: Floats | None = None  # of the coefficients, as in `Estimate.deviations`
+    never_ending: Floats | None = None  # V is NaN where these coefficients give more than 1
+    bounds: Bounds = UNBOUNDED
+    history: Filter | None = None
+    validation: Validation | None = None
+
+    def __post_init__(self) -> None:
+        require_shapes(
+            (self.coefficients, (self.features.size,)),
+            (np.array(self.columns.state), (self.features.dimension,)),
+        )
+
+    @classmethod
+    def of(
+        cls,
+        feed: Feed,
+        features: Features,
+        estimate: Estimate,
+        facts: Facts,
+        zero: Floats | None = None,
+        with_intervals: bool = True,
+        **extras: Any,
+    ) -> Self:
+        """The model of all that the feed has seen, with any `extras` among its fields.
+
+        A relative value is made to vanish at the features `zero`, such as their mean.
+        """
+        coefficients, deviations, mean = estimate.value.copy(), estimate.deviations, None
+        if zero is not None:
+            mean = float(coefficients[0])
+            coefficients[0], deviations[0] = (
+                -zero[1:] @ coefficients[1:],
+                -zero[1:] @ deviations[1:],
+            )
+        columns = replace(feed.columns, categories=feed.survey.labels(feed.columns, left=True))
+        return cls(
+            features,
+            coefficients,
+            feed.target.discount_rate,
+            columns,
+            feed.buffer.timebase,
+            feed.stepper.interpolation,
+            Support.of(feed.survey, columns),
+            facts,
+            mean,
+            deviations if with_intervals else None,
+            history=feed.filter,
+            **extras,
+        ).surveyed(feed.survey.states)
+
+    @property
+    def horizon(self) -> float:
+        return 1 / self.discount_rate if self.discount_rate else math.inf
+
+    @property
+    def horizons_seen(self) -> float:
+        """How many times over the log covers the horizon, or sees a run end."""
+        if self.mean is not None:
+            return math.inf
+        return self.facts.duration * self.discount_rate + self.facts.endings
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.timebase.unit
+
+    def __call__(self, states: Any) -> Floats:
+        return self.at(self.read(states))
+
+    def read(self, states: Any) -> Floats:
+        """An array, a data frame or a log's states, as a checked (n, d) array."""
+        if self.history is not None:
+            if not isinstance(states, Log):
+                raise LogError("this value function was fitted with history, so give it a Log")
+            return self._rows(states).state
+        if isinstance(states, Log):
+            return self.columns.aligned(states.state, states.columns)
+        return self.columns.states(labelled_row(states, self.columns.state))
+
+    def at(self, matrix: Floats) -> Floats:
+        """V at states that are already checked, with categories as their codes."""
+        return self._finished(self.combine(matrix, self.coefficients), matrix)
+
+    def interval(self, states: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Lower and upper limits for V. They bound the expected return, not a single return."""
+        return self.interval_at(self.read(states), level)
+
+    def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
+        deviations = self.deviations
+        if deviations is None:
+            raise LogError(f"{self.facts.method} has no intervals: use fit, CTLSTD or CTLSPE")
+        folds = self.validation.folds if self.validation else deviations.shape[1]
+        reach = standard_errors(level, folds)
+        # The stretches of a short log are alike, and so understate the error.
+        reach *= math.sqrt(1 + ENOUGH_HORIZONS / self.horizons_seen)
+
+        together, certain = np.column_stack([self.coefficients, deviations]), self.bounds.certain()
+
+        def limits(tile: Floats) -> Floats:
+            combined = self.features.combine(tile, together)
+            unbounded, moves = combined[:, 0], combined[:, 1:]
+            errors = np.sqrt(np.einsum("nk,nk->n", moves, moves))
+            widths = reach * errors if reach < math.inf else math.inf
+            # Where the bounds have moved V, the truth may lie at either place.
+            values = self._finished(unbounded, tile)
+            lower, upper = np.minimum(unbounded, values), np.maximum(unbounded, values)
+            return np.clip(np.column_stack([lower - widths, upper + widths]), *certain)
+
+        lower, upper = self._map(limits, matrix).T
+        return lower, upper
+
+    def extrapolated(self, states: Any) -> Bools:
+        """True for states outside the data, where V and its interval are guesses."""
+        return self.extrapolated_at(self.read(states))
+
+    def extrapolated_at(self, matrix: Floats) -> Bools:
+        return self._map(self.support.excludes, matrix)
+
+    def gradient(self, states: Any) -> Floats:
+        """∂V/∂x, as an (n, d) array."""
+        matrix = self.read(states)
+        return self._map(lambda tile: self.features.slope(tile, self.coefficients), matrix)
+
+    def differential_errors(self, log: Log) -> Floats:
+        """δ = R + βV(x') − V(x) for each step between rows, in the order of their first rows."""
+        steps = self.steps(log)
+        values = self.at(steps.states)
+        change = steps.decay * values[steps.start + 1] - values[steps.start]
+        return steps.reward + change - (self.mean or 0.0) * steps.duration
+
+    def forecasts(self, log: Log) -> tuple[Ints, Floats, Floats]:
+        """The rows whose returns are known, those returns, and V there."""
+        steps = self.steps(log)
+        complete, returns = realised_returns(steps)
+        values = self.at(steps.state[complete])
+        valued = ~np.isnan(values)
+        return steps.first_row[complete][valued], returns[valued], values[valued]
+
+    def steps(self, log: Log) -> Steps:
+        """A log's steps, read as the training log was unless it has settings of its own."""
+        interpolation = self.interpolation
+        if log.reward_held is not None:
+            interpolation = replace(interpolation, held=bool(log.reward_held))
+        if log.max_gap is not None:
+            max_gap = log.max_gap * self.timebase.units_per(log.timebase)
+            interpolation = Interpolation(interpolation.held, max_gap)
+        return Stepper(self.discount_rate, interpolation).feed(self._rows(log), patience=0)
+
+    def combine(self, matrix: Floats, coefficients: Floats) -> Floats:
+        """The features at checked states, times a vector or a matrix of coefficients."""
+        return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
+
+    def _rows(self, log: Log) -> Rows:
+        if self.history is None:
+            return Rows.conformed(log, self.columns, self.timebase)
+        return self.history.apply(Rows.conformed(log, self.history.readings, self.timebase), {})
+
+    def surveyed(self, states: Floats) -> Self:
+        """This model, with the facts about its values on a sample of the log's states."""
+        values = self.at(states)
+        valued = values[~np.isnan(values)]
+        spread = np.quantile(valued, (0.05, 0.5, 0.95)) if len(valued) else np.full(3, np.nan)
+        never_ending = 1 - len(valued) / len(values)
+        level = float(valued.mean()) if len(valued) else math.nan
+        facts = replace(
+            self.facts, spread=tuple(spread.tolist()), level=level, never_ending=never_ending
+        )
+        return replace(self, facts=facts)
+
+    def __repr__(self) -> str:
+        horizon = f"{self.horizon:.6g} {self.time_unit or ''}".strip()
+        return (
+            f"ValueFunction(state {list(self.columns.state)}, horizon {horizon}, "
+            f"{self.facts.method} on {self.facts.basis}, {self.facts.rows:,} rows)"
+        )
+
+    def _finished(self, unbounded: Floats, matrix: Floats) -> Floats:
+        values = self.bounds.clip(unbounded, matrix)
+        if self.never_ending is not None:
+            values[self.combine(matrix, self.never_ending) > 1] = np.nan
+        return values
+
+    def _map(self, function: Callable[[Floats], Result], matrix: Floats) -> Result:
+        """Apply a function a tile at a time, so that memory never grows as rows × features."""
+        tile = self.features.tile
+        if len(matrix) <= tile:
+            return function(matrix.copy())
+
+        def job(first: int) -> NDArray[Any]:
+            part = matrix[first : first + tile * _TILES_PER_JOB].copy()
+            return np.concatenate([function(part[k : k + tile]) for k in range(0, len(part), tile)])
+
+        parts = ordered_map(job, range(0, len(matrix), tile * _TILES_PER_JOB))
+        return cast(Result, np.concatenate(list(parts)))

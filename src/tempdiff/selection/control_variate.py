@@ -1,0 +1,109 @@
+"""Cancelling noise with a simple model of where the state goes next.
+
+Nearly all the noise in δ is ∇V·ε, where ε is the step's surprise: x' less its expected value.
+If a low-degree polynomial gives that expected value, then the surprises are known, and their
+effect can be subtracted from b as a control variate. What is left is the far smaller noise in the
+polynomial's few coefficients. Nothing is assumed about the size or the shape of the surprises.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..bases import Features, Polynomial
+from ..cluster import Workers
+from ..estimation import Equation, Estimate, Regression, Terms, accumulate
+from ..steps import Steps
+from .cross_validation import CrossValidation
+
+MAX_COLUMNS = 30
+_PRICE_OF_A_TERM = 5.0  # in chi-squared
+_PRUNING = 4.0
+
+
+def control_variate(
+    validation: CrossValidation, features: Features, pilot: Floats
+) -> tuple[Estimate, Floats]:
+    """Σ φ ∇U·ε, and the sum of its terms' squares. U = φᵀ`pilot` values a step's arrival."""
+    steps, sample, threads = (
+        validation.steps,
+        validation.sample,
+        Workers(validation.workers.threads),
+    )
+    degree = {1: 5, 2: 3, 3: 3, 4: 2}.get(sample.dimension - len(sample.useless), 1)
+    monomials, usual = Polynomial(degree).place(sample), float(steps.duration.mean())
+
+    regression = Regression(monomials, _moves, per_time=True)
+    sums = accumulate(regression, validation.folded, workers=threads).leaving_out().system
+    gram, cross = -sums[..., : monomials.size], sums[..., monomials.size :]
+    drift = _fit_drift(gram, cross, np.sum(_moves(steps) ** 2, axis=0), len(steps), usual, degree)
+
+    surprises = _Surprises(features, pilot, monomials, drift, usual)
+    sums = accumulate(surprises, validation.folded, workers=threads).leaving_out().system
+    return Estimate(np.einsum("knk->kn", sums[..., : len(drift)])), sums[-1, :, len(drift) :]
+
+
+def _moves(steps: Steps) -> Floats:
+    """x' − x, even into a terminal row."""
+    return steps.rows.state.take(steps.last_row, axis=0) - steps.state
+
+
+@dataclass(frozen=True)
+class _Surprises(Equation):
+    """A column of ∇U·ε for each `drift`, (fits, monomials, d), then φ × the last squared."""
+
+    features: Features
+    pilot: Floats
+    monomials: Features
+    drift: Floats
+    usual: float
+
+    def terms(self, steps: Steps) -> Terms:
+        states = steps.state
+        phi, psi = self.features(states), self.monomials(states)
+        slope = self.features.slope(states + self.usual * psi @ self.drift[-1], self.pilot)
+        exposure = (psi * steps.duration[:, None])[:, :, None] * slope[:, None]
+        expected = exposure.reshape(len(psi), -1) @ self.drift.reshape(len(self.drift), -1).T
+        surprises = np.sum(slope * _moves(steps), axis=1)[:, None] - expected
+        return Terms(phi, phi, np.hstack([surprises, phi * surprises[:, -1:] ** 2]))
+
+
+def _fit_drift(
+    gram: Floats, cross: Floats, squares: Floats, steps: int, usual: float, degree: int
+) -> Floats:
+    """Θ in x' − x ≈ Δ ψ(x)ᵀΘ. Each column gets the degree that pays for its terms."""
+    gram = gram + 1e-9 * np.diag(np.diag(gram[-1]) + 1e-9 * gram[-1, 0, 0])
+    size, width = cross.shape[1:]
+    columns = next(d for d in range(width + 1) if math.comb(d + degree, degree) == size)
+    sizes = [math.comb(columns + power, power) for power in range(1, degree + 1)]
+    explained = np.array(
+        [
+            np.sum(cross[-1, :n] * np.linalg.solve(gram[-1, :n, :n], cross[-1, :n]), axis=0)
+            for n in sizes
+        ]
+    )
+    # The variance of a surprise, for each unit of time.
+    noise = np.maximum(squares / usual - explained[-1], 1e-12 * squares / usual + 1e-200) / steps
+    best = np.argmax(explained / noise - _PRICE_OF_A_TERM * np.array(sizes)[:, None], axis=0)
+
+    drift, significance = np.zeros(cross.shape), np.full(cross.shape, np.nan)
+    spreads = np.ones((size, width))
+    for column, n in enumerate(np.take(sizes, best)):
+        inverse = np.linalg.inv(gram[:, :n, :n])
+        drift[:, :n, column] = (inverse @ cross[:, :n, column, None])[..., 0]
+        spreads[:n, column] = np.diag(inverse[-1])
+        significance[:, 1:n, column] = drift[:, 1:n, column] ** 2 / (
+            noise[column] * spreads[1:n, column]
+        )
+    # Where most terms could be noise, the drift is sparse, and pruning them helps.
+    if np.count_nonzero(significance[-1] < _PRUNING) > np.count_nonzero(
+        significance[-1] > _PRUNING
+    ):
+        margin = np.maximum(np.nan_to_num(significance, nan=np.inf) / _PRUNING - 1, 1e-6)
+        for column, n in enumerate(np.take(sizes, best)):
+            pull = np.eye(n) / (margin[:, :n, column] * spreads[:n, column])[:, None]
+            pruned = np.linalg.solve(gram[:, :n, :n] + pull, cross[:, :n, column, None])
+            drift[:, :n, column] = pruned[..., 0]
+    return drift

@@ -1,0 +1,140 @@
+"""A log made ready for validation: its steps, tamed and cut into folds."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints, sample_indices
+from ..bases import Polynomial, Sample
+from ..cluster import Workers
+from ..estimation import FoldedSteps, Instrument
+from ..steps import Steps, Target, Timescales
+from ..steps.returns import realised_returns
+
+_STEPS_INSPECTED = 20_000
+_FENCES, _MARGIN = (0.25, 1.0), 0.15  # as shares of a column's range
+
+
+class KnownReturns(NamedTuple):
+    """A sample of the steps' first rows whose returns were seen, with the fold that each is in."""
+
+    rows: Ints
+    returns: Floats
+    folds: Ints
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    folded: FoldedSteps
+    known_returns: KnownReturns
+    memories: tuple[float, ...]  # of the traces on trial: none, three that grow, and endless
+    sample: Sample
+    box: tuple[Floats, Floats]  # outliers have been moved to its edge
+    target: Target
+    quadrature_error: float  # R may be off by this multiple of its curvature
+    workers: Workers
+
+    @classmethod
+    def of(
+        cls, steps: Steps, sample: Sample, timescales: Timescales, target: Target, workers: Workers
+    ) -> "CrossValidation":
+        steps = _as_discounted(steps.by_run()) if target.average else steps.by_run()
+        low, high = _box(steps.states, sample.labelled)
+        if np.any(steps.states < low) or np.any(steps.states > high):
+            rows = replace(steps.rows, state=np.clip(steps.rows.state, low, high))
+            steps = replace(steps, rows=rows, states=np.clip(steps.states, low, high))
+            sample = replace(sample, states=np.clip(sample.states, low, high))
+        stretch = (
+            1.0 if timescales.step else _curvature_stretch(steps, sample, target.discount_rate)
+        )
+        steps = replace(steps, reward=steps.reward + (stretch - 1) * steps.curvature)
+
+        folded = FoldedSteps.cut(steps, timescales.memory)
+        complete, returns = realised_returns(steps)
+        some = sample_indices(len(complete), _STEPS_INSPECTED)
+        scored, fold_of_row = steps.first_row[complete[some]], np.empty(len(steps.rows), np.int64)
+        fold_of_row[folded.steps.first_row] = np.arange(len(folded.spans)).repeat(
+            np.diff(folded.edges)
+        )
+        known = KnownReturns(scored, returns[some], fold_of_row[scored])
+
+        growing = np.geomspace(steps.duration.mean(), folded.memory, 3).tolist()
+        memories = (0.0, *growing, 3 * folded.memory if target.average else math.inf)
+        error = 0.05 + 0.15 * (stretch - 1)
+        return cls(folded, known, memories, sample, (low, high), target, error, workers)
+
+    @property
+    def steps(self) -> Steps:
+        return self.folded.steps
+
+    @property
+    def lags(self) -> list[Instrument]:
+        return [Instrument(memory, lagged=True) for memory in self.memories[1:-1]]
+
+    @property
+    def traces(self) -> list[Instrument]:
+        return [Instrument(memory) for memory in self.memories[2:-1]]
+
+    @property
+    def returns(self) -> Instrument:
+        return Instrument(self.memories[-1])
+
+
+def _as_discounted(steps: Steps) -> Steps:
+    """A relative value is V at a very long horizon, less its level."""
+    duration = float(steps.duration.sum())
+    mean = float(steps.reward.sum()) / duration
+    return replace(
+        steps,
+        rows=replace(steps.rows, reward=steps.rows.reward - mean),
+        reward=steps.reward - mean * steps.duration,
+        decay=steps.decay * np.exp(-0.1 / duration * steps.duration),
+    )
+
+
+def _box(states: Floats, labelled: list[int]) -> tuple[Floats, Floats]:
+    """Each column's range, but for a few values that are far beyond the rest.
+
+    An excursion that lasts is more likely to be real than a lone reading, and may go further.
+    """
+    ordered = np.sort(states[sample_indices(len(states), _STEPS_INSPECTED)], axis=0)
+    few = min(max(len(ordered) // 1000, 2), (len(ordered) - 1) // 2)
+    width = ordered[-1 - few] - ordered[few]
+    width[(width == 0) | np.isin(np.arange(len(width)), labelled)] = np.inf
+
+    def limit(values: Floats, usual: float, width: float) -> float:
+        lasting = np.minimum(values[1:], values[:-1]).max()
+        fence = np.clip(lasting, usual + _FENCES[0] * width, usual + _FENCES[1] * width)
+        return float(min(values.max(), fence + _MARGIN * width))
+
+    low = [-limit(*each) for each in zip(-states.T, -ordered[few], width, strict=True)]
+    high = [limit(*each) for each in zip(states.T, ordered[-1 - few], width, strict=True)]
+    return np.array(low), np.array(high)
+
+
+def _curvature_stretch(steps: Steps, sample: Sample, discount_rate: float) -> float:
+    """How much more the expected reward bends between coarse rows than a parabola shows.
+
+    If it decays by a share q from row to row, the answer is exact. q is the ratio of its
+    expected second difference to its first, which regressions on the state reveal.
+    """
+    steps = steps.between(0, min(len(steps), _STEPS_INSPECTED))
+    if not steps.curvature.any() or sample.dimension > 50:
+        return 1.0
+    held = (
+        -np.expm1(-discount_rate * steps.duration) / discount_rate
+        if discount_rate
+        else steps.duration
+    )
+    rise = steps.reward - steps.curvature - held * steps.rows.reward[steps.first_row]
+    basis = Polynomial(2 if sample.dimension < 7 else 1)
+    features = basis.place(sample)(steps.state)
+    parts = np.column_stack([rise * (steps.curvature != 0), steps.curvature])
+    projected = features.T @ parts
+    products = projected.T @ np.linalg.lstsq(features.T @ features, projected)[0]
+    if not products[0, 0] > 0:
+        return 1.0
+    q = float(np.clip(6 * products[0, 1] / products[0, 0], 1e-3, 0.9))
+    return 12 * (1 - q / 2 + q / math.log1p(-q)) / q**2

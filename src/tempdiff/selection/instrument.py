@@ -1,0 +1,55 @@
+"""Choosing the instrument: the least noisy one that the others do not contradict.
+
+One step is right if the state is complete, and a lag if it is only read with white noise.
+Whole returns are always right.
+"""
+
+from ..estimation import PLAIN, Estimate, Instrument, choose
+from ..estimation.estimate import BEYOND_CHANCE
+from .fold_sums import FoldSums
+
+_LAG_MARGIN = 1.5  # standard deviations; it is low, since returns cost little more than a lag
+_SURELY_DRIFTS = 2.8
+
+
+def choose_instrument(sums: FoldSums) -> Instrument:
+    if sums.wandering > _SURELY_DRIFTS:
+        return sums.validation.returns
+    return PLAIN if one_step_holds(sums, 1e-5) else lag_or_returns(sums, _LAG_MARGIN)
+
+
+def one_step_holds(sums: FoldSums, tolerance: float) -> bool:
+    """Whether no other instrument moves V by this share of its squared spread, and beyond chance.
+
+    What a flexible one-step fit leaves over is not for want of features. Asking only for a simple
+    correction to it keeps the noise of so many features out of the test.
+    """
+    validation = sums.validation
+    leftover = sums.solver.beyond(sums.reference(sums.solver, PLAIN))
+    for candidate in map(sums.polynomial, (1, 2)):
+        plain = sums.solver.solve(PLAIN, candidate)
+        negligible, own = _negligible(sums, plain, tolerance), leftover.solve(PLAIN, candidate)
+        for z in (*validation.lags, *validation.traces, validation.returns):
+            if leftover.solve(z, candidate).differs_from(
+                own, sums.metric, negligible, BEYOND_CHANCE
+            ):
+                return False
+    return True
+
+
+def lag_or_returns(sums: FoldSums, margin: float) -> Instrument:
+    lag, returns = sums.validation.lags[0], sums.validation.returns
+    fits = {z: sums.solver.solve(z, sums.polynomial(2)) for z in (*sums.validation.lags, returns)}
+    if fits[lag].variance(sums.metric) >= fits[returns].variance(sums.metric):
+        return returns
+    negligible = _negligible(sums, fits[lag], 1e-5)
+
+    def contradicts(longer: Instrument, shorter: Instrument) -> bool:
+        return fits[longer].differs_from(fits[shorter], sums.metric, negligible, margin)
+
+    return lag if choose(list(fits), contradicts) == lag else returns
+
+
+def _negligible(sums: FoldSums, fit: Estimate, tolerance: float) -> float:
+    """A bias that is small beside the fit's own noise is not worth a noisier instrument."""
+    return fit.variance(sums.metric) / 2 + sums.share_of_spread(fit, tolerance)

@@ -1,0 +1,71 @@
+"""The instrument for a basis that is given, from the first rows of a log.
+
+A quick look at the basis's own errors clears most clean logs. What it finds may only be the
+basis's misfit, so the automatic fit's features then decide.
+"""
+
+import numpy as np
+
+from ..bases import Features, Sample
+from ..cluster import Workers
+from ..estimation import PLAIN, Instrument, ValueEquation, equilibrium
+from ..estimation.accumulator import Accumulator
+from ..estimation.echo import CLEAR, Echo, echo
+from ..logs.chunks import Chunks
+from ..logs.log import Log
+from ..steps import Feed, Rows, Stepper, Steps, Target, Timescales
+from .cross_validation import CrossValidation
+from .dictionary import build_dictionary
+from .directions import numeric_columns
+from .fold_sums import FoldSums
+from .instrument import lag_or_returns, one_step_holds
+
+_FEWEST_STEPS, _FEWEST_ENDINGS = 200, 40
+_MOST_FEATURES = 300  # past this many, the quick look is not quick
+_SPANS = (1, 8, 64)  # steps
+_TOLERANCE = 0.05**2  # misfit alone moves V this much on a clean log
+_LAG_MARGIN = 3.0
+
+
+def instrument_from(log: Log, features: Features, feed: Feed) -> Instrument:
+    """For steps like those that the `feed` makes."""
+    target, interpolation, step = feed.target, feed.stepper.interpolation, feed.stepper.length
+    if target.endless and np.count_nonzero(log.terminal) < _FEWEST_ENDINGS:
+        target = Target(0.0, average=True)  # which has nearly the same errors, and needs no ending
+
+    def steps_of(length: float) -> Steps:
+        stepper = Stepper(target.discount_rate, interpolation, length)
+        return stepper.feed(Rows.of(log), patience=0).by_run()
+
+    steps = steps_of(step)
+    if np.count_nonzero(~steps.fresh & (steps.duration > 0)) < _FEWEST_STEPS:
+        return PLAIN
+    if features.size <= _MOST_FEATURES:
+        scores = [each.score for each in echoes(steps, features, target)]
+        if np.abs(scores).max() < CLEAR:
+            return PLAIN
+
+    sample = Sample.of(log)
+    timescales = Timescales.of(Chunks.whole(log).sample, target.discount_rate)
+    joined = steps_of(timescales.step) if timescales.step > step else steps
+    validation = CrossValidation.of(joined, sample, timescales, target, Workers(threads=1))
+    sums = FoldSums(
+        build_dictionary(validation.sample, numeric_columns(validation), None), validation
+    )
+    noisy = echoes(steps, sums.dictionary.features, target)[0].is_sensor_noise
+    if not noisy and one_step_holds(sums, _TOLERANCE):
+        return PLAIN
+    return lag_or_returns(sums, _LAG_MARGIN)
+
+
+def echoes(steps: Steps, features: Features, target: Target) -> list[Echo]:
+    """Of a plain fit's errors."""
+    equation = ValueEquation(features, target.average)
+    terms = equation.terms(steps)
+    moments = Accumulator(equation).sum(steps, terms, 0.0, 0)
+    solution = equilibrium(*moments.penalised(features.magnitudes, 1e-6))
+    varying = np.append(0.0, solution[1:])
+    changes, errors = (terms.differences @ np.column_stack([[*varying, 0], [*solution, 1]])).T
+    values = terms.features @ varying
+    changes += (1 - steps.decay) * values.mean()
+    return [echo(steps, values[:, None], changes[:, None], errors[:, None], n) for n in _SPANS]

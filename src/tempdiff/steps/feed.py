@@ -1,0 +1,142 @@
+"""The one way from rows to steps."""
+
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
+
+from ..errors import LogError
+from ..logs.chunks import Chunks
+from ..logs.columns import Columns
+from .buffer import BLOCK_ROWS, RowBuffer
+from .filter import Filter, OpenRuns
+from .interpolation import Interpolation, choose_interpolation
+from .records import Rows, Steps
+from .stepper import Stepper
+from .survey import Survey
+from .target import Target
+
+_PIECES = 16
+
+
+@dataclass
+class Feed:
+    """Rows wait in the `buffer`, pass through the `filter`, and leave the `stepper` as steps.
+
+    It goes on as rows are added to the buffer. One that is opened on a `source` can also read it
+    from the start, again and again.
+    """
+
+    target: Target
+    buffer: RowBuffer
+    stepper: Stepper
+    survey: Survey
+    filter: Filter | None = None
+    filtered_runs: OpenRuns = field(default_factory=dict)
+    source: Chunks | None = None
+
+    @classmethod
+    def open(
+        cls,
+        source: Chunks,
+        target: Target,
+        step: float = 0.0,
+        filter: Filter | None = None,
+        interpolation: Interpolation | None = None,
+        with_actions: bool = False,
+    ) -> "Feed":
+        log = source.sample.log
+        interpolation = interpolation or choose_interpolation(log, target.discount_rate)
+        stepper = Stepper(target.discount_rate, interpolation, step)
+        survey = Survey.empty(len((filter or log).columns.state), log.columns.labelled)
+        return cls(target, RowBuffer.like(log, with_actions), stepper, survey, filter, {}, source)
+
+    @property
+    def columns(self) -> Columns:
+        return (self.filter or self.buffer).columns
+
+    @property
+    def has_block(self) -> bool:
+        return self.buffer.waiting >= self._block_rows
+
+    def blocks(self, patience: int | None = None) -> Iterator[Steps]:
+        """The steps of each full block of waiting rows. For `patience`, see `Stepper.feed`."""
+        while self.has_block:
+            yield self._step(self.buffer.take(self._block_rows), patience)
+
+    def pieces(self, blocks: Iterator[Steps]) -> Iterator[Steps]:
+        """Early blocks cut finer, so that no piece is a large share of what came before."""
+        for steps in blocks:
+            yield from steps.split(-(-_PIECES * len(steps) // max(self.survey.steps, 1)))
+
+    def drain(self, patience: int | None = None) -> Iterator[Steps]:
+        """The steps of all the waiting rows. A patience of 0 stops every open run there."""
+        if self.buffer.waiting:
+            yield self._step(self.buffer.take(self.buffer.waiting), patience)
+        elif self.stepper.carried:
+            yield self._surveyed(self.stepper.carried[:0], patience)
+
+    def branch(self) -> "Feed":
+        """A copy that can be drained, while this one waits for more rows."""
+        self.buffer.compact()
+        return replace(
+            self,
+            buffer=replace(self.buffer, parts=self.buffer.parts.copy()),
+            stepper=copy(self.stepper),
+            survey=deepcopy(self.survey),
+            filtered_runs=self.filtered_runs.copy(),
+        )
+
+    def read(self) -> Iterator[Steps]:
+        """The source from its start, a block at a time. The counts start afresh too."""
+        source = self._opened_on()
+        vars(self).update(vars(self._reopened(source)))
+        for chunk in source:
+            self.buffer.add_log(chunk)
+            if not self._takes_one_block:
+                yield from self.blocks()
+        yield from self.drain(patience=0)
+        self.require_steps()
+
+    def collect(self) -> Steps:
+        """All the source's steps."""
+        return Steps.join([s if self._takes_one_block else s.compact() for s in self.read()])
+
+    def sample(self) -> Steps:
+        """The steps of the source's sample, which is all of a log that is not long."""
+        sample = self._opened_on().sample
+        return (self if sample.is_whole else self._reopened(Chunks.whole(sample.log))).collect()
+
+    def require_steps(self) -> None:
+        if self.survey.duration == 0:
+            raise LogError(
+                "no two rows are joined by a step that takes time: check max_gap (--max-gap)"
+            )
+
+    @property
+    def _block_rows(self) -> int:
+        """A block outweighs the rows that are carried over, which keeps the work linear."""
+        return max(BLOCK_ROWS, 4 * self.stepper.backlog)
+
+    @property
+    def _takes_one_block(self) -> bool:
+        """Blocks would save no memory if every row makes a step, and all the steps are kept."""
+        return self._opened_on().sample.is_whole and not self.stepper.length
+
+    def _opened_on(self) -> Chunks:
+        assert self.source is not None, "only a feed with a source can be read again"
+        return self.source
+
+    def _reopened(self, source: Chunks) -> "Feed":
+        stepper, with_actions = self.stepper, self.buffer.with_actions
+        return self.open(
+            source, self.target, stepper.length, self.filter, stepper.interpolation, with_actions
+        )
+
+    def _step(self, rows: Rows, patience: int | None) -> Steps:
+        filtered = self.filter.apply(rows, self.filtered_runs) if self.filter else rows
+        return self._surveyed(filtered, patience)
+
+    def _surveyed(self, rows: Rows, patience: int | None) -> Steps:
+        steps = self.stepper.feed(rows, patience)
+        self.survey.observe(rows, steps)
+        return steps

@@ -1,0 +1,87 @@
+"""What a feed has seen of its log: counts, the range of the states, and a sample of them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import GOLDEN_RATIO, Bools, Floats, Ints
+from ..compiled import compiled
+from ..logs.categories import code_of
+from ..logs.columns import Columns
+from .records import Rows, Steps
+
+_KEPT_STATES = 4096
+
+
+@dataclass
+class Survey:
+    """`states` is an even sample that thins as it grows: those whose `keys` are under `share`."""
+
+    low: Floats
+    high: Floats
+    states: Floats
+    keys: Floats
+    labelled: tuple[int, ...]
+    left: dict[tuple[int, float], bool] = field(default_factory=dict)  # by column and category
+    share: float = 1.0
+    steps: int = 0
+    runs_begun: int = 0
+    duration: float = 0.0
+    endings: int = 0
+    terminal_rows: int = 0
+    earns: bool = False  # whether any step that goes on has a reward
+
+    @classmethod
+    def empty(cls, dimension: int, labelled: list[int]) -> "Survey":
+        infinite = np.full(dimension, np.inf)
+        return cls(infinite, -infinite, np.empty((0, dimension)), np.empty(0), tuple(labelled))
+
+    def labels(self, columns: Columns, left: bool) -> dict[str, tuple[str, ...]]:
+        """The categories that a step has left, or else those that steps have only reached."""
+        return {
+            name: tuple(
+                label
+                for label in labels
+                if self.left.get((columns.state.index(name), code_of(label))) is left
+            )
+            for name, labels in columns.categories.items()
+        }
+
+    def observe(self, rows: Rows, steps: Steps) -> None:
+        _widen(rows.state, np.ascontiguousarray(rows.terminal), self.low, self.high)
+        for column in self.labelled:
+            codes = steps.states[:, column]
+            self.left = {(column, code): False for code in np.unique(codes).tolist()} | self.left
+            self.left |= {(column, code): True for code in np.unique(codes[steps.start]).tolist()}
+        while self.share * (self.steps + len(steps)) > _KEPT_STATES:
+            self.share /= 2
+        chosen, keys = _choose(self.steps, len(steps), self.share)
+        kept = self.keys < self.share
+        self.states = np.vstack([self.states[kept], steps.states[steps.start[chosen]]])
+        self.keys = np.append(self.keys[kept], keys)
+
+        self.steps += len(steps)
+        self.duration += float(steps.duration.sum())
+        self.runs_begun += int(np.count_nonzero(steps.fresh))
+        self.endings += int(np.count_nonzero(steps.ended))
+        self.terminal_rows += int(np.count_nonzero(rows.terminal))
+        self.earns = self.earns or bool(np.any(steps.reward * steps.decay))
+
+
+@compiled
+def _widen(states: Floats, terminal: Bools, low: Floats, high: Floats) -> None:
+    for k in range(states.shape[1]):
+        least, most = low[k], high[k]
+        for row in range(len(states)):
+            x = states[row, k]
+            if (x < least or x > most) and not terminal[row]:  # seldom, so it is well predicted
+                least, most = min(least, x), max(most, x)
+        low[k], high[k] = least, most
+
+
+@compiled
+def _choose(first: int, count: int, share: float) -> tuple[Ints, Floats]:
+    multiples = np.arange(first, first + count) * GOLDEN_RATIO
+    keys = multiples - np.floor(multiples)
+    chosen = np.flatnonzero(keys < share)
+    return chosen, keys[chosen]

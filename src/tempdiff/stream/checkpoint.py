@@ -1,0 +1,177 @@
+"""A checkpoint: a model file that also holds a stream's progress."""
+
+import glob
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import LogError
+from ..estimation import Folds, Moments, Traces, ValueEquation
+from ..files import PathLike
+from ..learners.conditioning import Conditioning, Preconditioner
+from ..learners.ctlspe import PolicyEvaluation
+from ..learners.cttd import TemporalDifferential
+from ..learners.session import Session
+from ..logs.tables.cells import Numerals
+from ..logs.tables.dialect import Dialect
+from ..model import archive, format1
+from ..model.format1 import Saved
+from ..model.schema import MODELS, Record, Schema
+from ..steps import Feed, RowBuffer, Rows, Stepper, Survey, Target
+from .clock import Clock
+from .memory import Bookmark, RunTimes
+from .parser import Spelling
+from .progress import Progress
+
+_ALGORITHM = "target equation traces half_life initial"
+
+CHECKPOINTS: Schema = MODELS | {
+    "Progress": Record(
+        Progress,
+        "settings learned spelling bookmark runs left_out rows snapshot snapshot_rows "
+        "snapshot_due held",
+    ),
+    "Spelling": Record(Spelling, "dialect clock holds_text labels"),
+    "Dialect": Record(Dialect, "separator names numerals starts_with_number"),
+    "Numerals": Record(Numerals, "decimal either_mark"),
+    "Clock": Record(Clock, "timebase ticks_per_unit format"),
+    "Bookmark": Record(Bookmark, "lines first digest next_digest"),
+    "RunTimes": Record(RunTimes, "going ended learned restarts"),
+    "Session": Record(
+        Session, "feed algorithm method basis unused_columns categories warm_up_range"
+    ),
+    "Feed": Record(Feed, "target buffer stepper survey"),
+    "Target": Record(Target, "discount_rate average"),
+    "Rows": Record(Rows, "time state reward episode terminal payoff action"),
+    "RowBuffer": Record(
+        RowBuffer,
+        "columns timebase reward_held max_gap warm_up_rows received waiting runs left_out "
+        "run_numbers latest_times parts",
+    ),
+    "Stepper": Record(
+        Stepper,
+        "discount_rate interpolation length outages clock last_time carried carried_fresh "
+        "carried_clock carried_limits",
+    ),
+    "Survey": Record(
+        Survey,
+        "low high states keys labelled left share steps runs_begun duration endings terminal_rows "
+        "earns",
+    ),
+    "ValueEquation": Record(ValueEquation, "features average"),
+    "Traces": Record(Traces, "instrument open"),
+    "Moments": Record(Moments, "steps duration clock system gram one_step scatter"),
+    "Folds": Record(Folds, "half_life parts total"),
+    "CT-LSPE": Record(PolicyEvaluation, f"{_ALGORITHM} penalty folds coefficients lag"),
+    "CT-TD": Record(
+        TemporalDifferential,
+        f"{_ALGORITHM} learning_rate plain learns_level coefficients weighted_sum level_sums "
+        "occupancy conditioning preconditioner moments stale total_weight steps time clock "
+        "reward_size discounting diverged",
+    ),
+    "Conditioning": Record(Conditioning, "first second motion discount"),
+    "Preconditioner": Record(Preconditioner, "center precision slowness"),
+}
+
+
+def save(path: PathLike, progress: Progress, learned: Progress) -> None:
+    """The file's model is that of `learned`, which has also learned any rows held back."""
+    learner, model = progress.learner, learned.model_or_reason()
+    if learner.buffer is not None:
+        learner.buffer.compact()
+    saved = replace(progress, learned=learner.session or learner.buffer)
+    archive.write(
+        path, CHECKPOINTS, model=None if isinstance(model, str) else model, progress=saved
+    )
+
+
+def resume(path: PathLike, fresh: Progress) -> Progress:
+    """The checkpoint's progress, if it was made with the same settings."""
+    saved = archive.read(path, (), "progress", CHECKPOINTS, upgrade)
+    if not isinstance(saved, Progress):
+        raise LogError(f"{path} is a model, not a checkpoint: give --checkpoint another name")
+    for name, now in fresh.settings.items():
+        if (before := saved.settings.get(name, now)) != now:
+            raise LogError(
+                f"{path} was made with --{name.replace('_', '-')} {before}, and now it is "
+                f"{now}: use the same settings, or a new --checkpoint"
+            )
+    target = Path(path).resolve()
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.part"):
+        draft.unlink()  # a kill in the middle of a write left it
+    saved.learner, state, saved.learned = fresh.learner, saved.learned, None
+    if isinstance(state, Session):
+        saved.learner.session, state = state, state.feed.buffer
+    saved.learner.buffer = state
+    return saved
+
+
+_KINDS = {"Inbox": "RowBuffer", "Frame": "Preconditioner", "Equation": "ValueEquation"}
+_KINDS |= {"Flow": "CT-LSPE", "TemporalDifferential": "CT-TD"}
+
+
+def upgrade(record: Saved) -> Saved:
+    """Add what a record lacked in format 1, and drop what it no longer has."""
+    record = format1.upgrade(record)
+    kind, old = _KINDS.get(record.kind, record.kind), record.fields
+    match kind:
+        case "Rows":
+            old["action"] = old["state"][:, :0]
+        case "Traces":
+            old["instrument"] = Saved("Instrument", {"memory": old.pop("memory"), "lagged": False})
+        case "Moments":
+            old |= _moments(**old).fields
+        case "Folds":
+            old["total"] = old["total"] or _moments()
+        case "Clock":
+            old["format"] = None
+        case "CTLSPE" | "CTTD":  # a learner's settings now come from the command line alone
+            return Saved(kind, {"learned": _learned(old)})
+        case "Progress":
+            return Saved(kind, _progress(old))
+    return Saved(kind, old)
+
+
+def _kept(kind: str, fields: dict[str, Any]) -> Saved:
+    return Saved(kind, {name: fields[name] for name in CHECKPOINTS[kind].fields.split()})
+
+
+def _moments(**sums: Any) -> Saved:
+    absent = dict.fromkeys(("system", "gram", "one_step", "scatter"), np.zeros(()))
+    return Saved("Moments", {"steps": 0.0, "duration": 0.0, "clock": 0.0} | absent | sums)
+
+
+def _learned(learner: dict[str, Any]) -> Saved | None:
+    if learner["_inbox"] is None:
+        return None
+    warm_up = {"warm_up_rows": learner["_warm_up_rows"]}
+    buffer = _kept("RowBuffer", learner["_inbox"].fields | warm_up)
+    if learner["_session"] is None:
+        return buffer
+    session = learner["_session"].fields
+    kind, state = session["algorithm"].kind, session["algorithm"].fields
+    equation, survey = state["equation"].fields, _kept("Survey", session["survey"].fields | session)
+    target = _kept("Target", session["stepper"].fields | equation)
+    state |= {"target": target, "equation": _kept("ValueEquation", equation)}
+    state |= {"preconditioner": state.get("frame"), "moments": state.get("moments") or _moments()}
+    feed = _kept("Feed", session | {"target": target, "buffer": buffer, "survey": survey})
+    return _kept("Session", session | {"feed": feed, "algorithm": _kept(kind, equation | state)})
+
+
+def _progress(old: dict[str, Any]) -> dict[str, Any]:
+    spelling, decimal = old["spelling"].fields, old["settings"]["decimal"]
+    header = spelling["header"].fields
+    either_mark = decimal == "unset" and header["separator"] == ";"
+    numerals = Saved(
+        "Numerals", {"decimal": "," if decimal == "," else ".", "either_mark": either_mark}
+    )
+    dialect = Saved("Dialect", header | {"numerals": numerals, "starts_with_number": False})
+    spelling |= {"dialect": dialect, "labels": {}}
+    old |= old["learner"].fields | {"held": {}}
+    if spelling["on_trial"]:  # a state's kind was still open, so these few rows are read again
+        spelling |= {"clock": None, "holds_text": {}}
+        old |= {"learned": None, "rows": 0}
+        old["runs"].fields.update(going={}, ended={})
+    return _kept("Progress", old | {"spelling": _kept("Spelling", spelling)}).fields
