@@ -16,7 +16,7 @@ from ..estimation import Equation, Moments, Terms, equilibrium
 from ..steps import Steps, Target
 from ..steps.quadrature import along_steps
 from .joint import Joint
-from .sensors import SensorNoise
+from .sensors import Sensors
 
 _REDUNDANT = 1e-9  # a direction with less of the spread than this repeats the others
 
@@ -32,7 +32,7 @@ class AdvantageEquation(Equation):
     target: Target
     degree: int  # of q along a step: 0 if the reward is held, 1 if the action is, and 2 if neither
     sample: Steps
-    noise: SensorNoise | None
+    noise: Sensors | None
 
     def terms(self, steps: Steps) -> Terms:
         joint, size, duration = self.joint, self.joint.state.size, steps.duration[:, None]
@@ -48,7 +48,9 @@ class AdvantageEquation(Equation):
         differences = -sum(weight[:, None] * each for weight, each in zip(weights, q, strict=True))
         assert isinstance(differences, np.ndarray)
         if self.noise:
-            differences -= self.noise.share * duration / 2 * self._noise_in_policy(steps, phi)
+            differences -= (
+                self.noise.echo.noise_share * duration / 2 * self._noise_in_policy(steps, phi)
+            )
         differences[:, :size] = steps.decay[:, None] * phi[1] - phi[0]
         if self.target.average:
             differences[:, :1] = -duration

@@ -1,7 +1,7 @@
 """One basis on one log: a policy learned on most of the steps, and judged on the others."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from .hamiltonian import SLIGHT_PRIOR, Hamiltonian
 from .joint import Joint
 
 _FOLDS = 8
+_DENOISED_STEPS = 8192
 _FLOW_STATES = 4096
 _STEPS_SCORED = 512  # of each held-out stretch
 _NO_DIFFERENCE = 1e-6  # of what the logged behaviour is worth
@@ -41,8 +42,13 @@ class Problem:
         return np.asarray(steps.states[steps.start[sample_indices(len(steps), _FLOW_STATES)]])
 
     @cached_property
-    def noiseless_terms(self) -> Callable[[Steps], Floats] | None:
-        return self.seen.noiseless(self.terms)
+    def steps(self) -> Steps:
+        return self.denoised(self.seen.folded.steps)
+
+    def denoised(self, steps: Steps) -> Steps:
+        if (noise := self.seen.noise) is None:
+            return steps
+        return Steps.join([noise.denoised(tile).compact() for tile in steps.tiles(_DENOISED_STEPS)])
 
     def terms(self, actions: Floats) -> Floats:
         return self.actions.terms(actions)[:, 1:]
@@ -64,7 +70,7 @@ class PolicyCandidate:
         problem = self.problem
         prior = SLIGHT_PRIOR if isinstance(self.recipe, Polynomial) else _KERNEL_PRIOR
         joint = Joint(self.features, problem.terms, problem.actions.size - 1)
-        return Hamiltonian(joint, problem.seen.feed.target.average, prior, problem.noiseless_terms)
+        return Hamiltonian(joint, problem.seen.feed.target.average, prior)
 
     @cached_property
     def error(self) -> float:
@@ -109,15 +115,13 @@ class PolicyCandidate:
         if (pieces := seen.all_steps()) is seen.folded:
             everything = self._training.merge(self._held_out.total)
         else:
-            everything = self._sum(map(self._with_rewards, pieces)).total
+            everything = accumulate(
+                self.hamiltonian, map(self._with_rewards, map(self.problem.denoised, pieces))
+            ).total
         response = hamiltonian.response(everything)
-        coefficients, settled = self._flow.settle(
-            response, self.problem.best, self._draft.coefficients
-        )
-        unknowns = np.append(coefficients, response @ np.append(coefficients, 1.0))
-        value = everything.given_reading(unknowns, self.features.magnitudes, hamiltonian.average)
-        preferences = preferences_of(response, coefficients)
-        return Rest(value, settled), preferences, hamiltonian.behaviour_coefficients(everything)
+        rest = self._flow.settle(response, self.problem.best, self._draft.coefficients)
+        preferences = preferences_of(response, rest.coefficients)
+        return rest, preferences, hamiltonian.behaviour_coefficients(everything)
 
     def _opinion(self, terms: Floats) -> float | None:
         rest = self._valued(self._held_out.total, terms, None)
@@ -133,11 +137,8 @@ class PolicyCandidate:
             typical = self._flow.features.mean(axis=0)
             return np.array([typical @ self.hamiltonian.logged_value(moments), typical @ own])
         # Short runs never show their own long-run average, so V values where they lead.
-        sums = moments.plain_rows(1)[0]
+        sums = moments.system[0]
         return np.array([(sums[-1] + sums[1 : len(own)] @ own[1:]) / moments.duration, own[0]])
-
-    def _sum(self, pieces: Iterable[Steps]) -> Folds:
-        return accumulate(self.hamiltonian, pieces, self.problem.seen.instrument)
 
     def _with_rewards(self, steps: Steps) -> Steps:
         return replace(steps, reward=self.problem.sign * self._moving_reward(steps).reward)
@@ -146,11 +147,11 @@ class PolicyCandidate:
     def _moving_reward(self) -> Callable[[Steps], Steps]:
         if self.problem.seen.interpolation.held:
             return lambda steps: steps
-        return self.hamiltonian.moving_reward(self.problem.seen.folded.steps)
+        return self.hamiltonian.moving_reward(self.problem.steps)
 
     @cached_property
     def _steps(self) -> Steps:
-        return self._with_rewards(self.problem.seen.folded.steps)
+        return self._with_rewards(self.problem.steps)
 
     @cached_property
     def _stretches(self) -> list[Steps]:
@@ -158,11 +159,11 @@ class PolicyCandidate:
 
     @cached_property
     def _held_out(self) -> Folds:
-        return self._sum(self._stretches[1::3])
+        return accumulate(self.hamiltonian, self._stretches[1::3])
 
     @cached_property
     def _training(self) -> Moments:
-        return self._sum(self._stretches[::3] + self._stretches[2::3]).total
+        return accumulate(self.hamiltonian, self._stretches[::3] + self._stretches[2::3]).total
 
     @cached_property
     def _response(self) -> Floats:

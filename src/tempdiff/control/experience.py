@@ -1,6 +1,6 @@
 """A log with actions, as every control function reads it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from ..logs.chunks import Chunks
 from ..model import Facts, ValueModel
 from ..steps import Feed, Interpolation, Steps, Target, Timescales, choose_interpolation
 from .joint import ActionTerms
-from .sensors import SensorNoise, find_sensor_noise
+from .sensors import Sensors
 
 _STEPS_INSPECTED = 8192
 
@@ -23,7 +23,7 @@ class Experience:
     interpolation: Interpolation  # the log's own; the feed may hold the reward all the same
     sample: Sample
     folded: FoldedSteps  # all the steps, unless the log is long
-    noise: SensorNoise | None
+    noise: Sensors | None  # if they are noisy
 
     @classmethod
     def of(
@@ -43,7 +43,7 @@ class Experience:
         feed = Feed.open(source, target, interpolation=fed, with_actions=True)
         memory = Timescales.of(source.sample, target.discount_rate).memory
         folded = FoldedSteps.cut(feed.sample(), memory)
-        return cls(feed, interpolation, sample, folded, find_sensor_noise(folded, sample, terms))
+        return cls(feed, interpolation, sample, folded, Sensors.if_noisy(folded, sample, terms))
 
     @property
     def instrument(self) -> Instrument:
@@ -53,10 +53,6 @@ class Experience:
     def some(self) -> Steps:
         """A few steps from all through the log."""
         return self.folded.steps.take(sample_indices(len(self.folded.steps), _STEPS_INSPECTED))
-
-    def noiseless(self, terms: ActionTerms) -> Callable[[Steps], Floats] | None:
-        """The terms of each step's action for a lagged z, if there is noise."""
-        return self.noise.without_feedback(terms) if self.noise else None
 
     def all_steps(self) -> Iterable[Steps]:
         return all_steps(self.feed, self.folded)

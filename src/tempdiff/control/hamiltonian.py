@@ -31,16 +31,11 @@ class Hamiltonian(Equation):
     joint: Joint
     average: bool = False
     prior: float = SLIGHT_PRIOR
-    noiseless_terms: Callable[[Steps], Floats] | None = None  # ψ in a lagged z
 
     def terms(self, steps: Steps) -> Terms:
         phi, _, own = ValueEquation(self.joint.state, self.average).terms(steps)
         z = self.joint.of(phi, self.joint.terms(steps.action))
         return Terms(phi, z, np.hstack([own[:, :-1], -steps.duration[:, None] * z, own[:, -1:]]))
-
-    def instrument(self, steps: Steps, trace: Floats) -> Floats:
-        assert self.noiseless_terms is not None, "only sensor noise calls for a trace"
-        return self.joint.of(trace, self.noiseless_terms(steps))
 
     def sparse_sums(self, steps: Steps, weights: Floats, with_gram: bool) -> list[Floats] | None:
         """Each block of the system is one of V's own sums, weighted by two terms of ψ."""
@@ -67,7 +62,7 @@ class Hamiltonian(Equation):
     def behaviour_coefficients(self, moments: Moments) -> Floats:
         """Those of the log's mean ψ at each state, a column for each term."""
         size = self.joint.state.size
-        gram = -moments.plain_rows(size)[:, size:-1]
+        gram = -moments.a[:size, size:]
         pull = self._pull(moments, self.joint.state.magnitudes)
         return equilibrium(gram[:, :size] + pull, -gram[:, ::size])
 

@@ -172,7 +172,7 @@ def plant_equation(seen: Experience, log: Log) -> PlantEquation:
     scale[scale <= 1e-12 * np.abs(center)] = np.inf
     standard = np.column_stack([(table - center) / scale, np.ones(len(table))])
     whitening = _whitening(standard, (*log.columns.state, *log.columns.action))
-    noiseless = seen.noiseless(lambda actions: (actions - center[size:]) / scale[size:])
+    noiseless = seen.noise.without_feedback(seen.noise.terms) if seen.noise else None
     shared = (center, scale, size, whitening, noiseless)
     if not log.action_held:  # five rows, or fewer if the runs are mostly shorter
         lengths = range(_WINDOW_STEPS, 0, -1)

@@ -7,89 +7,155 @@ action, and then that feedback must be taken out.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Floats, Ints
 from ..bases import Features, Gaussian, Indicator, Polynomial, Sample
 from ..estimation import FoldedSteps, Instrument, equilibrium
-from ..estimation.echo import echo
+from ..estimation.echo import Echo, echo
 from ..selection.dictionary import count_states
 from ..steps import Steps
 from .joint import ActionTerms, Joint
 
-_STEPS_INSPECTED = 65_536
+_STEPS_INSPECTED, _FEWEST_STEPS = 65_536, 100
 _MOST_FEATURES = 300
+_PRESENT = 0.15  # this much of the latest reading in z keeps features with no memory in check
 
 
 @dataclass(frozen=True)
-class SensorNoise:
-    steps: Steps
-    later: Ints  # the steps that follow another
-    feedback_features: Features | None  # None if the controller did not act on the readings
-    share: float  # of the variance of a reading's surprise
+class Sensors:
+    """What a plant's readings show of their own noise, by their surprises from step to step."""
+
+    steps: Steps  # those that take time, and whose end state is known
+    sample: Sample
+    terms: ActionTerms
+
+    @classmethod
+    def if_noisy(cls, folded: FoldedSteps, sample: Sample, terms: ActionTerms) -> "Sensors | None":
+        steps = folded.thinned(_STEPS_INSPECTED).steps
+        usable = np.flatnonzero(~steps.ended & (steps.duration > 0))
+        if np.count_nonzero(~steps.fresh[usable]) < _FEWEST_STEPS:
+            return None
+        sensors = cls(steps.take(usable), sample, terms)
+        return sensors if sensors.echo.is_sensor_noise else None
+
+    @cached_property
+    def echo(self) -> Echo:
+        readings, surprises = self.steps.state[:, self._numeric], self._fitted[1][:, :-1]
+        return echo(self.steps, readings, self._moves(self.steps), surprises)
 
     @property
     def instrument(self) -> Instrument:
-        """The memory is a Kalman filter's: longer as noise outweighs the state's own moves."""
-        steps = max(math.sqrt(self.share / (2 - 2 * self.share)), 1.0)
-        return Instrument(steps * float(self.steps.duration.mean()), lagged=True)
+        return self.echo.lag(self.steps)
 
     def without_feedback(self, terms: ActionTerms) -> Callable[[Steps], Floats]:
         """ψ(u) at each step, less what the latest reading added to it."""
-        features, later = self.feedback_features, self.later
-        if features is None:
+        if not self._controller_reads_them:
             return lambda steps: terms(steps.action)
-        phi, psi = features(self.steps.state), terms(self.steps.action)
+        phi, psi, later = self._smooth(self.steps.state), terms(self.steps.action), self._later
         design = np.hstack([phi[later], phi[later - 1, 1:], psi[later - 1]])
-        feedback = _regress(design, psi[later])[: features.size]
-        return lambda steps: terms(steps.action) - features.combine(steps.state, feedback)
+        feedback = _regress(design, psi[later])[: self._smooth.size]
+        return lambda steps: terms(steps.action) - self._smooth.combine(steps.state, feedback)
 
+    def denoised(self, steps: Steps) -> Steps:
+        """The steps, with the ends and rewards that they would have if the sensors were exact.
 
-def find_sensor_noise(
-    folded: FoldedSteps, sample: Sample, terms: ActionTerms
-) -> SensorNoise | None:
-    """From each reading's surprise, given the state and the `terms` of the action before it."""
-    numeric = [k for k in range(sample.dimension) if k not in (*sample.labelled, *sample.useless)]
-    steps = folded.thinned(_STEPS_INSPECTED).steps
-    steps = steps.take(np.flatnonzero(~steps.ended & (steps.duration > 0)))
-    later = np.flatnonzero(~steps.fresh)
-    if not numeric or len(later) < 100:
-        return None
-    states, psi = steps.state, terms(steps.action)
-    smooth = Polynomial({1: 3, 2: 3, 3: 2, 4: 2}.get(len(numeric), 1)).place(sample)
-    design = _flexible(states, psi, smooth, sample) * steps.duration[:, None]
-    moves = (steps.next_state - states)[:, numeric]
-    surprises = _residuals(design, moves)
-    if not echo(steps, states[:, numeric], moves, surprises).is_sensor_noise:
-        return None
+        A lagged z cannot resolve narrow features. But it can find the smooth pull towards what is
+        typical that noise adds to both, and the echo tells how much of each surprise is noise.
+        """
+        state, ends = steps.state, steps.next_state
+        surprises = self._moves(steps) - self._design(steps) @ self._fitted[0][:, :-1]
+        pull = ~steps.ended[:, None] * (self._simple(state, self.terms(steps.action)) @ self._pull)
+        ends[:, self._numeric] -= pull[:, :-1] + self._spurious * surprises * ~steps.ended[:, None]
+        states = np.hstack([state, ends]).reshape(-1, self.sample.dimension)
+        reward = steps.reward - pull[:, -1] * steps.duration / self.steps.duration.mean()
+        return replace(steps, states=states, start=2 * np.arange(len(steps)), reward=reward)
 
-    # A surprise that the next step takes back was noise. Does the action follow it?
-    before, after = surprises[later - 1], surprises[later]
-    filtered = states[later]
-    filtered[:, numeric] += before @ _regress(before, after)
-    read, true = (
-        np.sum(_residuals(np.hstack([smooth(each), psi[later - 1]]), psi[later]) ** 2)
-        for each in (states[later], filtered)
-    )
-    correlations = np.sum(before * after, axis=0) / (np.sum(before**2, axis=0) + 1e-300)
-    share = float(np.clip(-2 * correlations.mean(), 0.0, 0.99))
-    return SensorNoise(steps, later, smooth if read < true else None, share)
+    @cached_property
+    def _numeric(self) -> list[int]:
+        ignored = (*self.sample.labelled, *self.sample.useless)
+        return [k for k in range(self.sample.dimension) if k not in ignored]
 
+    @cached_property
+    def _later(self) -> Ints:
+        """The steps that follow another."""
+        return np.flatnonzero(~self.steps.fresh)
 
-def _flexible(states: Floats, psi: Floats, smooth: Features, sample: Sample) -> Floats:
-    """Enough features that what they leave over is not for want of more."""
-    coupled = psi.shape[1] * (smooth.size * (1 + psi.shape[1]) <= _MOST_FEATURES)
-    joint = Joint(smooth, lambda given: given, coupled, psi.shape[1] - coupled)(states, psi)
-    local = Indicator() if count_states(sample) < math.inf else Gaussian(1 + len(states) // 3000)
-    return np.hstack([joint, local.place(sample)(states)[:, 1:]])
+    @cached_property
+    def _smooth(self) -> Features:
+        return Polynomial({1: 3, 2: 3, 3: 2, 4: 2}.get(len(self._numeric), 1)).place(self.sample)
+
+    @cached_property
+    def _local(self) -> Features:
+        few = count_states(self.sample) < math.inf
+        return (Indicator() if few else Gaussian(1 + len(self.steps) // 3000)).place(self.sample)
+
+    def _simple(self, states: Floats, psi: Floats) -> Floats:
+        return np.hstack([self._smooth(states), psi])
+
+    def _design(self, steps: Steps) -> Floats:
+        """Enough features of the drift that its surprises are not for want of more."""
+        psi = self.terms(steps.action)
+        coupled = psi.shape[1] * (self._smooth.size * (1 + psi.shape[1]) <= _MOST_FEATURES)
+        joint = Joint(self._smooth, self.terms, coupled, psi.shape[1] - coupled)
+        features = joint.of(self._smooth(steps.state), psi), self._local(steps.state)[:, 1:]
+        return np.hstack(features) * steps.duration[:, None]
+
+    def _moves(self, steps: Steps) -> Floats:
+        return (steps.next_state - steps.state)[:, self._numeric]
+
+    @cached_property
+    def _fitted(self) -> tuple[Floats, Floats]:
+        """The coefficients and the residuals of each column's move, and last of the reward."""
+        design = self._design(self.steps)
+        outcomes = np.column_stack([self._moves(self.steps), self.steps.reward])
+        coefficients = _regress(design, outcomes)
+        return coefficients, outcomes - design @ coefficients
+
+    @cached_property
+    def _pairs(self) -> tuple[Floats, Floats]:
+        """The surprises on arriving at a reading, and on leaving it."""
+        surprises = self._fitted[1][:, :-1]
+        return surprises[self._later - 1], surprises[self._later]
+
+    @cached_property
+    def _spurious(self) -> Floats:
+        """The share of a surprise to take away, so that what is left has the plant's variance."""
+        before, after = self._pairs
+        correlation = np.sum(before * after, axis=0) / (np.sum(before**2, axis=0) + 1e-300)
+        return np.asarray(1 - np.sqrt(np.clip(1 + 2 * correlation, 0.0, 1.0)))
+
+    @cached_property
+    def _pull(self) -> Floats:
+        """The residuals regressed on simple features, with the earlier reading as z, and negated."""
+        states, psi, later = self.steps.state, self.terms(self.steps.action), self._later
+        own = self.without_feedback(self.terms)(self.steps)
+        z = self._simple(states[later - 1], own[later] + (psi - own)[later - 1])
+        design = self._simple(states[later], psi[later])
+        steadied = (1 - _PRESENT) * z + _PRESENT * design
+        return _solve(steadied.T @ design, -z.T @ self._fitted[1][later])
+
+    @cached_property
+    def _controller_reads_them(self) -> bool:
+        """Whether actions follow the readings more closely than they follow the filtered state."""
+        (before, after), psi = self._pairs, self.terms(self.steps.action)
+        read = self.steps.state[self._later]
+        filtered = read.copy()  # a surprise that the next step takes back was noise
+        filtered[:, self._numeric] += before @ _regress(before, after)
+
+        def unexplained(states: Floats) -> float:
+            design, actions = self._simple(states, psi[self._later - 1]), psi[self._later]
+            return float(np.sum((actions - design @ _regress(design, actions)) ** 2))
+
+        return unexplained(read) < unexplained(filtered)
 
 
 def _regress(design: Floats, outcomes: Floats) -> Floats:
-    scatter = design.T @ design
-    return equilibrium(scatter + 1e-10 * np.diag(np.diag(scatter) + 1e-200), -design.T @ outcomes)
+    return _solve(design.T @ design, design.T @ outcomes)
 
 
-def _residuals(design: Floats, outcomes: Floats) -> Floats:
-    return np.asarray(outcomes - design @ _regress(design, outcomes))
+def _solve(products: Floats, sums: Floats) -> Floats:
+    return equilibrium(products + 1e-10 * np.diag(np.diag(products) + 1e-200), -sums)

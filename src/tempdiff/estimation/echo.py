@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..steps import Steps
+from .instruments import Instrument
 
 CLEAR = 3.5  # standard errors
 _WORTH_CORRECTING = 0.01
@@ -25,6 +26,15 @@ class Echo(NamedTuple):
     @property
     def is_sensor_noise(self) -> bool:
         return bool(np.any((self.score < -CLEAR) & (self.bias < -_WORTH_CORRECTING)))
+
+    @property
+    def noise_share(self) -> float:
+        return float(np.clip(-self.bias.mean(), 0.0, 0.95))
+
+    def lag(self, steps: Steps) -> Instrument:
+        """Its memory spans as many steps as the state needs to move further than the noise."""
+        span = max(self.noise_share / (1 - self.noise_share), 1.0)
+        return Instrument(span * float(steps.duration.mean()), lagged=True)
 
 
 def echo(steps: Steps, values: Floats, changes: Floats, errors: Floats, span: int = 1) -> Echo:

@@ -69,10 +69,6 @@ class Moments:
         pull = ridge(magnitudes, penalty * np.max(diagonal, initial=1e-6 * self.steps))
         return self.a - np.diag(pull), self.b if prior is None else self.b + pull * prior
 
-    def plain_rows(self, size: int) -> Floats:
-        """Σ φ (D, R) for this many features, whether z is plain or lagged."""
-        return self.one_step if self.one_step.ndim else self.system[:size]
-
     def given_reading(self, solution: Floats, magnitudes: Floats, average: bool) -> Floats:
         """V's coefficients, which lead the `solution`, for the expected return given a reading.
 

@@ -39,13 +39,17 @@ class GradientDescent(Stochastic):
             metric, leak = np.zeros(len(pulls)), _LEAK
         _descend(
             *(batch.terms.z, batch.directions, differences, pulls),
-            *(metric, leak, batch.gains, shares),
+            *(metric, leak, self.traces is not None, batch.gains, shares),
             *(self.tracker, self.coefficients, self.weighted_sum),
         )
 
     def precondition(self, batch: Batch) -> Batch:
         """The noise in c's step grows with the number of features, so its gain is held lower."""
         factor = max(self.equation.features.size / 4, 1.0)
+        if self.traces and batch.preconditioner:  # and a trace makes that step larger still
+            moves = batch.terms.differences[::16, :-1]
+            size = np.sum(batch.preconditioner.apply(moves) * moves) / len(moves)
+            factor = max(factor, float(size) / 6)
         batch = super().precondition(replace(batch, gains=batch.gains * factor * _BOOST))
         return replace(batch, gains=batch.gains / factor)
 
@@ -58,20 +62,23 @@ def _descend(
     pulls: Floats,
     metric: Floats,
     leak: float,
+    delayed: bool,
     gains: Floats,
     shares: Floats,
     tracker: Floats,
     coefficients: Floats,
     weighted_sum: Floats,
 ) -> None:
-    size = len(coefficients)
+    """A sensor's noise enters two steps in a row, so with a trace each reads a `delayed` w."""
+    size, earlier = len(coefficients), tracker.copy()
     for step in range(len(gains)):
         error, tracked, gain = differences[step, size], 0.0, gains[step]
         for k in range(size):
             error += differences[step, k] * coefficients[k]
-            tracked += z[step, k] * tracker[k]
+            tracked += z[step, k] * (earlier[k] if delayed else tracker[k])
         move, kept = gain * (error - metric[step] * tracked), 1 / (1 + gain * leak)
         for k in range(size):
+            earlier[k] = tracker[k]
             tracker[k] = kept * (tracker[k] + move * directions[step, k])
             coefficients[k] -= gain * tracked * pulls[step, k]
             weighted_sum[k] += shares[step] * coefficients[k]

@@ -10,7 +10,6 @@ from ..estimation import (
     PLAIN,
     Estimate,
     FoldedSteps,
-    Instrument,
     Moments,
     ValueEquation,
     accumulate,
@@ -41,13 +40,13 @@ def estimate_mean(
     feed = Feed.open(source, target, timescales.step, interpolation=relative_value.interpolation)
     folded = FoldedSteps.cut(feed.sample(), timescales.memory)
     some = folded.thinned(_STEPS_INSPECTED).steps
-    noisy = echoes(some, features, target)[0].is_sensor_noise
-    instrument = Instrument(float(some.duration.mean()), lagged=True) if noisy else PLAIN
+    echo = echoes(some, features, target)[0]
+    instrument = echo.lag(some) if echo.is_sensor_noise else PLAIN
     equation = ValueEquation(features, average=True)
     folds = accumulate(equation, all_steps(feed, folded), instrument, half_life)
 
     def plain_and_corrected(moments: Moments) -> Floats:
-        earned = moments.plain_rows(1)[0, -1]
+        earned = (moments.one_step if instrument.lagged else moments.system)[0, -1]
         corrected = equilibrium(*moments.penalised(features.magnitudes))[0]
         return np.array([earned / moments.duration, corrected])
 

@@ -37,10 +37,11 @@ def one_step_holds(sums: FoldSums, tolerance: float) -> bool:
     return True
 
 
-def lag_or_returns(sums: FoldSums, margin: float) -> Instrument:
+def lag_or_returns(sums: FoldSums, margin: float, variance_ratio: float = 1.0) -> Instrument:
+    """The lag, unless it is contradicted, or its variance is this multiple of the returns'."""
     lag, returns = sums.validation.lags[0], sums.validation.returns
     fits = {z: sums.solver.solve(z, sums.polynomial(2)) for z in (*sums.validation.lags, returns)}
-    if fits[lag].variance(sums.metric) >= fits[returns].variance(sums.metric):
+    if fits[lag].variance(sums.metric) >= variance_ratio * fits[returns].variance(sums.metric):
         return returns
     negligible = _negligible(sums, fits[lag], 1e-5)
 

@@ -24,7 +24,7 @@ _FEWEST_STEPS, _FEWEST_ENDINGS = 200, 40
 _MOST_FEATURES = 300  # past this many, the quick look is not quick
 _SPANS = (1, 8, 64)  # steps
 _TOLERANCE = 0.05**2  # misfit alone moves V this much on a clean log
-_LAG_MARGIN = 3.0
+_LAG_MARGIN, _LAG_VARIANCE = 3.0, 2.0  # generous, since a lag gains as the log goes on
 
 
 def instrument_from(log: Log, features: Features, feed: Feed) -> Instrument:
@@ -52,10 +52,11 @@ def instrument_from(log: Log, features: Features, feed: Feed) -> Instrument:
     sums = FoldSums(
         build_dictionary(validation.sample, numeric_columns(validation), None), validation
     )
-    noisy = echoes(steps, sums.dictionary.features, target)[0].is_sensor_noise
-    if not noisy and one_step_holds(sums, _TOLERANCE):
+    found = echoes(steps, sums.dictionary.features, target)[0]
+    if not found.is_sensor_noise and one_step_holds(sums, _TOLERANCE):
         return PLAIN
-    return lag_or_returns(sums, _LAG_MARGIN)
+    chosen = lag_or_returns(sums, _LAG_MARGIN, _LAG_VARIANCE)
+    return max(chosen, found.lag(steps), key=lambda z: z.memory)
 
 
 def echoes(steps: Steps, features: Features, target: Target) -> list[Echo]:
