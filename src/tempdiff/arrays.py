@@ -1,4 +1,4 @@
-"""The array types that every room shares, and sampling from them."""
+"""The array types that every package shares, and sampling from them."""
 
 import numpy as np
 from numpy.typing import NDArray

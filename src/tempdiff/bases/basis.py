@@ -3,10 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import reduce
 from numbers import Integral
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -46,12 +46,12 @@ class Basis(ABC):
         return _Combined(self, as_basis(other), "+")
 
     def __mul__(self, other: Any) -> "Basis":
-        return replace(cast(_Combined, self + other), operator="*")
+        return _Combined(self, as_basis(other), "*")
 
 
 @dataclass(frozen=True, repr=False)
 class Placed(Basis):
-    """A basis that no later log can move."""
+    """A basis whose scales and centres are fixed, whatever log it is given later."""
 
     features: Features
     recipe: Basis
@@ -117,10 +117,7 @@ class ColumnBasis(Basis):
         return False
 
     def place(self, sample: Sample) -> Features:
-        chosen = self.columns
-        positions = sample.positions(
-            [chosen] if isinstance(chosen, str | int | np.integer) else chosen
-        )
+        positions = sample.positions(self.columns)
         if positions and not self.needs_every_column:
             useless = sample.select(positions).useless
             positions = [p for k, p in enumerate(positions) if k not in useless]
@@ -153,10 +150,7 @@ class Function(ColumnBasis):
 
     function: StateFunction
     gradient: StateFunction | None = None
-
-    @property
-    def needs_every_column(self) -> bool:
-        return True
+    needs_every_column = True
 
     def user_code(self) -> list[Basis]:
         return [self]
@@ -179,14 +173,13 @@ def _place_at(
     if not positions:
         return Constant(sample.dimension)
     selected = sample.select(positions)
-    features = place(selected)
-    return (
-        features if selected is sample else OnColumns(features, tuple(positions), sample.dimension)
-    )
+    if selected is sample:
+        return place(sample)
+    return OnColumns(place(selected), tuple(positions), sample.dimension)
 
 
 def _for_each_category(numeric: Features, sample: Sample, labelled: list[int]) -> Features:
-    """A copy of the features for each combination of categories or, if those are many, a level."""
+    """Copy the features for each combination of categories. If too many, add an offset for each."""
 
     def table(columns: list[int]) -> Features:
         return _place_at(sample, columns, lambda selected: Cells.occupied(selected.states))

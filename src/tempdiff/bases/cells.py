@@ -19,6 +19,7 @@ class Cells(SparseFeatures):
 
     def __post_init__(self) -> None:
         require_shapes((self.cells, (len(self.cells), len(self.edges))))
+        self._set_counts(size=1 + len(self.cells), dimension=len(self.edges), nonzeros=2)
 
     @classmethod
     def occupied(cls, states: Floats, edges: Floats | None = None) -> "Cells":
@@ -34,18 +35,6 @@ class Cells(SparseFeatures):
                 )
             unseen = unseen[_look_up(unseen, cells) < 0]
         return cls(cells, edges)
-
-    @property
-    def size(self) -> int:
-        return 1 + len(self.cells)
-
-    @property
-    def dimension(self) -> int:
-        return len(self.edges)
-
-    @property
-    def nonzeros(self) -> int:
-        return 2
 
     def entries(self, states: Floats) -> tuple[Ints, Floats]:
         cell = _look_up(_binned(states, self.edges), self.cells)

@@ -1,5 +1,6 @@
 """Features made from other features: on some columns, side by side, or multiplied."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +16,8 @@ class Constant(Features):
 
     width: int
 
-    @property
-    def size(self) -> int:
-        return 1
-
-    @property
-    def dimension(self) -> int:
-        return self.width
+    def __post_init__(self) -> None:
+        self._set_counts(size=1, dimension=self.width)
 
     def __call__(self, states: Floats) -> Floats:
         return np.ones((len(states), 1))
@@ -39,18 +35,7 @@ class OnColumns(Features):
     def __post_init__(self) -> None:
         if len(self.columns) != self.inner.dimension or max(self.columns) >= self.width:
             raise LogError(f"columns {self.columns} do not suit these features")
-
-    @property
-    def size(self) -> int:
-        return self.inner.size
-
-    @property
-    def dimension(self) -> int:
-        return self.width
-
-    @property
-    def nonzeros(self) -> int:
-        return self.inner.nonzeros
+        self._set_counts(size=self.inner.size, dimension=self.width, nonzeros=self.inner.nonzeros)
 
     @property
     def magnitudes(self) -> Floats:
@@ -83,14 +68,7 @@ class Projected(Features):
 
     def __post_init__(self) -> None:
         require_shapes((self.axes, (len(self.origin), self.inner.dimension)))
-
-    @property
-    def size(self) -> int:
-        return self.inner.size
-
-    @property
-    def dimension(self) -> int:
-        return len(self.origin)
+        self._set_counts(size=self.inner.size, dimension=len(self.origin))
 
     def __call__(self, states: Floats) -> Floats:
         return self.inner((states - self.origin) @ self.axes)
@@ -108,24 +86,25 @@ class _Pair(Features):
     right: Features
 
     def __post_init__(self) -> None:
-        if self.left.dimension != self.right.dimension:
+        left, right = self.left, self.right
+        if left.dimension != right.dimension:
             raise LogError("the two bases were placed on states of different widths")
+        size, nonzeros = (
+            self._count(left.size, right.size),
+            self._count(left.nonzeros, right.nonzeros),
+        )
+        self._set_counts(size=size, dimension=left.dimension, nonzeros=nonzeros)
 
-    @property
-    def dimension(self) -> int:
-        return self.left.dimension
+    @abstractmethod
+    def _count(self, left: int, right: int) -> int:
+        """How many features result from this many on each side."""
 
 
 class SideBySide(_Pair):
     """Both sets of features, with one constant between them."""
 
-    @property
-    def size(self) -> int:
-        return self.left.size + self.right.size - 1
-
-    @property
-    def nonzeros(self) -> int:
-        return self.left.nonzeros + self.right.nonzeros - 1
+    def _count(self, left: int, right: int) -> int:
+        return left + right - 1
 
     @property
     def magnitudes(self) -> Floats:
@@ -151,13 +130,8 @@ class SideBySide(_Pair):
 class Multiplied(_Pair):
     """Every feature of one set times every feature of the other."""
 
-    @property
-    def size(self) -> int:
-        return self.left.size * self.right.size
-
-    @property
-    def nonzeros(self) -> int:
-        return self.left.nonzeros * self.right.nonzeros
+    def _count(self, left: int, right: int) -> int:
+        return left * right
 
     @property
     def magnitudes(self) -> Floats:

@@ -18,15 +18,8 @@ class Confined(Features):
     tilt: Floats
 
     def __post_init__(self) -> None:
+        self._set_counts(size=self.inner.size + 1, dimension=self.inner.dimension)
         require_shapes(*((each, (self.dimension,)) for each in (self.low, self.high, self.tilt)))
-
-    @property
-    def size(self) -> int:
-        return self.inner.size + 1
-
-    @property
-    def dimension(self) -> int:
-        return self.inner.dimension
 
     def slope(self, states: Floats, coefficients: Floats) -> Floats:
         nearest = np.clip(states, self.low, self.high)

@@ -18,13 +18,14 @@ _TILE_NUMBERS = 2**17  # smaller tiles suit the cache better, but threads then q
 class Features(ABC):
     """φ(x). Feature 0 is always the constant 1. States are C-ordered, writable, (n, d) floats."""
 
-    @property
-    @abstractmethod
-    def size(self) -> int: ...
+    size: int
+    dimension: int
+    nonzeros: int  # how many features can be non-zero at one state
 
-    @property
-    @abstractmethod
-    def dimension(self) -> int: ...
+    def _set_counts(self, *, size: int, dimension: int, nonzeros: int | None = None) -> None:
+        """For `__post_init__`. The counts follow from the fields, so they are never saved."""
+        # Subclasses are frozen, which rules out plain assignment.
+        vars(self).update(size=size, dimension=dimension, nonzeros=nonzeros or size)
 
     @abstractmethod
     def __call__(self, states: Floats) -> Floats:
@@ -33,11 +34,6 @@ class Features(ABC):
     @abstractmethod
     def gradient(self, states: Floats) -> Floats:
         """An (n, size, d) array."""
-
-    @property
-    def nonzeros(self) -> int:
-        """How many features can be non-zero at one state."""
-        return self.size
 
     @property
     def sparse(self) -> bool:
@@ -54,7 +50,7 @@ class Features(ABC):
         return max(_TILE_NUMBERS // self.nonzeros, 512)
 
     def filler(self, states: Floats) -> tuple[Callable[[], object], Floats]:
-        """The quickest call that fills an array with the features of what `states` then holds."""
+        """A call and an array. The call fills the array with φ of the current `states`."""
         features = np.zeros((len(states), self.size))
         return partial(self._fill, states, features), features
 
@@ -109,7 +105,7 @@ def require_size(size: int, basis: object) -> None:
 
 
 def require_shapes(*pairs: tuple[Any, tuple[int, ...]]) -> None:
-    """Kernels do not check their indices, so features check their arrays, wherever made."""
+    """Kernels do not check their indices, so features check their shapes when built or loaded."""
     for array, shape in pairs:
         if array.shape != shape:
             raise LogError(f"expected an array of shape {shape}, not {array.shape}")

@@ -37,10 +37,8 @@ class Fourier(ColumnBasis):
         require_size(lattice, self)
         vectors: list[tuple[int, ...]] = [()]
         for _ in range(d):
-            spare = [order - sum(map(abs, vector)) for vector in vectors]
-            vectors = [
-                (*v, k) for v, n in zip(vectors, spare, strict=True) for k in range(-n, n + 1)
-            ]
+            spare = {vector: order - sum(map(abs, vector)) for vector in vectors}
+            vectors = [(*vector, k) for vector, n in spare.items() for k in range(-n, n + 1)]
         frequencies = np.array([vector for vector in vectors if vector > (0,) * d])
         if self.period is None:
             period = 2 * np.maximum([np.ptp(values) for values in sample.states.T], sample.scale)
@@ -60,14 +58,7 @@ class Waves(Features):
         shape = (len(self.frequencies), len(self.origin))
         require_shapes((self.frequencies, shape), (self.period, self.origin.shape))
         require_size(int(np.abs(self.frequencies.astype(float)).max()), "a Fourier basis")
-
-    @property
-    def size(self) -> int:
-        return 1 + 2 * len(self.frequencies)
-
-    @property
-    def dimension(self) -> int:
-        return len(self.origin)
+        self._set_counts(size=1 + 2 * len(self.frequencies), dimension=len(self.origin))
 
     def __call__(self, states: Floats) -> Floats:
         return _waves((states - self.origin) * (2 * np.pi / self.period), self.frequencies)

@@ -52,9 +52,8 @@ def place_centers(
     else:
         points = numbers(centers, "centers", copy=True)
         points = points[:, None] if points.ndim == 1 else points
-        if points.shape[1:] != (sample.dimension,) or not (
-            points.size and np.isfinite(points).all()
-        ):
+        usable = points.size and np.isfinite(points).all()
+        if points.shape[1:] != (sample.dimension,) or not usable:
             raise LogError(
                 f"centers must be finite, of shape (m, {sample.dimension}), not {points.shape}"
             )
@@ -71,14 +70,7 @@ class Bumps(Features):
 
     def __post_init__(self) -> None:
         require_shapes((self.centers, (len(self.centers), len(self.width))))
-
-    @property
-    def size(self) -> int:
-        return len(self.centers) + 1
-
-    @property
-    def dimension(self) -> int:
-        return len(self.width)
+        self._set_counts(size=1 + len(self.centers), dimension=len(self.width))
 
     @cached_property
     def _frame(self) -> tuple[Floats, Floats, Floats]:
@@ -102,10 +94,8 @@ class Bumps(Features):
 
     def slope(self, states: Floats, coefficients: Floats) -> Floats:
         origin = self._frame[0]
-        pulls = coefficients[1:, None] * np.column_stack(
-            [self.centers - origin, np.ones(self.size - 1)]
-        )
-        sums = self(states)[:, 1:] @ pulls
+        offsets = np.column_stack([self.centers - origin, np.ones(self.size - 1)])
+        sums = self(states)[:, 1:] @ (coefficients[1:, None] * offsets)
         return np.asarray((sums[:, :-1] - sums[:, -1:] * (states - origin)) / self.width**2)
 
 
@@ -125,10 +115,8 @@ def _fill(
             squared = features[row, 1:]
             for k in range(0, len(origin), 2):  # two columns to a pass halves the stores
                 other = min(k + 1, len(origin) - 1)
-                x, y = (
-                    (states[row, k] - origin[k]) * stretch[k],
-                    (states[row, other] - origin[other]) * stretch[other],
-                )
+                x = (states[row, k] - origin[k]) * stretch[k]
+                y = (states[row, other] - origin[other]) * stretch[other]
                 counted = 1.0 if other > k else 0.0
                 for center in range(len(squared)):
                     so_far = squared[center] if k else 0.0

@@ -78,14 +78,7 @@ class _AtLandmarks(Features):
     def __post_init__(self) -> None:
         shape = (len(self.landmarks), len(self.origin))
         require_shapes((self.landmarks, shape), (self.width, self.origin.shape))
-
-    @property
-    def size(self) -> int:
-        return len(self.landmarks) + 1
-
-    @property
-    def dimension(self) -> int:
-        return len(self.origin)
+        self._set_counts(size=1 + len(self.landmarks), dimension=len(self.origin))
 
     def _scaled(self, states: Floats) -> tuple[Floats, Floats]:
         return (states - self.origin) / self.width, (self.landmarks - self.origin) / self.width
@@ -113,7 +106,7 @@ class Matern(_AtLandmarks):
 @dataclass(frozen=True)
 class UserKernel(_AtLandmarks):
     scale: Floats
-    at_first_landmark: Floats  # by which the kernel is known again
+    at_first_landmark: Floats  # to recognise the kernel on loading
     code: Kernel  # never saved
 
     def __post_init__(self) -> None:
@@ -125,10 +118,8 @@ class UserKernel(_AtLandmarks):
             raise BasisMismatchError(
                 "the model was fitted with a kernel of your own: pass it in Kernel"
             )
-        own, shape = (
-            numbers(kernel(*self._scaled(states)), "the kernel"),
-            (len(states), self.size - 1),
-        )
+        own = numbers(kernel(*self._scaled(states)), "the kernel")
+        shape = (len(states), self.size - 1)
         if own.shape != shape or not np.isfinite(own).all():
             raise LogError(f"the kernel must give finite numbers of shape {shape}, not {own.shape}")
         return np.column_stack([np.ones(len(states)), own])

@@ -38,15 +38,9 @@ class Monomials(Features):
     typical: Floats
 
     def __post_init__(self) -> None:
+        dimension = len(self.center)
+        self._set_counts(size=math.comb(dimension + self.degree, dimension), dimension=dimension)
         require_shapes((self.scale, self.center.shape), (self.typical, (self.size,)))
-
-    @property
-    def size(self) -> int:
-        return math.comb(self.dimension + self.degree, self.dimension)
-
-    @property
-    def dimension(self) -> int:
-        return len(self.center)
 
     @property
     def magnitudes(self) -> Floats:

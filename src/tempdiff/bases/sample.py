@@ -93,9 +93,11 @@ class Sample:
         a, b = ((self.states[:, k] - self.center[k]) / self.scale[k] for k in (column, twin))
         return bool(min(np.abs(a - b).max(), np.abs(a + b).max()) < 1e-6)
 
-    def positions(self, columns: Sequence[int | str] | None) -> list[int]:
+    def positions(self, columns: Sequence[int | str] | int | str | None) -> list[int]:
         if columns is None:
             return list(range(self.dimension))
+        if isinstance(columns, str | int | np.integer):
+            columns = [columns]
         for column in columns:
             if column not in self.names and column not in range(self.dimension):
                 raise LogError(

@@ -84,18 +84,8 @@ class TensorSplines(SparseFeatures):
         shape = (len(self.counts), int(self.counts.max()))
         require_shapes((self.knots, shape), (self.cubics, (*shape, 4, 4)))
         require_count(self.counts.min(), "knots", 2)
-
-    @property
-    def size(self) -> int:
-        return 1 + math.prod((self.counts + 2).tolist())
-
-    @property
-    def dimension(self) -> int:
-        return len(self.counts)
-
-    @property
-    def nonzeros(self) -> int:
-        return 1 + (1 << 2 * self.dimension)
+        size, dimension = 1 + math.prod((self.counts + 2).tolist()), len(self.counts)
+        self._set_counts(size=size, dimension=dimension, nonzeros=1 + 4**dimension)
 
     def entries(self, states: Floats) -> tuple[Ints, Floats]:
         return _entries(states, self.knots, self.counts, self.cubics, -1)

@@ -20,7 +20,7 @@ StateFunction = Callable[[Floats], ArrayLike]
 class UserFeatures(Features):
     typical: Floats
     scale: Floats
-    probes: Floats  # a few states and their features, by which the function is known again
+    probes: Floats  # a few states and their features, to recognise the function on loading
     at_probes: Floats
     code: Any  # the `Function`, which is never saved
 
@@ -33,15 +33,8 @@ class UserFeatures(Features):
         return cls(typical, sample.scale, probes, _evaluate(code.function, probes), code)
 
     def __post_init__(self) -> None:
+        self._set_counts(size=len(self.typical), dimension=len(self.scale))
         require_same_code(self(self.probes)[:, 1:], self.at_probes)
-
-    @property
-    def size(self) -> int:
-        return len(self.typical)
-
-    @property
-    def dimension(self) -> int:
-        return len(self.scale)
 
     @property
     def magnitudes(self) -> Floats:
