@@ -44,11 +44,8 @@ def _iterate(
     features: Floats, rewards: Floats, decay: float, schedules: Schedules, least_squares: bool
 ) -> Floats:
     steps, size, count = len(features) - 1, features.shape[1], len(schedules.first)
-    last, averaged, moves = (
-        np.zeros((size, count)),
-        np.zeros((size, count)),
-        np.empty((size, count)),
-    )
+    last, averaged = np.zeros((size, count)), np.zeros((size, count))
+    moves = np.empty((size, count))
     update = np.zeros((size, size + 1))  # the direction of the move is update @ (c, 1)
     inverse, direction, gains = np.eye(size), np.empty(size), np.empty(count)
     for step in range(steps):

@@ -1,7 +1,6 @@
 """Simulators, and the exact values against which learners are checked."""
 
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,20 +19,17 @@ if TYPE_CHECKING:
     from .well import DoubleWell as DoubleWell
 
 # Names load on first use, so that listing the catalogue never waits for Numba.
-_HOME = {
-    "CircleFlow": "angular",
-    "Pendulum": "angular",
-    "MarkovChain": "chain",
-    "Queue": "chain",
-    "JumpDiffusion": "jumps",
-    "LinearDiffusion": "linear",
-    "OrnsteinUhlenbeck": "linear",
-    "SDE": "sde",
-    "Quadrature": "solved",
-    "SolvedSystem": "solved",
-    "System": "system",
-    "DoubleWell": "well",
+_EXPORTS = {
+    "angular": "CircleFlow Pendulum",
+    "chain": "MarkovChain Queue",
+    "jumps": "JumpDiffusion",
+    "linear": "LinearDiffusion OrnsteinUhlenbeck",
+    "sde": "SDE",
+    "solved": "Quadrature SolvedSystem",
+    "system": "System",
+    "well": "DoubleWell",
 }
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = ["CATALOGUE"]
 __all__ += list(_HOME)
 
@@ -48,23 +44,17 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def _construct(name: str) -> "SolvedSystem":
-    system: SolvedSystem = __getattr__(name)()
-    return system
+def _maker(module: str, name: str) -> Callable[[], "SolvedSystem"]:
+    """A constructor whose module is imported only when it is called."""
+    return lambda: getattr(import_module(f".{module}", __name__), name)()
 
 
-def _coupled_oscillators() -> "SolvedSystem":
-    from .linear import coupled_oscillators
-
-    return coupled_oscillators()
-
-
-CATALOGUE: dict[str, Callable[[], "SolvedSystem"]] = {
-    "ou": partial(_construct, "OrnsteinUhlenbeck"),
-    "linear": _coupled_oscillators,
-    "ode": partial(_construct, "CircleFlow"),
-    "double-well": partial(_construct, "DoubleWell"),
-    "pendulum": partial(_construct, "Pendulum"),
-    "jumps": partial(_construct, "JumpDiffusion"),
-    "queue": partial(_construct, "Queue"),
+CATALOGUE = {
+    "ou": _maker("linear", "OrnsteinUhlenbeck"),
+    "linear": _maker("linear", "coupled_oscillators"),
+    "ode": _maker("angular", "CircleFlow"),
+    "double-well": _maker("well", "DoubleWell"),
+    "pendulum": _maker("angular", "Pendulum"),
+    "jumps": _maker("jumps", "JumpDiffusion"),
+    "queue": _maker("chain", "Queue"),
 }

@@ -14,10 +14,9 @@ from numpy.typing import ArrayLike
 from ..arrays import Floats
 from ..errors import LogError
 from .checks import finite, positive, whole
-from .differences import diffusion_generator
 from .grid import Circle, Grid, Interval, product
 from .gridded import GriddedSystem
-from .solved import Quadrature, StateFunction
+from .solved import Quadrature
 from .stepping import Scheme, advance_pendulum
 
 
@@ -35,12 +34,6 @@ class AngularSystem(GriddedSystem):
     def _embed(self, coordinates: Floats) -> Floats:
         angles = coordinates[:, 0]
         return np.column_stack([np.cos(angles), np.sin(angles), coordinates[:, 1:]])
-
-    def _generator(self, function: StateFunction, states: Floats) -> Floats:
-        at = self._coordinates(states)
-        return diffusion_generator(
-            lambda moved: function(self._embed(moved)), at, self._drift(at), np.diag(self._noise), 1
-        )
 
     def _starts(self, start: object, runs: int, random: Generator) -> Floats:
         starts = super()._starts(start, runs, random)
@@ -92,9 +85,8 @@ class CircleFlow(AngularSystem):
         return self.state(self._flow(np.zeros(count), times))
 
     def _advance(self, paths: Floats, times: Floats, random: Generator) -> None:
-        paths[:] = self.state(self._flow(self._coordinates(paths[:, 0]), times)).reshape(
-            paths.shape
-        )
+        angles = self._flow(self._coordinates(paths[:, 0]), times)
+        paths[:] = self.state(angles).reshape(paths.shape)
 
 
 class Pendulum(AngularSystem):

@@ -10,11 +10,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from ..arrays import Floats, Ints
+from ..compiled import compiled
 from ..errors import LogError
 from .checks import column_names, finite, positive, square, vector, whole
-from .events import advance_chain, list_events
 from .solved import Quadrature, SolvedSystem, StateFunction
-from .system import Rows
+from .system import Rows, Sampling
 
 
 class MarkovChain(SolvedSystem):
@@ -113,23 +113,17 @@ class MarkovChain(SolvedSystem):
 
     def _advance(self, paths: Floats, times: Floats, random: Generator) -> None:
         starts = self._indices(paths[:, 0])
-        paths[:] = self.states[advance_chain(starts, times, self._cumulative, random)]
+        paths[:] = self.states[_advance_chain(starts, times, self._cumulative, random)]
 
     def _row_rate(self, period: float | None) -> float:
         """Events come at least as often as in the slowest state."""
         return 1 / period if period else float(-self.rates.diagonal().max())
 
-    def _rows(
-        self,
-        starts: Floats,
-        duration: float,
-        period: float | None,
-        irregular: bool,
-        random: Generator,
-    ) -> Rows:
-        if period is not None:
-            return super()._rows(starts, duration, period, irregular, random)
-        time, visits, run = list_events(self._indices(starts), duration, self._cumulative, random)
+    def _rows(self, starts: Floats, sampling: Sampling, random: Generator) -> Rows:
+        if sampling.period is not None:
+            return super()._rows(starts, sampling, random)
+        first = self._indices(starts)
+        time, visits, run = _list_events(first, sampling.duration, self._cumulative, random)
         return Rows(time, self.states[visits], run, are_events=True)
 
 
@@ -157,3 +151,50 @@ def _balance(moves: Floats) -> Floats:
         masses[state] = masses[:state] @ moves[:state, state]
         masses[: state + 1] /= masses[: state + 1].sum()
     return masses
+
+
+@compiled
+def _next_event(state: int, cumulative: Floats, random: Generator) -> tuple[float, int]:
+    """The wait and the next state. `cumulative` holds the running sums of each state's rates."""
+    total = cumulative[state, -1]
+    if total == 0:
+        return math.inf, state
+    target = np.searchsorted(cumulative[state], total * (1 - random.random()))
+    return random.standard_exponential() / total, int(target)
+
+
+@compiled
+def _list_events(
+    starts: Ints, duration: float, cumulative: Floats, random: Generator
+) -> tuple[Floats, Ints, Ints]:
+    """The time, state and run of each event, between rows that open and close each run."""
+    times, states, runs = [], [], []
+    for run in range(len(starts)):
+        time, state, upcoming = 0.0, starts[run], starts[run]
+        while True:
+            if time < duration:
+                state = upcoming
+            times.append(min(time, duration))
+            states.append(state)
+            runs.append(run)
+            if time >= duration:
+                break
+            wait, upcoming = _next_event(state, cumulative, random)
+            time += wait
+    return np.array(times), np.array(states), np.array(runs)
+
+
+@compiled
+def _advance_chain(starts: Ints, times: Floats, cumulative: Floats, random: Generator) -> Ints:
+    """The state at each of (runs, rows) times."""
+    states = np.empty(times.shape, dtype=np.int64)
+    for run in range(len(starts)):
+        state = starts[run]
+        due, upcoming = _next_event(state, cumulative, random)
+        for row in range(times.shape[1]):
+            while due < times[run, row]:
+                state = upcoming
+                wait, upcoming = _next_event(state, cumulative, random)
+                due += wait
+            states[run, row] = state
+    return states

@@ -4,12 +4,11 @@ from abc import abstractmethod
 from functools import partial
 
 import numpy as np
-from numpy.random import Generator
 
 from ..arrays import Floats
 from ..errors import LogError
 from .grid import Grid
-from .solved import Quadrature, SolvedSystem, StateFunction
+from .solved import Quadrature, SolvedSystem, StateFunction, diffusion_generator
 
 _SOLUTIONS_KEPT = 64
 _TOLERANCE = 1e-3
@@ -31,6 +30,12 @@ class GriddedSystem(SolvedSystem):
     def _embed(self, coordinates: Floats) -> Floats:
         """The states at these coordinates."""
         return coordinates
+
+    def _generator(self, function: StateFunction, states: Floats) -> Floats:
+        at = self._coordinates(states)
+        return diffusion_generator(
+            lambda moved: function(self._embed(moved)), at, self._drift(at), np.diag(self._noise), 1
+        )
 
     def _grid_generator(self) -> Floats:
         return self._grid.generator(self._drift(self._grid.nodes), self._noise)
@@ -67,9 +72,3 @@ class GriddedSystem(SolvedSystem):
                 f"the grid is too coarse for these parameters, and misses the value's equation by "
                 f"{error:.1%} of the reward's spread: raise resolution"
             )
-
-
-def draw_from_density(points: Floats, density: Floats, count: int, random: Generator) -> Floats:
-    """Draws by inverting the distribution function of a density on fine, evenly spaced points."""
-    cumulative = np.append(0, np.cumsum(density[1:] + density[:-1]))
-    return np.asarray(np.interp(random.random(count), cumulative / cumulative[-1], points))

@@ -9,9 +9,8 @@ from scipy.special import roots_genlaguerre, roots_hermitenorm, roots_jacobi, ro
 
 from ..arrays import Floats
 from .checks import positive, whole
-from .differences import diffusion_generator
 from .linear import LinearDiffusion
-from .solved import Quadrature, SolvedSystem, StateFunction
+from .solved import Quadrature, SolvedSystem, StateFunction, diffusion_generator
 from .stepping import Scheme, advance_jump_diffusion
 
 

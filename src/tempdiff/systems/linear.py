@@ -11,8 +11,7 @@ from scipy.special import roots_hermitenorm
 from ..arrays import Floats
 from ..errors import LogError
 from .checks import column_names, finite, positive, square, vector
-from .differences import diffusion_generator
-from .solved import Quadrature, SolvedSystem, StateFunction
+from .solved import Quadrature, SolvedSystem, StateFunction, diffusion_generator
 from .transitions import advance_exactly, transition_series
 
 _QUADRATURE_POINTS = 60_000

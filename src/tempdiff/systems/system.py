@@ -18,6 +18,24 @@ MAX_NUMBERS = 500_000_000  # in a simulated log, which then takes 4 GB
 _BLOCK_RUNS = 1024  # each block has its own random stream, so threads cannot change a result
 
 
+class Sampling(NamedTuple):
+    """When rows are written. The fields are those of `System.simulate`."""
+
+    duration: float
+    period: float | None
+    irregular: bool
+
+    def times(self, runs: int, random: Generator) -> Floats:
+        duration, period = self.duration, self.period or DEFAULT_PERIOD
+        gaps = int(duration / period * (1 + 1e-12))
+        if gaps == 0:
+            raise LogError(f"duration {duration:g} is shorter than period {period:g}: lower period")
+        if not self.irregular:
+            return np.tile(period * np.arange(gaps + 1), (runs, 1))
+        arrivals = random.standard_exponential((runs, gaps)).cumsum(axis=1)
+        return np.column_stack([np.zeros(runs), arrivals / arrivals[:, -1:] * (gaps * period)])
+
+
 class Rows(NamedTuple):
     time: Floats
     state: Floats
@@ -66,7 +84,7 @@ class System(ABC):
         random = np.random.default_rng(whole(seed, "seed", least=0))
         self._require_size(whole(runs, "runs") * (self._row_rate(period) * duration + 1))
         starts = self._starts(start, runs, random)
-        rows = self._rows(starts, duration, period, irregular, random)
+        rows = self._rows(starts, Sampling(duration, period, irregular), random)
         readings = rows.state
         if sensor_noise:
             readings = random.normal(readings, sensor_noise)
@@ -113,15 +131,8 @@ class System(ABC):
             raise LogError(f"start has {len(starts)} states: give one, or one for each of {runs=}")
         return np.broadcast_to(starts, (runs, self.dimension)).copy()
 
-    def _rows(
-        self,
-        starts: Floats,
-        duration: float,
-        period: float | None,
-        irregular: bool,
-        random: Generator,
-    ) -> Rows:
-        times = _sampling_times(len(starts), duration, period or DEFAULT_PERIOD, irregular, random)
+    def _rows(self, starts: Floats, sampling: Sampling, random: Generator) -> Rows:
+        times = sampling.times(len(starts), random)
         states = self._paths(starts, times, random).reshape(-1, self.dimension)
         return Rows(times.ravel(), states, np.repeat(np.arange(len(starts)), times.shape[1]))
 
@@ -141,15 +152,3 @@ class System(ABC):
                 "to typical states, or check that its functions stay finite and no rate is negative"
             )
         return paths
-
-
-def _sampling_times(
-    runs: int, duration: float, period: float, irregular: bool, random: Generator
-) -> Floats:
-    gaps = int(duration / period * (1 + 1e-12))
-    if gaps == 0:
-        raise LogError(f"duration {duration:g} is shorter than period {period:g}: lower period")
-    if not irregular:
-        return np.tile(period * np.arange(gaps + 1), (runs, 1))
-    arrivals = random.standard_exponential((runs, gaps)).cumsum(axis=1)
-    return np.column_stack([np.zeros(runs), arrivals / arrivals[:, -1:] * (gaps * period)])

@@ -8,10 +8,9 @@ from scipy.linalg import eigvals
 
 from ..arrays import Floats
 from .checks import positive, whole
-from .differences import diffusion_generator
 from .grid import Grid, Interval
-from .gridded import GriddedSystem, draw_from_density
-from .solved import Quadrature, StateFunction
+from .gridded import GriddedSystem
+from .solved import Quadrature
 from .stepping import Scheme, advance_double_well
 
 
@@ -50,12 +49,11 @@ class DoubleWell(GriddedSystem):
     def _drift(self, coordinates: Floats) -> Floats:
         return coordinates - coordinates**3
 
-    def _generator(self, function: StateFunction, states: Floats) -> Floats:
-        noise = np.array([[self.noise]])
-        return diffusion_generator(function, states, self._drift(states), noise, 1.0)
-
     def _draw(self, count: int, random: Generator) -> Floats:
-        return draw_from_density(*self._density(20_001), count, random)[:, None]
+        """By inverting the distribution function on fine, evenly spaced points."""
+        points, density = self._density(20_001)
+        cumulative = np.append(0, np.cumsum(density[1:] + density[:-1]))
+        return np.interp(random.random((count, 1)), cumulative / cumulative[-1], points)
 
     def _advance(self, paths: Floats, times: Floats, random: Generator) -> None:
         advance_double_well(paths, times, self._scheme, random)

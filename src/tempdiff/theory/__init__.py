@@ -1,6 +1,5 @@
 """The paper's theory, executable on a system whose model is known."""
 
-from .flow import ProjectedFlow
-from .nominal import Estimate
+from .flow import Estimate, ProjectedFlow
 
 __all__ = ["Estimate", "ProjectedFlow"]

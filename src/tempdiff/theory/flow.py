@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +16,16 @@ from ..logs.columns import Columns
 from ..logs.times import Timebase, rate_of_discount
 from ..systems.checks import finite, positive, whole
 from ..systems.solved import SolvedSystem, StateFunction
-from .nominal import Estimate, expected_after
 from .span import Span, typical_states
 
-_NEGLIGIBLE = 1e-6  # beside the size of 𝒜 on the span
+_NEGLIGIBLE = 1e-6  # relative to the norm of 𝒜 on the span
+
+
+class Estimate(NamedTuple):
+    """A mean over simulated runs at each state, and its standard error."""
+
+    value: Floats
+    standard_error: Floats
 
 
 class ProjectedFlow:
@@ -48,9 +54,8 @@ class ProjectedFlow:
         if average and (horizon, discount_rate) != (None, None):
             raise LogError("a long-run average has no discount_rate or horizon: leave it out")
         if horizon is not None:
-            discount_rate = rate_of_discount(
-                Timebase(), positive(horizon, "horizon"), discount_rate
-            )
+            horizon = positive(horizon, "horizon")
+            discount_rate = rate_of_discount(Timebase(), horizon, discount_rate)
         self.system, self.average = system, average
         self.discount_rate = 0.0 if average else positive(discount_rate, "discount_rate")
         quadrature = system.quadrature()
@@ -89,9 +94,14 @@ class ProjectedFlow:
             return self._span(points) @ self._start - self.exact(points)
 
         points, time = self._states(states), positive(time, "time", or_zero=True)
-        mean, error = expected_after(
-            self.system, offset, points, time, whole(runs, "runs", least=2), seed
-        )
+        runs = whole(runs, "runs", least=2)
+        if time == 0:
+            return Estimate(self.exact(points) + offset(points), np.zeros(len(points)))
+        # P_t f(x) = E_x f(x_t). Each run has two rows: its start, and its state at time t.
+        starts = np.repeat(points, runs, axis=0)
+        log = self.system.simulate(time, time, seed=seed, runs=len(starts), start=starts)
+        outcomes = offset(log.state[1::2].copy()).reshape(len(points), runs)
+        mean, error = outcomes.mean(axis=1), outcomes.std(axis=1, ddof=1) / math.sqrt(runs)
         decay = math.exp(-self.discount_rate * time)
         return Estimate(self.exact(points) + decay * mean, decay * error)
 

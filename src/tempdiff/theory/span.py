@@ -8,7 +8,7 @@ from ..errors import LogError
 from ..systems.chain import MarkovChain
 from ..systems.solved import Quadrature, SolvedSystem
 
-# Beside the largest direction, one this small is lost in the rounding of the generator.
+# A direction this small, relative to the largest, is lost in the generator's rounding error.
 _RANK_TOLERANCE = 1e-7
 _QUADRATURE_TOLERANCE = 1e-2
 _PLACING_STATES = 4096
@@ -59,7 +59,7 @@ class Span:
         return samples - self._orthonormal @ self.coordinates(samples)
 
     def require_in_domain(self, generated: Floats, discount_rate: float) -> None:
-        """Refuse samples of 𝒜ψ that break ⟨f, 𝒜f⟩ ≤ 0, or in which more than constants rest."""
+        """Refuse samples of 𝒜ψ that break ⟨f, 𝒜f⟩ ≤ 0, or give 𝒜f = 0 for a non-constant f."""
         generator, sizes = self.coordinates(generated), np.linalg.svd(generated, compute_uv=False)
         growth = np.linalg.eigvalsh(generator + generator.T)[-1] / 2
         resting = np.count_nonzero(sizes <= 1e-12 * sizes[0])
