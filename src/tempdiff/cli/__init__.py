@@ -6,11 +6,9 @@ import sys
 import click
 
 from ..errors import LogError
-from .average import average
 from .console import printable
 from .demo import demo
-from .fit import fit
-from .improve import improve
+from .learn import average, fit, improve
 from .predict import predict
 from .reproduce import reproduce
 from .simulate import simulate
@@ -41,7 +39,7 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail(error.format_message(), error.exit_code)
     except click.Abort:
         return 130
-    except BrokenPipeError:  # the reader has had enough; keep Python's last flush quiet too
+    except BrokenPipeError:  # the reader closed the pipe; stop Python's last flush failing too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 2.0
 
 
 def printable(text: str) -> str:
-    """Text from a file must not be able to steer the terminal."""
+    """Escape control characters, so that text from a file cannot send terminal commands."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

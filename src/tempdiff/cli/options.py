@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import LogError
-from .console import progress
 
 if TYPE_CHECKING:
     from ..bases import Basis
-    from ..logs.chunks import Chunks
 
 Decorator = Callable[[Any], Any]
 _TERM = re.compile(r"\s*(?P<name>[a-z]+)(?::(?P<size>\d{1,9}))?(?:\[(?P<columns>[^]]+)\])?\s*")
@@ -26,10 +24,10 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def _codes(_context: object, _option: object, text: str | None) -> list[float] | None:
+    if text is None:
+        return None
     try:
-        return (
-            None if text is None else [float(c) for c in text.split(",") if c not in ("", "none")]
-        )
+        return [float(code) for code in text.split(",") if code not in ("", "none")]
     except ValueError:
         raise click.BadParameter("give numbers separated by commas, or none") from None
 
@@ -38,6 +36,11 @@ missing = click.option(
     "--missing", metavar="N,N|none", callback=_codes, help="Numbers that mean no reading."
 )
 decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+time_unit = click.option(
+    "--time-unit", metavar="UNIT", help="What times count, and V's unit: s, h, d."
+)
+max_gap = click.option("--max-gap", metavar="T", help="A longer gap cuts the run.")
+keep = click.option("--keep", metavar="COL,COL", help="Columns to carry through to the output.")
 output = click.option("-o", "--output", metavar="MODEL", help="Save the model here.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 method = click.option(
@@ -67,24 +70,20 @@ columns = together(
     click.option("--payoff", metavar="EXPR", help="A lump sum, paid on reaching a row."),
 )
 
-reading = together(
-    click.option("--time-unit", metavar="UNIT", help="What times count, and V's unit: s, h, d."),
+log = together(
+    click.argument("logs", nargs=-1, required=True, metavar="LOG..."),
+    columns,
+    time_unit,
     missing,
     click.option(
         "--reward-held/--reward-sampled",
         default=None,
         help="Rows are events, or samples. By default the gaps decide.",
     ),
-    click.option("--max-gap", metavar="T", help="A longer gap cuts the run."),
+    max_gap,
     click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024."),
     click.option("--year-first", is_flag=True, help="24/01/05 is in 2024."),
     decimal,
-)
-
-log = together(
-    click.argument("logs", nargs=-1, required=True, metavar="LOG..."),
-    columns,
-    reading,
     click.option("--timezone", metavar="ZONE", help="The zone of local stamps: Europe/Rome."),
     click.option(
         "--restarts",
@@ -109,16 +108,6 @@ learning = together(
     click.option("--step", metavar="T", help="Join rows into steps about this long."),
     click.option("--half-life", metavar="T", help="Forget old rows at this pace."),
 )
-
-
-def read(logs: Sequence[str], state: str, **options: Any) -> "Chunks":
-    """Read the log that the `log` options describe."""
-    from ..logs.chunks import Chunks
-    from ..logs.scan import scan_log
-    from ..logs.tables.names import column_list
-
-    with progress("Reading"):
-        return Chunks.of(scan_log(list(logs), state=column_list(state), **options))
 
 
 def learner_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -171,9 +160,8 @@ def parse_basis(spec: str) -> "Basis":
                 "spline:8[x]+gaussian:16"
             )
         size = [int(match["size"])] if match["size"] else []
-        return kinds[match["name"]](
-            *size, columns=match["columns"] and column_list(match["columns"])
-        )
+        chosen = match["columns"] and column_list(match["columns"])
+        return kinds[match["name"]](*size, columns=chosen)
 
     def outside_brackets(mark: str, text: str) -> list[str]:
         return re.split(rf"[{mark}](?![^[]*\])", text)

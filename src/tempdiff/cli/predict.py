@@ -11,7 +11,7 @@ from . import console, options
 @click.command()
 @click.argument("model")
 @click.argument("file")
-@click.option("--keep", metavar="COL,COL", help="Columns to carry through to the output.")
+@options.keep
 @options.level
 @options.missing
 @options.decimal

@@ -23,16 +23,16 @@ from . import console, options
     help="The learner.",
 )
 @options.learning
-@click.option("--time-unit", metavar="UNIT", help="What times count, and V's unit: s, h, d.")
+@options.time_unit
 @options.missing
 @click.option(
     "--reward-held/--reward-sampled",
     default=None,
     help="Rows are events, or samples. By default the first gaps decide.",
 )
-@click.option("--max-gap", metavar="T", help="A longer gap cuts the run.")
+@options.max_gap
 @options.decimal
-@click.option("--keep", metavar="COL,COL", help="Columns to carry through to the output.")
+@options.keep
 @click.option("--checkpoint", metavar="FILE", help="Save progress here, and resume from it.")
 @click.option(
     "--checkpoint-every",
@@ -79,7 +79,7 @@ def stream(
         progress = resume(checkpoint, progress)
 
     rows = Stream(request, progress, column_list(keep) if keep else [], _report)
-    # This is read1 without the buffer's lock, which a thread left waiting would hold at exit.
+    # Not sys.stdin.buffer.read1: a thread blocked in it would hold the buffer's lock at exit.
     read = partial(os.read, os.dup(sys.stdin.fileno()))
     stop = follow(rows, read, sys.stdout.buffer, checkpoint, checkpoint_every)
     if stop is None and not progress.rows:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, sample_indices
 from ..files import PathLike, written_atomically
 from ..logs.categories import code_of
 from ..logs.log import Log
@@ -44,11 +44,11 @@ def write_report(path: PathLike, value: ValueModel, log: Log) -> None:
     from . import pictures  # Matplotlib is slow to load, and the notebook's view does without it
 
     ordinary = np.flatnonzero(~log.terminal)
-    states = value.read(log)[ordinary[_sample(len(ordinary), _COUNTED_ROWS)]]
+    states = value.read(log)[ordinary[sample_indices(len(ordinary), _COUNTED_ROWS)]]
     returns = values = np.empty(0)
     if value.mean is None:
         _, returns, values = value.forecasts(log)
-    drawn = _sample(len(returns), _DRAWN_ROWS)
+    drawn = sample_indices(len(returns), _DRAWN_ROWS)
     files = [PurePath(source).name for source in log.provenance.sources]
     page = _TEMPLATES.get_template("report.html").render(
         value=value,
@@ -61,17 +61,12 @@ def write_report(path: PathLike, value: ValueModel, log: Log) -> None:
         drawn_returns=len(drawn),
         known_returns=len(returns),
         calibration=pictures.calibration(value),
-        state_map=pictures.state_map(value, states[_sample(len(states), _DRAWN_ROWS)]),
+        state_map=pictures.state_map(value, states[sample_indices(len(states), _DRAWN_ROWS)]),
         spreads=[_spread(value, k, cells) for k, cells in enumerate(states.T[:_LISTED_COLUMNS])],
         skipped=_skipped_rows(log, files),
     )
     with written_atomically(path) as file:
         file.write(page.encode(errors="replace"))
-
-
-def _sample(total: int, most: int) -> Ints:
-    """At random, since a stride could lock onto a cycle in the data."""
-    return np.random.default_rng(0).choice(total, min(total, most), replace=False)
 
 
 def _spread(value: ValueModel, column: int, cells: Floats) -> Spread:
