@@ -138,6 +138,13 @@ def test_a_mark_that_only_later_rows_explain(from_file, from_pipe):
     assert from_pipe(text, decimal=",") == (from_file(text), [])
 
 
+def test_a_time_is_never_a_code_for_a_missing_value(from_file, from_pipe):
+    options = {"reward": "r + t", "missing": (1.0,)}
+    rows = from_file(table(), **options)
+    assert len(rows) == COUNT
+    assert from_pipe(table(), **options) == (rows, [])
+
+
 @pytest.mark.parametrize("row", [0, 40])
 def test_two_spellings_of_a_label(row, from_file, from_pipe):
     states = ["idle", "on"] * 24

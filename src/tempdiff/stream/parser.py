@@ -118,16 +118,17 @@ class Parser:
             return np.array([clock.nanoseconds(c) // 1000 for c in cells], dtype="datetime64[us]")
         if self.spelling.holds_text.get(name):
             return cells
+        codes = None if column in self.roles.time else self.request.missing
         if numerals.are_usual:
             with suppress(ValueError):  # the slower way reads more, and explains what it cannot
-                return without_codes(cells.astype(np.float64), self.request.missing)
+                return without_codes(cells.astype(np.float64), codes)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             try:
                 values[row] = numerals.number(cell)
             except ValueError:
                 problems.setdefault(int(rows["line"][row]), not_a_number(name, repr(cell[:60])))
-        return without_codes(values, self.request.missing)
+        return without_codes(values, codes)
 
     def _check_labels(
         self, rows: Arrays, column: int, labels: Iterable[str], problems: Problems
