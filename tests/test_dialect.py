@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import tempdiff as td
-from tempdiff.logs.tables.cells import Numerals
+from tempdiff.logs.tables.dialect import Numerals
 from tempdiff.stream import Progress, Request, Stream
-from tempdiff.stream.lines import arrivals
+from tempdiff.stream.following import arrivals
 
 COUNT = 48  # more than a pipe holds back
 READINGS = np.random.default_rng(0).uniform(1000, 3000, COUNT).round(2)

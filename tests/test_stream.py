@@ -10,7 +10,7 @@ import tempdiff as td
 from tempdiff.cli import main
 from tempdiff.logs.tables.engine import MAX_LINE_BYTES
 from tempdiff.stream import Progress, Request, Stream
-from tempdiff.stream.lines import arrivals
+from tempdiff.stream.following import arrivals
 
 OPTIONS = ["--time", "t", "--state", "x", "--reward", "r", "--horizon", "2"]
 OPTIONS += ["--basis", "polynomial:2"]

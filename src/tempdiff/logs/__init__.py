@@ -1,1 +1,1 @@
-"""Arrays, frames and files become a checked `Log`. Only this room knows calendars and names."""
+"""Arrays, frames and files become a checked `Log`. Only this package knows calendars and names."""

@@ -1,6 +1,6 @@
 """Categories as numbers.
 
-A label's code is a hash of its text, so every log and every model agrees on it unprompted.
+A label's code is a hash of its text, so it is the same in every log and every model.
 """
 
 import hashlib

@@ -25,7 +25,7 @@ def is_long(rows: int, width: int) -> bool:
 
 @dataclass(frozen=True)
 class LogSample:
-    """A short log whole. Of a long one, stretches from all through it and its extreme rows."""
+    """All of a short log, or evenly spread stretches of a long one and its extreme rows."""
 
     log: Log
     rows: int  # of the whole log
@@ -33,7 +33,7 @@ class LogSample:
 
     @property
     def is_usable(self) -> bool:
-        """It is not if the runs are so many and so interleaved that a stretch holds no step."""
+        """False if the runs are so many and so interleaved that the stretches hold few steps."""
         return len(self.log.neighbours()[0]) > len(self.log) / 10
 
 
@@ -63,7 +63,7 @@ class Chunks:
         def read() -> Iterator[Log]:
             for first in range(0, len(log), _CHUNK_ROWS):
                 left_out = {} if first else log.provenance.left_out
-                yield part_of(log, slice(first, first + _CHUNK_ROWS), left_out)
+                yield _part_of(log, slice(first, first + _CHUNK_ROWS), left_out)
 
         return cls(read)
 
@@ -83,26 +83,24 @@ class Chunks:
         extremes: list[Log] = []
         seen, share = 0, 1.0
         for chunk in self:
-            stretches = np.arange(
-                seen // _STRETCH_ROWS, (seen + len(chunk) - 1) // _STRETCH_ROWS + 1
-            )
+            last_row = seen + len(chunk) - 1
+            stretches = np.arange(seen // _STRETCH_ROWS, last_row // _STRETCH_ROWS + 1)
             while share * (stretches[-1] + 1) > _MOST_STRETCHES * min(1, 8 / chunk.state.shape[1]):
                 share /= 2
             for stretch in stretches[stretches * GOLDEN_RATIO % 1 < share].tolist():
                 first, stop = stretch * _STRETCH_ROWS - seen, (stretch + 1) * _STRETCH_ROWS - seen
-                kept.append(
-                    (stretch, part_of(chunk, np.arange(max(first, 0), min(stop, len(chunk)))))
-                )
+                rows = np.arange(max(first, 0), min(stop, len(chunk)))
+                kept.append((stretch, _part_of(chunk, rows)))
             kept = [(stretch, part) for stretch, part in kept if stretch * GOLDEN_RATIO % 1 < share]
             extremes = [_extremes(_joined([*extremes, _extremes(chunk)], None))]
             seen += len(chunk)
         # Each extreme row stands twice in a run of its own, since a lone row would be ignored.
-        twice = [part_of(extremes[0], np.array([k, k])) for k in range(len(extremes[0]))]
+        twice = [_part_of(extremes[0], np.array([k, k])) for k in range(len(extremes[0]))]
         groups = [stretch for stretch, _ in kept] + [-1 - k for k in range(len(twice))]
         return LogSample(_joined([part for _, part in kept] + twice, groups), seen)
 
 
-def part_of(log: Log, rows: slice | Ints, left_out: dict[str, int] | None = None) -> Log:
+def _part_of(log: Log, rows: slice | Ints, left_out: dict[str, int] | None = None) -> Log:
     episode = log.episode[rows]
     codes, episode = factorise(episode) if len(log.episode_labels) > 1 else ([0], episode)
     return log.changed(
@@ -132,7 +130,7 @@ def _extremes(log: Log) -> Log:
         for codes in labelled if not ends else []:
             firsts = np.unique(codes[which], return_index=True)[1]
             rows.update(which[firsts[:MAX_CATEGORIES]].tolist())
-    return part_of(log, np.array(sorted(rows)))
+    return _part_of(log, np.array(sorted(rows)))
 
 
 def _joined(parts: list[Log], groups: list[int] | None) -> Log:
@@ -141,17 +139,14 @@ def _joined(parts: list[Log], groups: list[int] | None) -> Log:
     episodes = []
     for part, group in zip(parts, groups or range(len(parts)), strict=True):
         columns = columns.with_categories_of(part.columns)
-        codes = [
-            runs.setdefault((group, label), len(runs)) for label in part.episode_labels.tolist()
-        ]
+        labels = part.episode_labels.tolist()
+        codes = [runs.setdefault((group, label), len(runs)) for label in labels]
         episodes.append(np.array(codes)[part.episode])
+    unchanged = _per_row(first)[2:]  # all but the time and the state
     return first.changed(
         time=np.concatenate([first.timebase.convert(part.time, part.timebase) for part in parts]),
         state=np.concatenate([columns.aligned(part.state, part.columns) for part in parts]),
-        **{
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in _per_row(first)[2:]
-        },
+        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in unchanged},
         episode=np.concatenate(episodes),
         episode_labels=np.arange(len(runs)),
         columns=columns,

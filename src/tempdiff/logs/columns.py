@@ -16,10 +16,6 @@ MAX_STATE_COLUMNS = 1000
 MAX_MAGNITUDE = 1e60  # so that products of several numbers do not overflow
 
 
-def counted_from_one(index: int) -> str:
-    return f"row {index + 1}"
-
-
 @dataclass(frozen=True)
 class Columns:
     """The recipe for reading inputs, which a saved model remembers.
@@ -64,9 +60,7 @@ class Columns:
             matrix = numbers(table, "states")
         else:
             cells = table.T if isinstance(table, np.ndarray) else table
-            matrix = _stack(
-                [self._known(*column) for column in zip(self.state, cells, strict=True)]
-            )
+            matrix = _stack(list(map(self._known, self.state, cells)))
         require_finite(matrix, self.state)
         return matrix
 
@@ -220,7 +214,7 @@ def numbers(values: Any, name: str, *, copy: bool | None = None) -> Floats:
 def require_finite(
     values: Floats,
     names: tuple[str, ...],
-    where: Callable[[int], str] = counted_from_one,
+    where: Callable[[int], str] = lambda index: f"row {index + 1}",
     limit: float = sys.float_info.max,
 ) -> None:
     stored = values[:1] if values.strides == (0,) else values  # a constant is checked once

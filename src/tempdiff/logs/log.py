@@ -17,9 +17,9 @@ from .times import Duration, read_times
 
 def as_array(values: NDArray[Any] | range) -> NDArray[Any]:
     """Row numbers stay a range for as long as they can, since that takes no memory."""
-    return (
-        np.arange(values.start, values.stop, values.step) if isinstance(values, range) else values
-    )
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, values.step)
+    return values
 
 
 @dataclass(frozen=True)
@@ -161,10 +161,10 @@ class Log:
 
     def neighbours(self) -> tuple[Ints, Ints]:
         """The indices of each row that has a next row in its run, and of that next row."""
-        order = np.argsort(self.episode, kind="stable") if self._has_episodes else None
-        if order is None:
+        if not self._has_episodes:
             earlier = np.flatnonzero(~self.terminal[:-1])
             return earlier, earlier + 1
+        order = np.argsort(self.episode, kind="stable")
         earlier, later = order[:-1], order[1:]
         linked = (self.episode[earlier] == self.episode[later]) & ~self.terminal[earlier]
         return earlier[linked], later[linked]
@@ -229,7 +229,7 @@ class Log:
             raise LogError(
                 f"action must have shape ({len(self)}, m), a row for each time, not {matrix.shape}"
             )
-        # Borrowing an ordinary row's action adds nothing to a finite set of them.
+        # A blank terminal row copies an ordinary row's action, so no new action appears.
         blank = self.terminal[:, None] & np.isnan(matrix)
         matrix = np.where(blank, np.nan_to_num(matrix[np.argmin(self.terminal)]), matrix)
         require_finite(matrix, self.columns.action, self.provenance.where, MAX_MAGNITUDE)
@@ -238,7 +238,7 @@ class Log:
     def _blank_terminal_rows(self) -> None:
         """A terminal row's reward and state are never read, so they may be missing."""
         if self.terminal.any():
-            # Borrowing an ordinary row's reward keeps a constant reward constant.
+            # Terminal rows copy an ordinary row's reward, so a constant reward stays constant.
             ordinary = np.nan_to_num(self.reward[np.argmin(self.terminal)])
             self.reward = np.where(self.terminal, ordinary, self.reward)
             self.state[self.terminal[:, None] & np.isnan(self.state)] = 0.0

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from .columns import MAX_MAGNITUDE, Columns
-from .rows import count_left_out, without_codes
+from .repairs import without_codes
+from .rows import count_left_out
 from .tables import fields, open_tables
+from .tables.names import position
 from .tables.windows import windows
 
 
@@ -39,8 +41,8 @@ def read_states(
         wanted: dict[Any, fields.Field] = {}
         for name in columns.state:
             field = fields.text_field if name in columns.categories else fields.number_field
-            wanted[name] = field(table, table.position(name))
-        carried = [table.position(name) for name in keep]
+            wanted[name] = field(table, position(name, table.names, table.source))
+        carried = [position(name, table.names, table.source) for name in keep]
         wanted |= {column: fields.verbatim_field(table, column) for column in carried}
         found = fields.fetch(table, wanted)
         readings = {name: without_codes(found[name], codes) for name in columns.state}

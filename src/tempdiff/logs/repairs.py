@@ -1,6 +1,6 @@
 """What real logs contain: codes for missing values, reversed order, restarts and clock changes."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 from ..arrays import Bools, Floats, Ints, sample_indices
 
 _HIGH_CODES = (999, 9999, 99999, 32767, 65535)
+
+
+def without_codes(values: NDArray[Any], codes: Sequence[float] | None) -> NDArray[Any]:
+    if values.dtype.kind != "f" or not codes:
+        return values
+    return np.where(np.isin(values, codes), np.nan, values)
 
 
 def code_advice(code: float) -> str:
@@ -26,7 +32,7 @@ def suspected_code(values: Floats) -> float | None:
         repeated = np.count_nonzero(values == extreme) > 1
         if repeated and len(np.unique(rest[sample_indices(len(rest), 10_000)])) >= 10:
             clearance = np.abs(rest - extreme).min()
-            # On a lattice, such as counts, the next value is always a step away.
+            # Whole numbers, such as counts, are always 1 apart, so a code must be further.
             if clearance >= 0.5 * rest.std() and clearance > 1:
                 return float(extreme)
     return None
@@ -58,7 +64,7 @@ def split_at_restarts(time: NDArray[Any], episode: Ints | None) -> Ints:
 
 
 def split_at_lost_actions(actions: list[NDArray[Any]], gone: Bools, episode: Ints | None) -> Ints:
-    """Runs in which no action seems to be held across a row that had another, or none."""
+    """Runs that break at each left-out row whose action differs from the one before."""
     order, continues = _in_runs(episode, len(gone))
     changes = np.any([each[order][1:] != each[order][:-1] for each in actions], axis=0)
     return _numbered(order, ~continues | (changes & gone[order][1:]))
@@ -79,7 +85,7 @@ def last_rows(episode: Ints | None, rows: int) -> Bools:
 
 
 def resolve_repeated_hour(stamps: NDArray[Any], episode: Ints | None) -> NDArray[Any]:
-    """Of each row's earlier and later meaning, the earlier until the run's clock goes back."""
+    """Choose between each row's two UTC stamps: the earlier, until its run's clock goes back."""
     earlier, later = stamps.T
     time: NDArray[Any] = earlier.copy()
     latest: dict[Hashable, Any] = {}

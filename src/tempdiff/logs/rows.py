@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..arrays import Bools
 from ..errors import LogError
@@ -21,12 +20,6 @@ Reasons = dict[str, Bools]  # which rows each reason for leaving one out applies
 
 def select(rows: Arrays, which: Any) -> Arrays:
     return {key: as_array(values)[which] for key, values in rows.items()}
-
-
-def without_codes(values: NDArray[Any], codes: Sequence[float] | None) -> NDArray[Any]:
-    if values.dtype.kind != "f" or not codes:
-        return values
-    return np.where(np.isin(values, codes), np.nan, values)
 
 
 def blank_readings(rows: Arrays, columns: Columns) -> Reasons:

@@ -28,7 +28,7 @@ def scan_log(
     holds_actions = options.get("action") is not None and options.get("action_held", True)
 
     def chunks() -> Iterator[Log]:
-        """Each is held back until the next, to take the count of any rows left out in between."""
+        """Each is yielded one late, so it can carry the counts of windows with no usable rows."""
         held, left_out = None, Counter[str]()
         for table in open_tables(source, wanted, decimal):
             for window in windows(table, width):
@@ -65,7 +65,7 @@ def _counting(log: Log, more: Counter[str]) -> Log:
 
 
 def _check_across_chunks(sample: Log, suspect_codes: bool) -> None:
-    """What no single chunk need show. The sample holds every category and every extreme."""
+    """Checks for faults that span chunks. The sample holds every category and every extreme."""
     columns = sample.columns
     require_one_spelling(columns)
     readings = zip((*columns.state, columns.reward), (*sample.state.T, sample.reward), strict=True)

@@ -5,7 +5,7 @@ import io
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,14 +22,18 @@ def inert(text: str) -> str:
     return "'" + text if re.match(_FORMULA, text) and not re.match(_NUMBER, text) else text
 
 
+def csv_text(rows: Iterable[Iterable[str]]) -> str:
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(rows)
+    return output.getvalue()
+
+
 def write_csv(
     file: BinaryIO, columns: Sequence[tuple[str, NDArray[Any]]], header: bool = True
 ) -> None:
     """NaN and masked cells are written empty."""
     if header:
-        line = io.StringIO()
-        csv.writer(line, lineterminator="\n").writerow(inert(name) for name, _ in columns)
-        file.write(line.getvalue().encode())
+        file.write(csv_text([[inert(name) for name, _ in columns]]).encode())
     if len(columns[0][1]) == 0:
         return
     cells = [_cell(f"c{k}", values) for k, (_, values) in enumerate(columns)]

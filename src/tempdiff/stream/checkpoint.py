@@ -14,16 +14,14 @@ from ..learners.conditioning import Conditioning, Preconditioner
 from ..learners.ctlspe import PolicyEvaluation
 from ..learners.cttd import TemporalDifferential
 from ..learners.session import Session
-from ..logs.tables.cells import Numerals
-from ..logs.tables.dialect import Dialect
+from ..logs.tables.dialect import Dialect, Numerals
 from ..model import archive, format1
 from ..model.format1 import Saved
 from ..model.schema import MODELS, Record, Schema
 from ..steps import Feed, RowBuffer, Rows, Stepper, Survey, Target
 from .clock import Clock
-from .memory import Bookmark, RunTimes
 from .parser import Spelling
-from .progress import Progress
+from .progress import Bookmark, Progress, RunTimes
 
 _ALGORITHM = "target equation traces half_life initial"
 

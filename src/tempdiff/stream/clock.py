@@ -1,4 +1,4 @@
-"""Times from stamps, each read alone, so that its neighbours cannot change it."""
+"""Times from stamps. Each is read alone, so the grouping of lines cannot change it."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..logs.tables import dates
-from ..logs.tables.cells import Numerals
+from ..logs.tables.dialect import Numerals
 from ..logs.times import Timebase, read_times, unit_seconds
 
 _NANOSECONDS = re.compile(r"[.,][0-9]{7}")

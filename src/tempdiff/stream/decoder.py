@@ -7,8 +7,7 @@ import numpy as np
 from ..errors import LogError
 from ..logs.request import Request
 from ..logs.rows import Arrays, select
-from ..logs.tables.cells import decimal_advice
-from ..logs.tables.dialect import Dialect, split
+from ..logs.tables.dialect import Dialect, decimal_advice, split
 from ..logs.tables.engine import MAX_LINE_BYTES
 from ..logs.tables.header import HEAD_LINES, find_layout, is_data
 from ..logs.tables.names import matches, position
@@ -68,7 +67,7 @@ def _split(lines: Lines, dialect: Dialect, problems: Problems) -> Arrays:
 
 
 class HeaderSearch:
-    """Puts each line under the best header so far, until one is a row.
+    """Finds the first row, by trying each line against the best header above it.
 
     `known` is the dialect of an earlier input, whose header a resumed stream need not repeat.
     """

@@ -15,10 +15,10 @@ from ..arrays import Floats
 from ..errors import LogError
 from ..logs.categories import require_categories
 from ..logs.columns import MAX_MAGNITUDE
+from ..logs.repairs import without_codes
 from ..logs.request import Request, Roles
-from ..logs.rows import Arrays, note_spelling, select, without_codes
-from ..logs.tables.cells import is_filled, is_text, not_a_number
-from ..logs.tables.dialect import Dialect
+from ..logs.rows import Arrays, note_spelling, select
+from ..logs.tables.dialect import Dialect, is_filled, is_text, not_a_number
 from ..logs.tables.expressions import Expression
 from .clock import Clock
 from .decoder import SOURCE, Lines, Problems, decode
@@ -65,10 +65,9 @@ class Parser:
         rows = self.decode(lines, problems)
         while len(cells := rows["cells"]):
             self._decide_kinds(cells[:1])
-            firsts = (
-                k for j in self._undecided() for k, c in enumerate(cells[:, j]) if is_filled(c)
-            )
-            stop = min(firsts, default=len(cells))
+            undecided = cells[:, self._undecided()].T
+            filled = (row for each in undecided for row, cell in enumerate(each) if is_filled(cell))
+            stop = min(filled, default=len(cells))
             yield self._read(select(rows, slice(stop)), problems)
             rows = select(rows, slice(stop, None))
 
@@ -81,7 +80,7 @@ class Parser:
                 self.spelling.holds_text[self.names[column]] = self._are_labels(column, filled)
 
     def _are_labels(self, column: int, filled: list[str]) -> bool:
-        """Text is junk where a formula needs a number, or if it is a state's only word."""
+        """Text is junk if an expression needs a number, or if it is one word among numbers."""
         words = {cell for cell in filled if is_text([cell])}
         if column in self.roles.state and len(words) == 1 < len(set(filled)):
             return False  # such as ERR, while a sensor warms up

@@ -1,7 +1,5 @@
 """Lines in, values out: each row is valued first, and learned afterwards."""
 
-import csv
-import io
 import math
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
@@ -16,12 +14,11 @@ from ..logs.request import Request
 from ..logs.rows import Arrays, as_log, blank_readings, count_left_out, select
 from ..logs.tables.dialect import Dialect
 from ..logs.tables.names import position
-from ..logs.write import inert
+from ..logs.write import csv_text, inert
 from .checkpoint import save
 from .decoder import SOURCE, HeaderSearch, Lines, Problems
-from .memory import Bookmark
 from .parser import Parser, Spelling
-from .progress import FIRST_SNAPSHOT_ROWS, Progress
+from .progress import FIRST_SNAPSHOT_ROWS, Bookmark, Progress
 
 
 class Stream:
@@ -45,7 +42,7 @@ class Stream:
         self._kept: list[int] = []
         self._lines = 0
         self._replayed: Bookmark | None = None  # while passing over lines that were read before
-        self._rereads = spelling is None or spelling.clock is None
+        self._rereads = spelling is None or spelling.clock is None  # the first rows are still held
         self._repeats = 0
         self._said: set[str] = set()
 
@@ -58,7 +55,8 @@ class Stream:
             if (parser := self._parser) is None:
                 return b""
             time = " ".join(parser.names[column] for column in parser.roles.time)
-            answers = _csv([map(inert, [time, "value", *(parser.names[k] for k in self._kept)])])
+            header = [time, "value", *(parser.names[column] for column in self._kept)]
+            answers = csv_text([map(inert, header)])
         lines = self._unread(self._parser, lines)
         self.progress.bookmark.advance(lines)
         return (answers + self._answer(self._parser, self._numbered(lines))).encode()
@@ -71,7 +69,7 @@ class Stream:
             self._say_once("snapshot", f"no new values yet: {reason}")
 
     def save(self, path: str) -> None:
-        """Held rows stay held in the checkpoint, so that stopping cannot change their meaning."""
+        """Held rows are saved unlearned, so that stopping cannot change how they are read."""
         learned = self.progress
         if learned.held:
             learned = deepcopy(learned)
@@ -167,7 +165,7 @@ class Stream:
     def _written(self, rows: Arrays, values: Floats) -> str:
         shown = [f"{value:.10g}" if math.isfinite(value) else "" for value in values.tolist()]
         kept = (map(inert, rows["cells"][:, column]) for column in self._kept)
-        return _csv(zip(map(inert, rows["stamp"]), shown, *kept, strict=True))
+        return csv_text(zip(map(inert, rows["stamp"]), shown, *kept, strict=True))
 
     def _report_skipped(self, problems: Problems) -> int:
         for line, problem in sorted(problems.items()):
@@ -185,7 +183,7 @@ class Stream:
             self.report(message)
 
     def _value_and_learn(self, parser: Parser, rows: Arrays) -> Floats:
-        """The rows are cut where a snapshot is due, so that none is valued by its own future."""
+        """The rows are cut where a snapshot is due, so that only earlier rows value each one."""
         progress, columns, clock = self.progress, parser.roles.columns(rows), parser.spelling.clock
         assert clock is not None, "a row has a time"
         for name in columns.categories:
@@ -195,8 +193,8 @@ class Stream:
         while first < len(usable):
             if progress.rows >= progress.snapshot_due:
                 self.refresh()
-            room = progress.snapshot_due - progress.rows
-            part = slice(first, first + int(np.searchsorted(usable[first:].cumsum(), room)) + 1)
+            due = progress.snapshot_due - progress.rows
+            part = slice(first, first + int(np.searchsorted(usable[first:].cumsum(), due)) + 1)
             values[part] = self._values(select(rows, part))
             if len(chosen := first + np.flatnonzero(usable[part])):
                 log = as_log(select(rows, chosen), columns)
@@ -237,9 +235,3 @@ class Stream:
                     f"rows in which {name} is {label[:60]!r} get no value, since the first "
                     f"{warm_up:,} rows fixed the categories: start afresh from rows that hold it",
                 )
-
-
-def _csv(rows: Iterable[Iterable[str]]) -> str:
-    output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows(rows)
-    return output.getvalue()

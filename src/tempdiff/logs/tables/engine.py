@@ -31,7 +31,7 @@ def _database(files: bool, _process: int) -> Connection:
             "autoload_known_extensions": False,
             "temp_directory": "",
             "enable_external_file_cache": False,
-            # It would work out the rare branches of every cell's spelling in advance.
+            # This one evaluates every fallback for every cell, even where none is needed.
             "disabled_optimizers": "common_subexpressions",
         }
     )

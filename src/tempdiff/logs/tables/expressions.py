@@ -48,14 +48,14 @@ class Expression:
                     f"{role} must be a number, a column, or an expression of at most "
                     f"{MAX_LENGTH:,} characters"
                 ) from None
-        with connect(files=False) as sandbox, explained(f"{role} {text!r}"):
-            tree = _syntax_tree(sandbox, role, text, names)
-            columns = _rename_columns(tree, role, text, names)
-            _require_row_wise(tree, role, text)
-            _negate_after_powers(tree, role, text)
-            (sql,) = sandbox.sql(
-                f"SELECT json_deserialize_sql({literal(json.dumps(tree))})"
-            ).fetchall()[0]
+        subject = f"{role} {text!r}"
+        with connect(files=False) as sandbox, explained(subject):
+            tree = _syntax_tree(sandbox, subject, text, names)
+            columns = _rename_columns(tree, subject, names)
+            _require_row_wise(tree, subject)
+            _negate_after_powers(tree, subject)
+            query = f"SELECT json_deserialize_sql({literal(json.dumps(tree))})"
+            sql = sandbox.sql(query).fetchall()[0][0]
         return cls(role, text, columns, sql.removeprefix("SELECT "))
 
     def evaluate(self, values: Mapping[Any, NDArray[Any]], rows: int) -> Floats:
@@ -102,7 +102,7 @@ def _for_sql(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.dtype.kind != "O" else values.astype(str)
 
 
-def _syntax_tree(sandbox: Connection, role: str, text: str, names: Sequence[str]) -> Any:
+def _syntax_tree(sandbox: Connection, subject: str, text: str, names: Sequence[str]) -> Any:
     def parsed(expression: str) -> Any:
         query = f"SELECT json_serialize_sql({literal(f'SELECT {expression}')})"
         return json.loads(sandbox.sql(query).fetchall()[0][0])
@@ -117,12 +117,12 @@ def _syntax_tree(sandbox: Connection, role: str, text: str, names: Sequence[str]
         if len(selected) == 1 and scalar and not selected[0]["alias"]:
             return tree
     raise LogError(
-        f"{role} {text!r} is neither a column nor one SQL expression of a row's own cells "
+        f"{subject} is neither a column nor one SQL expression of a row's own cells "
         f"(put double quotes round unusual names): {suggestion(text, names)}"
     )
 
 
-def _rename_columns(tree: Any, role: str, text: str, names: Sequence[str]) -> tuple[int, ...]:
+def _rename_columns(tree: Any, subject: str, names: Sequence[str]) -> tuple[int, ...]:
     columns = set()
     tests = [node for node in _nodes(tree) if str(node.get("type")) in _NULL_TESTS]
     tested = {id(node) for node in _nodes(tests)}
@@ -132,28 +132,26 @@ def _rename_columns(tree: Any, role: str, text: str, names: Sequence[str]) -> tu
             found = matches(name, names)
             if len(found) != 1:
                 problem = "more than one column" if found else "no column"
-                raise LogError(
-                    f"{role} {text!r}: there is {problem} {name!r}; {suggestion(name, names)}"
-                )
+                raise LogError(f"{subject}: there is {problem} {name!r}; {suggestion(name, names)}")
             node["column_names"] = [f"{'n' if id(node) in tested else 'c'}{found[0]}"]
             columns.add(found[0])
     return tuple(sorted(columns))
 
 
-def _require_row_wise(tree: Any, role: str, text: str) -> None:
+def _require_row_wise(tree: Any, subject: str) -> None:
     for node in _nodes(tree):
         if (name := node.get("function_name", "").lower()) in _ROW_WISE:
             raise LogError(
-                f"{role} {text!r}: in SQL, {name} works down a column; within a row, write "
+                f"{subject}: in SQL, {name} works down a column; within a row, write "
                 f"{_ROW_WISE[name]}(a, b)"
             )
 
 
-def _negate_after_powers(tree: Any, role: str, text: str) -> None:
+def _negate_after_powers(tree: Any, subject: str) -> None:
     """DuckDB reads -x^2 as (-x)^2. Make it -(x^2), unless the brackets were written."""
     powers = [node for node in _nodes(tree) if _is_power(node)]
     if powers and any(map(_is_chained, _nodes(tree))):
-        raise LogError(f"{role} {text!r}: a chain such as a^b^c or +-a^b is unclear; add brackets")
+        raise LogError(f"{subject}: a chain such as a^b^c or +-a^b is unclear; add brackets")
     for power in reversed(powers):  # inner ones first
         _lift_minus(power)
 
@@ -163,7 +161,7 @@ def _is_power(node: dict[str, Any]) -> bool:
 
 
 def _is_chained(node: dict[str, Any]) -> bool:
-    """The parser gives no place in the text to the inner links of a chain."""
+    """DuckDB gives the inner operators of a chain such as a^b^c a location of length 0."""
     is_sign = node.get("function_name") in ("+", "-") and len(node["arguments"]) == 1
     return (is_sign or _is_power(node)) and not node["query_location_length"]
 
@@ -181,11 +179,8 @@ def _lift_minus(node: dict[str, Any]) -> None:
 
     def call(name: str, *operands: Any) -> dict[str, Any]:
         arguments = [{"name": "", "expression": operand} for operand in operands]
-        return node | {
-            "function_name": name,
-            "qualified_name": {"path": [name]},
-            "arguments": arguments,
-        }
+        function = {"function_name": name, "qualified_name": {"path": [name]}}
+        return node | function | {"arguments": arguments}
 
     node |= call("-", call("^", unsigned, exponent))
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...errors import LogError
 from . import dates
-from .cells import is_filled, not_a_number
+from .dialect import is_filled, not_a_number
 from .table import Table
 
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT

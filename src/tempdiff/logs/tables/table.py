@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 
 from ...errors import LogError
 from ..columns import frame_names
-from .cells import NOTHING, Numerals, is_filled, is_text
+from .dialect import NOTHING, Numerals, is_filled, is_text
 from .engine import Connection, connect, explained, identifier, literal, path_literal
 from .header import HEAD_LINES, file_layout
-from .names import position
 
 _PARQUET = (".parquet", ".pq")
 _SOURCES = "give a path, a glob, or a pandas, Polars or Arrow frame; for arrays, use Log"
@@ -41,16 +40,13 @@ class Table:
     skipped: int = 0  # rows of the source before this table's first
 
     def presumed_clean(self, columns: Iterable[int]) -> "Table | None":
-        """A faster table, which fails unless these columns go on as their first cells began."""
+        """A faster table, which fails if a column that begins with plain numbers holds others."""
         types = self.types.copy()
         for column in columns:
             if types[column] == "VARCHAR" and self.numerals.are_plain(self.first_cells(column)):
                 types[column] = "DOUBLE"
         query = self.clean_query(types) if types != self.types else None
         return None if query is None else replace(self, types=types, queries=[query])
-
-    def position(self, name: str) -> int:
-        return position(name, self.names, self.source)
 
     def first_cells(self, column: int) -> list[str]:
         return [row[column] for row in self.head if column < len(row) and row[column]]
@@ -65,7 +61,7 @@ class Table:
         if cells or len(self.head) == 0:
             return cells
         tail = f"WHERE NOT {self.blank_sql(column)} LIMIT {HEAD_LINES}"
-        return list(self._run(f"SELECT {self.text_sql(column)} AS cell", tail)["cell"])
+        return list(self.run(f"SELECT {self.text_sql(column)} AS cell FROM", tail)["cell"])
 
     def blank_sql(self, column: int) -> str:
         return f"lower({self.text_sql(column)}) IN ({', '.join(map(literal, NOTHING))})"
@@ -84,7 +80,7 @@ class Table:
     def fetch(self, selections: Sequence[str]) -> list[NDArray[Any]]:
         """One array for each SQL selection, masked where it is NULL."""
         listed = ", ".join(f"{sql} AS s{k}" for k, sql in enumerate([*selections, "ragged"]))
-        *arrays, ragged = self._run(f"SELECT {listed}", "").values()
+        *arrays, ragged = self.run(f"SELECT {listed} FROM").values()
         if ragged.any():
             raise LogError(
                 f"{self.where(int(ragged.argmax()))} does not have the {len(self.names)} cells "
@@ -97,20 +93,16 @@ class Table:
         return f"row {self.skipped + row + 1} of {self.source}"
 
     def cell(self, sql: str, row: int) -> str:
-        found = self._run(f"SELECT ({sql})::VARCHAR AS cell", f"LIMIT 1 OFFSET {row}")
+        found = self.run(f"SELECT ({sql})::VARCHAR AS cell FROM", f"LIMIT 1 OFFSET {row}")
         return repr(str(found["cell"][0])[:60])
 
-    def copy_to(self, path: Path) -> None:
-        self._execute(lambda rows: f"COPY ({rows}) TO {literal(str(path))} (FORMAT parquet)")
-
-    def _run(self, select: str, tail: str) -> dict[str, NDArray[Any]]:
-        return self._execute(lambda rows: f"{select} FROM ({rows}) {tail}")
-
-    def _execute(self, statement: Callable[[str], str]) -> dict[str, NDArray[Any]]:
+    def run(self, before: str, after: str = "") -> dict[str, NDArray[Any]]:
+        """Run the statement that has this table between `before` and `after`."""
         with explained(self.source):
             while True:
                 try:
-                    return dict(self.connection.execute(statement(self.queries[0])).fetchnumpy())
+                    statement = f"{before} ({self.queries[0]}) {after}"
+                    return dict(self.connection.execute(statement).fetchnumpy())
                 except duckdb.Error as error:
                     if "quoted new lines" not in str(error) or len(self.queries) == 1:
                         raise
@@ -209,13 +201,6 @@ def _typed_table(
     as_text = "coalesce(trim(COLUMNS(*)::VARCHAR), '')"
     head = connection.sql(f"SELECT {as_text} FROM (FROM {rows} LIMIT {HEAD_LINES})").fetchall()
     texts = [k for k, kind in enumerate(types) if kind == "VARCHAR"]
-    cells = (row[k] for row in head for k in texts)
-    return Table(
-        connection,
-        source,
-        names,
-        types,
-        [list(row) for row in head],
-        [f"SELECT {renamed}, false AS ragged FROM {rows}"],
-        Numerals(decimal) if decimal else Numerals.of(cells, None),
-    )
+    numerals = Numerals.of((row[k] for row in head for k in texts), None, decimal)
+    query = f"SELECT {renamed}, false AS ragged FROM {rows}"
+    return Table(connection, source, names, types, list(map(list, head)), [query], numerals)
