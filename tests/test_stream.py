@@ -270,6 +270,13 @@ def test_a_held_row_that_was_cut_short_is_read_again(run):
     assert coefficients() == expected
 
 
+def test_a_shorter_replay_loses_no_held_rows(run):
+    run(lines(25), "--checkpoint", "c")
+    expected = coefficients()
+    assert "none that were new" in run(lines(15), "--checkpoint", "c")[2]
+    assert coefficients() == coefficients("c") == expected
+
+
 def test_a_lone_row_is_answered_at_once_and_learned_at_the_end():
     request = Request(("t",), ("x",), "r")
     progress = Progress.start(request, td.CTLSPE(td.Polynomial(1), horizon=2))

@@ -43,6 +43,7 @@ class Stream:
         self._lines = 0
         self._replayed: Bookmark | None = None  # while passing over lines that were read before
         self._rereads = spelling is None or spelling.clock is None  # the first rows are still held
+        self._held_at_start = progress.held, progress.left_out
         self._repeats = 0
         self._said: set[str] = set()
 
@@ -78,6 +79,8 @@ class Stream:
             save(path, self.progress, learned)
 
     def close(self, ended: bool) -> None:
+        if self._replayed is not None and self.progress.held:  # only some were read again
+            self.progress.held, self.progress.left_out = self._held_at_start
         self._learn_held()
         if ended and self._parser is None and not self.progress.rows:
             self._search.require_names()
