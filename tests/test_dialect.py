@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import tempdiff as td
-from tempdiff.logs.tables.cells import Numerals
+from tempdiff.logs.tables.dialect import Numerals
 from tempdiff.stream import Progress, Request, Stream
-from tempdiff.stream.lines import arrivals
+from tempdiff.stream.following import arrivals
 
 COUNT = 48  # more than a pipe holds back
 READINGS = np.random.default_rng(0).uniform(1000, 3000, COUNT).round(2)
@@ -136,6 +136,13 @@ def test_a_mark_that_only_later_rows_explain(from_file, from_pipe):
     assert (rows, len(said)) == ([], 41)
     assert all("--decimal" in message for message in said)
     assert from_pipe(text, decimal=",") == (from_file(text), [])
+
+
+def test_a_time_is_never_a_code_for_a_missing_value(from_file, from_pipe):
+    options = {"reward": "r + t", "missing": (1.0,)}
+    rows = from_file(table(), **options)
+    assert len(rows) == COUNT
+    assert from_pipe(table(), **options) == (rows, [])
 
 
 @pytest.mark.parametrize("row", [0, 40])

@@ -10,7 +10,7 @@ import tempdiff as td
 from tempdiff.cli import main
 from tempdiff.logs.tables.engine import MAX_LINE_BYTES
 from tempdiff.stream import Progress, Request, Stream
-from tempdiff.stream.lines import arrivals
+from tempdiff.stream.following import arrivals
 
 OPTIONS = ["--time", "t", "--state", "x", "--reward", "r", "--horizon", "2"]
 OPTIONS += ["--basis", "polynomial:2"]
@@ -268,6 +268,13 @@ def test_a_held_row_that_was_cut_short_is_read_again(run):
     run(text(lines(10))[:-12], "--checkpoint", "c")
     run(lines(40), "--checkpoint", "c")
     assert coefficients() == expected
+
+
+def test_a_shorter_replay_loses_no_held_rows(run):
+    run(lines(25), "--checkpoint", "c")
+    expected = coefficients()
+    assert "none that were new" in run(lines(15), "--checkpoint", "c")[2]
+    assert coefficients() == coefficients("c") == expected
 
 
 def test_a_lone_row_is_answered_at_once_and_learned_at_the_end():
