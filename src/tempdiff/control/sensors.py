@@ -116,21 +116,16 @@ class Sensors:
         return coefficients, outcomes - design @ coefficients
 
     @cached_property
-    def _pairs(self) -> tuple[Floats, Floats]:
-        """The surprises on arriving at a reading, and on leaving it."""
-        surprises = self._fitted[1][:, :-1]
-        return surprises[self._later - 1], surprises[self._later]
-
-    @cached_property
     def _spurious(self) -> Floats:
         """The share of a surprise to take away, so that what is left has the plant's variance."""
-        before, after = self._pairs
-        correlation = np.sum(before * after, axis=0) / (np.sum(before**2, axis=0) + 1e-300)
-        return np.asarray(1 - np.sqrt(np.clip(1 + 2 * correlation, 0.0, 1.0)))
+        steps, surprises, later = self.steps, self._fitted[1][:, :-1], self._later
+        true = surprises + self._simple(steps.state, self.terms(steps.action)) @ self._pull[:, :-1]
+        own = np.mean(true[later] * (true[later] + 2 * true[later - 1]), axis=0)
+        return np.asarray(1 - np.sqrt(np.clip(own / (surprises.var(axis=0) + 1e-300), 0.0, 1.0)))
 
     @cached_property
     def _pull(self) -> Floats:
-        """The residuals regressed on simple features, with the earlier reading as z, and negated."""
+        """Minus the residuals, regressed on simple features with the earlier reading as z."""
         states, psi, later = self.steps.state, self.terms(self.steps.action), self._later
         own = self.without_feedback(self.terms)(self.steps)
         z = self._simple(states[later - 1], own[later] + (psi - own)[later - 1])
@@ -141,7 +136,8 @@ class Sensors:
     @cached_property
     def _controller_reads_them(self) -> bool:
         """Whether actions follow the readings more closely than they follow the filtered state."""
-        (before, after), psi = self._pairs, self.terms(self.steps.action)
+        before, after = (self._fitted[1][self._later - back, :-1] for back in (1, 0))
+        psi = self.terms(self.steps.action)
         read = self.steps.state[self._later]
         filtered = read.copy()  # a surprise that the next step takes back was noise
         filtered[:, self._numeric] += before @ _regress(before, after)
