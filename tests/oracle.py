@@ -44,10 +44,14 @@ def ou_value(states, rate):
     return 1 / rate + (states[:, 0] ** 2 - 1) / (rate + 2)
 
 
-def steered_log(rows, noise=0.0, seed=0, period=0.05):
-    """dx = u dt + dW under u = −x plus random steps, at a cost of x² + u², read with noise."""
+def steered_log(rows, noise=0.0, seed=0, period=0.05, reads=False):
+    """dx = u dt + dW under u = −x plus random steps, at a cost of x² + u², read with noise.
+
+    The controller sees the true state, unless it `reads` what is logged.
+    """
     rng = np.random.default_rng(seed)
     dither, shocks, errors = rng.normal(size=(3, rows))
+    dither -= reads * noise * errors / 2
     x = lfilter([0, 1], [1, period - 1], 2 * period * dither + math.sqrt(period) * shocks)
     u = 2 * dither - x
     return td.Log(period * np.arange(rows), x + noise * errors, x**2 + u**2, action=u)

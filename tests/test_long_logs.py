@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import GRID, ou_rows
+from oracle import GRID, ou_rows, steered_log
 
 import tempdiff as td
 from tempdiff.cli import main
@@ -52,7 +52,7 @@ def test_a_file_in_chunks_gives_the_answer_in_memory(frame, tmp_path, method, na
     assert found.facts.left_out == expected.facts.left_out == {"no x": 2}
 
 
-def test_the_digest_changes_no_fixed_span_and_barely_moves_the_automatic_fit(frame):
+def test_the_sample_changes_no_fixed_span_and_barely_moves_the_automatic_fit(frame):
     log = td.read_log(frame, **COLUMNS)
     exact = [td.fit(each, 1, basis=td.Polynomial(3)) for each in (log, chunks.Chunks.cut(log))]
     assert_allclose(exact[0](GRID), exact[1](GRID), rtol=1e-7)
@@ -133,3 +133,37 @@ def test_what_no_single_chunk_shows_is_still_noticed(frame, tmp_path):
     frame.to_parquet(path)
     with pytest.raises(td.LogError, match="--missing=-9999"):
         scan_log(path, **COLUMNS)
+
+
+CONTROL = {
+    "average_reward": lambda log: [td.average_reward(log).mean],
+    "history": lambda log: td.fit(log, 1, history=True)(steered_log(50, 0.2, seed=1)),
+    "evaluate": lambda log: td.evaluate(log, lambda x: -0.5 * x, 1.0)(GRID),
+    "improve": lambda log: td.improve(log, 1.0, goal="min", basis=td.Polynomial(2))(GRID),
+    "lqr": lambda log: td.lqr(log, 1, 1).gain,
+    "transitions": lambda log: td.transitions(log, 1.0).reward,
+}
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.2])
+@pytest.mark.parametrize("verb", CONTROL)
+def test_every_verb_takes_a_log_on_disk(verb, noise, tmp_path, request):
+    log, path = steered_log(120_000, noise), tmp_path / "log.parquet"
+    columns = {"t": log.time, "x1": log.state[:, 0], "r": log.reward, "u1": log.action[:, 0]}
+    pd.DataFrame(columns).to_parquet(path)
+    in_memory = CONTROL[verb](log)
+    request.getfixturevalue("small_memory")
+    scanned = scan_log(path, "t", "x1", reward="r", action="u1")
+    assert len(list(scanned)) > 5
+    # Choices come from a fifth of the rows, and the sums from all: far closer than a fifth gets.
+    tolerance = 0.1 if verb == "history" else 0.03 if noise else 0.004
+    assert_allclose(CONTROL[verb](scanned), in_memory, atol=tolerance)
+
+
+@pytest.mark.usefixtures("small_memory")
+def test_rows_lost_among_held_actions_are_not_stepped_over(tmp_path):
+    log, path = steered_log(120_000), tmp_path / "log.parquet"
+    frame = pd.DataFrame({"t": log.time, "x": log.state[:, 0], "u": log.action[:, 0]})
+    frame.loc[[50_000, 90_000], "x"] = np.nan
+    frame.to_parquet(path)
+    assert len(td.transitions(scan_log(path, "t", "x", reward=1.0, action="u"), 1.0)) == 119_995

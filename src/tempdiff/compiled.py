@@ -20,3 +20,8 @@ def compiled(function: Kernel) -> Kernel:
         return cast(Kernel, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no folder is writable
         return cast(Kernel, numba.njit(**_OPTIONS)(function))
+
+
+def specialised(kernel: Kernel, *examples: Any) -> Kernel:
+    """The kernel for arguments of these types alone, which spares choosing one at each call."""
+    return cast(Kernel, cast(Any, kernel).compile(tuple(map(numba.typeof, examples))))

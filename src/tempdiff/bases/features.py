@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -49,13 +48,9 @@ class Features(ABC):
         """How many states to take at a time."""
         return max(_TILE_NUMBERS // self.nonzeros, 512)
 
-    def filler(self, states: Floats) -> tuple[Callable[[], object], Floats]:
-        """A call and an array. The call fills the array with φ of the current `states`."""
-        features = np.zeros((len(states), self.size))
-        return partial(self._fill, states, features), features
-
-    def _fill(self, states: Floats, features: Floats) -> None:
-        features[:] = self(states)
+    def filler(self, states: Floats, features: Floats) -> Callable[[], object]:
+        """The quickest call that fills `features` for whatever `states` then holds."""
+        return lambda: np.copyto(features, self(states))
 
     def entries(self, states: Floats) -> tuple[Ints, Floats]:
         """The columns and values of the non-zero features, each (n, nonzeros), constant first."""

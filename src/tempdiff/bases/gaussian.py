@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..compiled import compiled
+from ..compiled import compiled, specialised
 from ..errors import LogError
 from ..logs.columns import numbers
 from .basis import ColumnBasis, per_column, require_count
@@ -83,9 +83,9 @@ class Bumps(Features):
         _fill(states, *self._frame, features)
         return features
 
-    def filler(self, states: Floats) -> tuple[Callable[[], object], Floats]:
-        features = np.zeros((len(states), self.size))
-        return partial(_fill, states, *self._frame, features), features
+    def filler(self, states: Floats, features: Floats) -> Callable[[], object]:
+        arguments = (states, *self._frame, features)
+        return partial(specialised(_fill, *arguments), *arguments)
 
     def gradient(self, states: Floats) -> Floats:
         gradient = np.zeros((len(states), self.size, self.dimension))

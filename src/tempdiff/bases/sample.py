@@ -85,6 +85,12 @@ class Sample:
                 reasons[column] = f"a copy of {self.names[twin]}"
         return reasons
 
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The positions of the columns of numbers that add something."""
+        ignored = {*self.useless, *self.labelled}
+        return [k for k in range(self.dimension) if k not in ignored]
+
     @property
     def unused(self) -> dict[str, str]:
         return {self.names[column]: reason for column, reason in self.useless.items()}

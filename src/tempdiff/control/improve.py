@@ -83,7 +83,7 @@ def _polynomials(sample: Sample) -> list[Basis]:
 def _kernels(sample: Sample, budget: int, share: float = 1.0) -> Basis:
     """Kernels that are narrower than `Gaussian`'s own, since a best value has creases."""
     smooth = Polynomial(2 if math.comb(sample.dimension + 2, 2) <= max(budget / 2, 6) else 1)
-    numeric = [k for k in range(sample.dimension) if k not in {*sample.labelled, *sample.useless}]
+    numeric = sample.numeric
     copies = math.prod(len(np.unique(sample.states[:, k])) + 1 for k in sample.labelled)
     count = min((budget - smooth.place(sample).size) // copies, 8 ** len(numeric), _MAX_KERNELS)
     count = int(share * count)

@@ -44,7 +44,7 @@ class Sensors:
 
     @cached_property
     def echo(self) -> Echo:
-        readings, surprises = self.steps.state[:, self._numeric], self._fitted[1][:, :-1]
+        readings, surprises = self.steps.state[:, self.sample.numeric], self._fitted[1][:, :-1]
         return echo(self.steps, readings, self._moves(self.steps), surprises)
 
     @property
@@ -69,15 +69,12 @@ class Sensors:
         state, ends = steps.state, steps.next_state
         surprises = self._moves(steps) - self._design(steps) @ self._fitted[0][:, :-1]
         pull = ~steps.ended[:, None] * (self._simple(state, self.terms(steps.action)) @ self._pull)
-        ends[:, self._numeric] -= pull[:, :-1] + self._spurious * surprises * ~steps.ended[:, None]
+        ends[:, self.sample.numeric] -= (
+            pull[:, :-1] + self._spurious * surprises * ~steps.ended[:, None]
+        )
         states = np.hstack([state, ends]).reshape(-1, self.sample.dimension)
         reward = steps.reward - pull[:, -1] * steps.duration / self.steps.duration.mean()
         return replace(steps, states=states, start=2 * np.arange(len(steps)), reward=reward)
-
-    @cached_property
-    def _numeric(self) -> list[int]:
-        ignored = (*self.sample.labelled, *self.sample.useless)
-        return [k for k in range(self.sample.dimension) if k not in ignored]
 
     @cached_property
     def _later(self) -> Ints:
@@ -86,7 +83,9 @@ class Sensors:
 
     @cached_property
     def _smooth(self) -> Features:
-        return Polynomial({1: 3, 2: 3, 3: 2, 4: 2}.get(len(self._numeric), 1)).place(self.sample)
+        return Polynomial({1: 3, 2: 3, 3: 2, 4: 2}.get(len(self.sample.numeric), 1)).place(
+            self.sample
+        )
 
     @cached_property
     def _local(self) -> Features:
@@ -105,7 +104,7 @@ class Sensors:
         return np.hstack(features) * steps.duration[:, None]
 
     def _moves(self, steps: Steps) -> Floats:
-        return (steps.next_state - steps.state)[:, self._numeric]
+        return (steps.next_state - steps.state)[:, self.sample.numeric]
 
     @cached_property
     def _fitted(self) -> tuple[Floats, Floats]:
@@ -140,7 +139,7 @@ class Sensors:
         psi = self.terms(self.steps.action)
         read = self.steps.state[self._later]
         filtered = read.copy()  # a surprise that the next step takes back was noise
-        filtered[:, self._numeric] += before @ _regress(before, after)
+        filtered[:, self.sample.numeric] += before @ _regress(before, after)
 
         def unexplained(states: Floats) -> float:
             design, actions = self._simple(states, psi[self._later - 1]), psi[self._later]

@@ -13,8 +13,9 @@ from ..arrays import Floats
 from ..steps import Steps
 from .instruments import Instrument
 
-CLEAR = 3.5  # standard errors
-_WORTH_CORRECTING = 0.01
+# The standard errors and the bias from which an echo counts. A lag costs little, and returns more.
+_NOISE_SCORE, _NOISE_BIAS = 3.5, 0.01
+_HIDDEN_SCORE, _HIDDEN_BIAS = 4.5, 0.05
 
 
 class Echo(NamedTuple):
@@ -25,7 +26,11 @@ class Echo(NamedTuple):
 
     @property
     def is_sensor_noise(self) -> bool:
-        return bool(np.any((self.score < -CLEAR) & (self.bias < -_WORTH_CORRECTING)))
+        return bool(np.any((self.score < -_NOISE_SCORE) & (self.bias < -_NOISE_BIAS)))
+
+    @property
+    def is_hidden_state(self) -> bool:
+        return bool(np.any((abs(self.score) > _HIDDEN_SCORE) & (abs(self.bias) > _HIDDEN_BIAS)))
 
     @property
     def noise_share(self) -> float:

@@ -22,6 +22,12 @@ class Preconditioner:
     precision: Floats  # a matrix, or just its diagonal
     slowness: float  # the mean of zᵀ(precision)z: the modes' relaxation times in steps, summed
 
+    @classmethod
+    def initial(cls, magnitudes: Floats) -> "Preconditioner":
+        precision = np.append(0.0, magnitudes[1:] ** -2)
+        full = len(precision) <= MAX_CORRELATED
+        return cls(np.zeros_like(precision), np.diag(precision) if full else precision, 1.0)
+
     def apply(self, centred: Floats) -> Floats:
         return centred @ self.precision if self.precision.ndim == 2 else centred * self.precision
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Floats, sample_indices
 from ..bases.basis import Placed
+from ..compiled import specialised
 from ..errors import LogError
 from ..estimation import Accumulator, Estimate, Instrument, Traces, ValueEquation
 from ..logs.chunks import Chunks
@@ -24,11 +25,23 @@ from ..selection.warm_up import instrument_from
 from ..steps import Feed, Interpolation, Steps, Target
 from ..steps.buffer import BLOCK_ROWS
 from ..threads import serial_blas
-from .conditioning import STEPS_INSPECTED, Conditioning
-from .cttd import COUNT, GAIN, MEMORY, RATE, RUN, SCALARS, VALUE, critic_step
+from .conditioning import MAX_CORRELATED, STEPS_INSPECTED, Conditioning, Preconditioner
+from .cttd import (
+    COUNT,
+    GAIN,
+    MEMORY,
+    PHI,
+    PRECISION,
+    RATE,
+    RUN,
+    SCALARS,
+    STATE,
+    VALUE,
+    C,
+    critic_step,
+)
 
-_HORIZONS_REMEMBERED = 200  # the gain falls no further, so that V follows a policy that changes
-_MOST_ROWS_BETWEEN_RENEWALS = 8192
+_HORIZONS_REMEMBERED = 500  # the gain falls no further, so that V follows a policy that changes
 
 
 class OnlineCritic:
@@ -60,15 +73,20 @@ class OnlineCritic:
         timebase, features = Timebase(declared_unit=time_unit), basis.features
         self._basis, self._learning_rate, self._chooses_trace = basis, learning_rate, trace is None
         self._target, self._unit = Target.parse(timebase, horizon, discount_rate), time_unit
-        self._state = np.zeros((1, features.dimension))
-        self._fill, self._features = features.filler(self._state)
-        self._vectors = np.zeros((5, features.size))  # c, the last φ, z, and room to work
-        self._precision = 1 / features.magnitudes[None] ** 2
-        self._scalars = np.zeros(SCALARS)
-        self._scalars[[RATE, GAIN]] = self._target.discount_rate, learning_rate / features.size
-        self._scalars[MEMORY] = timebase.span(trace or 0.0, "trace")
-        self._rows = np.empty((BLOCK_ROWS, 5 + features.dimension))
-        self._fed, self._until_renewal, self._latest = 0, 8, b""
+        self._size, self._dimension = size, width = features.size, features.dimension
+        height = PRECISION + (size if size <= MAX_CORRELATED else 1)
+        self._work = work = np.zeros((height, 4 * math.ceil(max(size, width, 9) / 4)))  # for SIMD
+        self._scalars, self._state, self._c = work[SCALARS], work[STATE, :width], work[C, :size]
+        self._fill = features.filler(self._state[None], work[PHI, None, :size])
+        self._set_precision(Preconditioner.initial(features.magnitudes), 1.0, 1 / size)
+        self._scalars[[RATE, MEMORY]] = (
+            self._target.discount_rate,
+            timebase.span(trace or 0, "trace"),
+        )
+        self._rows = np.empty((BLOCK_ROWS, 5 + width))
+        self._step = specialised(critic_step, 0.0, 0.0, False, 0.0, size, work, self._rows)
+        self._fed, self._until_renewal = 0, 8
+        self._latest: object = None  # the state at which the kernel has left V
         self._feed: Feed | None = None
         self._conditioning: Conditioning | None = None
 
@@ -79,16 +97,16 @@ class OnlineCritic:
 
         As in a log with actions, `r` is the rate from this row on, and holds until the next.
         """
-        self._read(x)
+        key = self._read(x)
         if not terminal:
             self._fill()
-        arrays = self._state, self._features, self._vectors, self._precision, self._rows
-        delta = critic_step(
-            float(t), float(r), bool(terminal), float(payoff), *arrays, self._scalars
-        )
+        try:
+            delta = self._step(t, r, terminal, payoff, self._size, self._work, self._rows)
+        except (TypeError, ValueError):
+            raise LogError(f"t, r and payoff must be numbers, not {(t, r, payoff)}") from None
         if delta != delta:
             self._refuse(t, r, terminal, payoff)
-        self._latest = b"" if terminal else self._state.tobytes()
+        self._latest = None if terminal else key
         self._until_renewal -= 1
         if not self._until_renewal:
             self._renew()
@@ -100,16 +118,16 @@ class OnlineCritic:
 
     def __call__(self, x: Any) -> float:
         """The current V at one state."""
+        if (x.tobytes() if type(x) is np.ndarray else self._read(x)) == self._latest:
+            return float(self._scalars[VALUE])
         self._read(x)
-        if self._state.tobytes() == self._latest:
-            return float(self._scalars.item(VALUE))
         self._fill()
-        return float(self._features[0].dot(self._vectors[0]))
+        return float(self._work[PHI, : self._size].dot(self._c))
 
     def gradient(self, x: Any) -> Floats:
         """The current ∂V/∂x at one state, as a (d,) array."""
         self._read(x)
-        return np.asarray(self._basis.features.slope(self._state, self._vectors[0])[0])
+        return np.asarray(self._basis.features.slope(self._state[None], self._c)[0])
 
     @property
     def model(self) -> ValueModel:
@@ -124,23 +142,21 @@ class OnlineCritic:
         feed.require_steps()
         instrument = Instrument(float(self._scalars[MEMORY]))
         facts = Facts.of(feed, "CT-TD, as a critic", repr(self._basis), instrument, {})
-        estimate = Estimate(self._vectors[:1].copy())
+        estimate = Estimate(self._c[None].copy())
         return ValueModel.of(feed, self._basis.features, estimate, facts, with_intervals=False)
 
-    def _read(self, x: Any) -> None:
+    def _read(self, x: Any) -> bytes:
         try:
-            if self._state.size > 1 and len(x) == 1:  # it would spread over every column
-                (x,) = x
-                len(x)
-            self._state[0] = x
+            if self._dimension > 1 and len(x) != self._dimension:  # a lone number would be spread
+                raise ValueError
+            self._state[...] = x
         except (TypeError, ValueError):
-            raise LogError(
-                f"x must be one state of {self._state.size} numbers, not {x!r}"
-            ) from None
+            raise LogError(f"x must be one state of {self._dimension} numbers, not {x!r}") from None
+        return self._state.tobytes()
 
     def _refuse(self, t: float, r: float, terminal: bool, payoff: float) -> None:
         row = np.array([self._received + 1])
-        Log([t], self._state, r, None, terminal, [payoff], provenance=Provenance(row))
+        Log([t], self._state[None], r, None, terminal, [payoff], provenance=Provenance(row))
         raise LogError(f"row {row[0]}: time goes back; call reset() to start a new run")
 
     @property
@@ -150,7 +166,7 @@ class OnlineCritic:
 
     def _log(self, first: int) -> Log:
         rows, names = self._rows[first : int(self._scalars[COUNT])], self._basis.names
-        t, r, terminal, payoff, run = rows[:, :5].T
+        t, r, terminal, payoff, run = rows[:, :5].T.copy()
         columns = Columns(names) if names else None
         return Log(t, rows[:, 5:], r, run, terminal, payoff, time_unit=self._unit, columns=columns)
 
@@ -172,7 +188,7 @@ class OnlineCritic:
                 if len(steps):
                     self._precondition(steps.by_run())
         self._fed = self._scalars[COUNT] = count % BLOCK_ROWS
-        self._until_renewal = min(feed.buffer.received, _MOST_ROWS_BETWEEN_RENEWALS)
+        self._until_renewal = min(feed.buffer.received, BLOCK_ROWS)
 
     def _precondition(self, steps: Steps) -> None:
         features, traces = self._basis.features, Traces.of(Instrument(self._scalars[MEMORY]))
@@ -182,6 +198,10 @@ class OnlineCritic:
         total = Conditioning.of(some, terms, len(steps), lagged=False)
         if past := self._conditioning:
             total = total.after(past, math.exp(-total.discount / _HORIZONS_REMEMBERED))
-        self._conditioning, preconditioner = total, total.preconditioner(features.magnitudes)
-        self._precision = preconditioner.with_level(total.count / max(total.discount, 1.0))
-        self._scalars[GAIN] = self._learning_rate / total.count
+        self._conditioning, level = total, total.count / max(total.discount, 1.0)
+        self._set_precision(total.preconditioner(features.magnitudes), level, 1 / total.count)
+
+    def _set_precision(self, preconditioner: Preconditioner, level: float, gain: float) -> None:
+        precision = preconditioner.with_level(level)
+        self._work[PRECISION : PRECISION + len(precision), : self._size] = precision
+        self._scalars[GAIN] = self._learning_rate * gain

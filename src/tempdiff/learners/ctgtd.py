@@ -37,11 +37,17 @@ class GradientDescent(Stochastic):
         else:
             pulls = batch.preconditioner.apply(pulls)
             metric, leak = np.zeros(len(pulls)), _LEAK
-        _descend(
-            *(batch.terms.z, batch.directions, differences, pulls),
-            *(metric, leak, self.traces is not None, batch.gains, shares),
-            *(self.tracker, self.coefficients, self.weighted_sum),
+        per_step = (
+            batch.terms.z,
+            batch.directions,
+            differences,
+            pulls,
+            metric,
+            batch.gains,
+            shares,
         )
+        vectors = (self.tracker, self.coefficients, self.weighted_sum)
+        _descend(*per_step, leak, self.traces is not None, *vectors)
 
     def precondition(self, batch: Batch) -> Batch:
         """The noise in c's step grows with the number of features, so its gain is held lower."""
@@ -61,10 +67,10 @@ def _descend(
     differences: Floats,
     pulls: Floats,
     metric: Floats,
-    leak: float,
-    delayed: bool,
     gains: Floats,
     shares: Floats,
+    leak: float,
+    delayed: bool,
     tracker: Floats,
     coefficients: Floats,
     weighted_sum: Floats,

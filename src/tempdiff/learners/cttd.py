@@ -52,60 +52,50 @@ def averaged_steps(
             weighted_sum[k] += shares[step] * c[k]
 
 
-# A critic's numbers are in one array, since each argument of a kernel costs time.
-RATE, MEMORY, GAIN, COUNT, RUN, VALUE, _LAST_TIME, _LAST_REWARD, _OPEN_RUN, SCALARS = range(10)
+# Each array that a kernel takes costs time, so a critic's numbers are the rows of one.
+SCALARS, STATE, PHI, C, _LAST_PHI, _Z, _D_PHI, _DIRECTION, PRECISION = range(9)
+RATE, MEMORY, GAIN, COUNT, RUN, VALUE, _LAST_TIME, _LAST_REWARD, _OPEN_RUN = range(9)
 
 
 @compiled
 def critic_step(
-    t: float,
-    r: float,
-    terminal: bool,
-    payoff: float,
-    state: Floats,
-    features: Floats,
-    vectors: Floats,
-    precision: Floats,
-    rows: Floats,
-    scalars: Floats,
+    t: float, r: float, terminal: bool, payoff: float, size: int, work: Floats, rows: Floats
 ) -> float:
     """Note a row and learn from the step to it. A bad row gives NaN, and changes nothing."""
-    phi, c, before = features[0], vectors[0], vectors[1]
-    z, d_phi, direction = vectors[2], vectors[3], vectors[4]
-    goes_on, gap = scalars[_OPEN_RUN] == scalars[RUN] + 1, t - scalars[_LAST_TIME]
-    size = abs(t) + abs(payoff) + (0.0 if terminal else abs(r))
-    for k in range(0 if terminal else state.shape[1]):
-        size += abs(state[0, k])
-    if not size <= 1e60 or (goes_on and gap < 0):
-        return math.nan
-    row = rows[int(scalars[COUNT])]
+    scalars, phi, c, last_phi = work[SCALARS], work[PHI], work[C, :size], work[_LAST_PHI]
+    z, d_phi, direction = work[_Z], work[_D_PHI], work[_DIRECTION]
+    row, magnitude = rows[int(scalars[COUNT])], abs(r)
     row[0], row[1], row[2], row[3], row[4] = t, r, terminal, payoff, scalars[RUN]
-    for k in range(state.shape[1]):
-        row[5 + k] = state[0, k]
-    scalars[COUNT] += 1
+    for k in range(len(row) - 5):
+        row[5 + k] = work[STATE, k]
+        magnitude += abs(row[5 + k])
+    goes_on, gap = scalars[_OPEN_RUN] == scalars[RUN] + 1, t - scalars[_LAST_TIME]
+    if not abs(t) + abs(payoff) + (0.0 if terminal else magnitude) <= 1e60 or (goes_on and gap < 0):
+        return math.nan
 
-    delta = fading = 0.0
+    delta = fading = spread = value = 0.0
     if goes_on:
-        rate, spread = scalars[RATE], 0.0
-        decay, held = math.exp(-rate * gap), -math.expm1(-rate * gap) / rate if rate else gap
-        R, beta = held * scalars[_LAST_REWARD] + decay * payoff, 0.0 if terminal else decay
-        for i in range(len(c)):
-            d_phi[i], direction[i] = beta * phi[i] - before[i], precision[0, i] * z[i]
-            if len(precision) > 1:
-                total = 0.0
-                for k in range(len(c)):
-                    total += precision[i, k] * z[k]
-                direction[i] = total
-            spread += z[i] * direction[i]
+        lost = -math.expm1(-scalars[RATE] * gap)
+        held = lost / scalars[RATE] if scalars[RATE] else gap
+        R, beta = held * scalars[_LAST_REWARD] + (1 - lost) * payoff, 0.0 if terminal else 1 - lost
+        for i in range(len(work) - PRECISION):  # a diagonal precision is one row
+            total = 0.0
+            for k in range(work.shape[1]):
+                total += work[PRECISION + i, k] * z[k]
+            direction[i] = total
+        for k in range(size if len(work) == PRECISION + 1 else 0):
+            direction[k] = work[PRECISION, k] * z[k]
+        for k in range(size):
+            d_phi[k] = beta * phi[k] - last_phi[k]
+            spread += z[k] * direction[k]
         alpha = scalars[GAIN] / z[0]  # a trace is scaled back to the size of one step's features
         delta = ct_td(c, alpha / (1 + alpha * spread), direction, d_phi, R)
         fading = beta * math.exp(-gap / scalars[MEMORY]) if scalars[MEMORY] else 0.0
-    value = 0.0
-    for k in range(len(c)):
-        before[k], z[k] = phi[k], fading * z[k] + phi[k]
+    for k in range(size):
+        last_phi[k], z[k] = phi[k], fading * z[k] + phi[k]
         value += phi[k] * c[k]
     scalars[VALUE], scalars[_LAST_TIME], scalars[_LAST_REWARD] = value, t, r
-    scalars[_OPEN_RUN] = 0.0 if terminal else scalars[RUN] + 1
+    scalars[_OPEN_RUN], scalars[COUNT] = 0.0 if terminal else scalars[RUN] + 1, scalars[COUNT] + 1
     return delta
 
 

@@ -19,7 +19,7 @@ _PILOT_STEPS = 25_000
 def numeric_columns(validation: CrossValidation) -> list[int]:
     """The columns of numbers that vary. If they are many, those most tied to returns come first."""
     sample, known = validation.sample, validation.known_returns
-    columns = [k for k in range(sample.dimension) if k not in (*sample.useless, *sample.labelled)]
+    columns = sample.numeric
     if len(columns) <= MOST_PILOT_CURVES:
         return columns
     rows, returns = known.rows, known.returns

@@ -5,7 +5,6 @@ Whole returns are always right.
 """
 
 from ..estimation import PLAIN, Estimate, Instrument, choose
-from ..estimation.estimate import BEYOND_CHANCE
 from .fold_sums import FoldSums
 
 _LAG_MARGIN = 1.5  # standard deviations; it is low, since returns cost little more than a lag
@@ -15,11 +14,11 @@ _SURELY_DRIFTS = 2.8
 def choose_instrument(sums: FoldSums) -> Instrument:
     if sums.wandering > _SURELY_DRIFTS:
         return sums.validation.returns
-    return PLAIN if one_step_holds(sums, 1e-5) else lag_or_returns(sums, _LAG_MARGIN)
+    return PLAIN if _one_step_holds(sums) else lag_or_returns(sums, _LAG_MARGIN)
 
 
-def one_step_holds(sums: FoldSums, tolerance: float) -> bool:
-    """Whether no other instrument moves V by this share of its squared spread, and beyond chance.
+def _one_step_holds(sums: FoldSums) -> bool:
+    """Whether no other instrument moves V beyond chance, and by enough to matter.
 
     What a flexible one-step fit leaves over is not for want of features. Asking only for a simple
     correction to it keeps the noise of so many features out of the test.
@@ -28,11 +27,9 @@ def one_step_holds(sums: FoldSums, tolerance: float) -> bool:
     leftover = sums.solver.beyond(sums.reference(sums.solver, PLAIN))
     for candidate in map(sums.polynomial, (1, 2)):
         plain = sums.solver.solve(PLAIN, candidate)
-        negligible, own = _negligible(sums, plain, tolerance), leftover.solve(PLAIN, candidate)
+        negligible, own = _negligible(sums, plain), leftover.solve(PLAIN, candidate)
         for z in (*validation.lags, *validation.traces, validation.returns):
-            if leftover.solve(z, candidate).differs_from(
-                own, sums.metric, negligible, BEYOND_CHANCE
-            ):
+            if leftover.solve(z, candidate).differs_from(own, sums.metric, negligible):
                 return False
     return True
 
@@ -43,7 +40,7 @@ def lag_or_returns(sums: FoldSums, margin: float, variance_ratio: float = 1.0) -
     fits = {z: sums.solver.solve(z, sums.polynomial(2)) for z in (*sums.validation.lags, returns)}
     if fits[lag].variance(sums.metric) >= variance_ratio * fits[returns].variance(sums.metric):
         return returns
-    negligible = _negligible(sums, fits[lag], 1e-5)
+    negligible = _negligible(sums, fits[lag])
 
     def contradicts(longer: Instrument, shorter: Instrument) -> bool:
         return fits[longer].differs_from(fits[shorter], sums.metric, negligible, margin)
@@ -51,6 +48,6 @@ def lag_or_returns(sums: FoldSums, margin: float, variance_ratio: float = 1.0) -
     return lag if choose(list(fits), contradicts) == lag else returns
 
 
-def _negligible(sums: FoldSums, fit: Estimate, tolerance: float) -> float:
+def _negligible(sums: FoldSums, fit: Estimate) -> float:
     """A bias that is small beside the fit's own noise is not worth a noisier instrument."""
-    return fit.variance(sums.metric) / 2 + sums.share_of_spread(fit, tolerance)
+    return fit.variance(sums.metric) / 2 + sums.share_of_spread(fit, 1e-5)

@@ -1,0 +1,188 @@
+"""Every verb is right when the state is read with white noise, and says what it did."""
+
+import math
+import subprocess
+import sys
+from functools import cache
+
+import gymnasium
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import LEARNERS, ou_rows, steered_log, update_with
+
+import tempdiff as td
+from tempdiff import gym, systems
+
+ENDS = np.array([-1.5, 1.5])
+
+
+def noisy_rows(seed, noise=0.1, rows=200_000, gap=0.005, **shape):
+    clean = ou_rows(rows, gap, seed=seed, **shape)
+    errors = noise * np.random.default_rng([seed, 1]).normal(size=(rows, 1))
+    return clean | {"state": clean["state"] + errors, "reward": clean["state"][:, 0]}
+
+
+@cache
+def noisy_log(seed):
+    return td.Log(**noisy_rows(seed))
+
+
+def assert_unbiased(found, truth, largest_error):
+    standard_error = np.std(found, axis=0, ddof=1) / math.sqrt(len(found))
+    assert np.all(np.abs(np.mean(found, axis=0) - truth) < 3.5 * standard_error)
+    assert np.max(standard_error) < largest_error
+
+
+@pytest.mark.parametrize("name", ["ctlstd", "ctlspe", "cttd", "ctgtd"])
+def test_learners_find_the_return_given_the_reading(name):
+    """E[x | reading] is the reading / 1.01, and V(x) = x / 1.5."""
+    values = [
+        LEARNERS[name](td.Polynomial(1), horizon=2).fit(noisy_log(k)).value for k in range(20)
+    ]
+    assert_unbiased([value(ENDS) for value in values], ENDS / 1.01 / 1.5, 0.025)
+    assert all("one step" not in value.summary() for value in values)
+    if values[0].deviations is not None:
+        lower, upper = np.stack([value.interval(ENDS) for value in values], axis=1)
+        assert np.mean((lower < ENDS / 1.515) & (upper > ENDS / 1.515)) >= 0.85
+
+
+def test_heavy_noise_and_a_curved_value():
+    """Given the reading y, x is Gaussian with mean 0.8y and variance 0.2."""
+    found = []
+    for seed in range(10):
+        rows = noisy_rows(seed, 0.5, 100_000, 0.02)
+        log = td.Log(**rows | {"reward": rows["reward"] ** 2})
+        found.append(td.fit(log, 2, basis=td.Polynomial(2) + td.Gaussian(8))([0.0, 1.5]))
+    assert_unbiased(found, 2 + (np.array([0, 1.2]) ** 2 + 0.2 - 1) / 2.5, 0.03)
+
+
+def test_the_papers_algorithms_are_one_option_away():
+    """Noise adds σ²/Δ = 2 to the rate at which the reading seems to fade."""
+    for learner in (
+        td.CTLSPE(td.Polynomial(1), horizon=2, trace=0),
+        td.CTTD(td.Polynomial(1), horizon=2, plain=True, learning_rate=1e-3),
+    ):
+        value = learner.fit(noisy_log(0)).value
+        assert np.ptp(value(ENDS)) == pytest.approx(3 / 3.5, rel=0.2)
+        assert "Instrument: one step, with no trace" in value.summary()
+
+
+@pytest.mark.parametrize("name", ["ctlstd", "ctlspe", "cttd", "ctgtd"])
+def test_the_choice_does_not_depend_on_how_rows_arrive_or_on_threads(name):
+    rows = noisy_rows(0, 0.3, 36_000, 0.05, runs=5, ending=0.002)
+    basis = td.Polynomial(2).fit(rows["state"])
+    one, two = (
+        LEARNERS[name](basis, horizon=2, threads=k).fit(td.Log(**rows)).value for k in (1, 2)
+    )
+    singly = update_with(LEARNERS[name](basis, horizon=2), rows).value
+    assert one.facts.instrument.memory > 0
+    assert_array_equal(one.coefficients, two.coefficients)
+    assert_allclose(singly.coefficients, one.coefficients, rtol=1e-8)
+
+
+def test_very_many_interleaved_runs_still_show_their_noise():
+    log = td.Log(**noisy_rows(0, 0.3, 150_000, 0.05, runs=15_000))
+    slope = np.ptp(td.CTLSTD(td.Polynomial(1), horizon=2).partial_fit(log).value(ENDS)) / 3
+    assert slope == pytest.approx(1 / 1.09 / 1.5, rel=0.1)  # a plain z gives under half of that
+
+
+def test_a_hidden_variable_calls_for_returns():
+    spring = np.array([[-0.3, 1], [-1, -0.5]])
+    system, found = systems.LinearDiffusion(spring, [0, 1]), []
+    for seed in range(8):
+        path = system.simulate(3000, 0.05, seed=seed)
+        value = td.fit(td.Log(path.time, path.state[:, 0], path.state[:, 0]), 2, method="ctlstd")
+        found.append(np.ptp(value([-0.5, 0.5])))
+    given_position = system.covariance[0] / system.covariance[0, 0]
+    assert_unbiased(found, np.linalg.solve(0.5 * np.eye(2) - spring, given_position)[0], 0.02)
+
+
+@pytest.mark.parametrize("name", systems.CATALOGUE)
+@pytest.mark.parametrize("period", [0.01, 0.3])
+def test_a_poor_basis_on_a_clean_log_is_not_taken_for_noise(name, period):
+    log = systems.CATALOGUE[name]().simulate(17_000 * period, period)
+    assert td.fit(log, 2, basis=td.Polynomial(1)).facts.instrument.memory == 0
+
+
+def test_a_stream_chooses_too_and_resumes_bit_for_bit(tmp_path):
+    log, options = noisy_log(0), "stream --time t --state x --reward r --horizon 2 --checkpoint"
+    table = np.column_stack([log.time, log.state, log.reward]).tolist()
+    lines = ["t,x,r", *(f"{t},{x},{r}" for t, x, r in table)]
+    for stop in (40_000, None):
+        command = [sys.executable, "-m", "tempdiff", *options.split(), tmp_path / "c"]
+        subprocess.run(
+            command, input="\n".join(lines[:stop]), text=True, capture_output=True, check=True
+        )
+    value = td.load(tmp_path / "c")
+    whole = td.CTLSPE(td.Polynomial(1) + td.Gaussian(4), horizon=2).partial_fit(log).value
+    lower, upper = value.interval([1.5])
+    assert lower < 0.99 < upper < lower + 0.4
+    assert_array_equal(value.coefficients, whole.coefficients)
+
+
+def test_the_average_of_short_runs_from_a_far_start():
+    found = []
+    for seed in range(20):
+        log = systems.OrnsteinUhlenbeck().simulate(1.95, 0.05, runs=1000, start=[3.0], seed=seed)
+        readings = log.state + 0.3 * np.random.default_rng(seed).normal(size=log.state.shape)
+        noisy = td.Log(log.time, readings, log.state[:, 0], log.episode)
+        average = td.average_reward(noisy, method="ctlstd" if seed else "auto")
+        found.append([average.mean, *average.interval()])
+    means, lower, upper = np.transpose(found)
+    assert_unbiased(means, 0.0, 0.025)
+    assert np.mean((lower < 0) & (upper > 0)) >= 0.85
+
+
+def simulated_cost(act, x, first_reading=None):
+    """Of held actions, from true states x, with a horizon of 1 and readings with noise 0.2."""
+    rng, total = np.random.default_rng(9), 0.0
+    for k in range(140):
+        errors, dither, shocks = rng.normal(size=(3, len(x)))
+        u = act(x, x + 0.2 * errors if k or first_reading is None else first_reading, dither)
+        total += np.exp(-0.05 * (k + 0.5)) * 0.05 * np.mean((x + 0.025 * u) ** 2 + 0.025 + u**2)
+        x = x + 0.05 * u + 0.05**0.5 * shocks
+    return total
+
+
+@pytest.mark.parametrize("reads", [False, True], ids=["on the state", "on the readings"])
+class TestWhereTheLoggedControllerActed:
+    def test_evaluate(self, reads):
+        share = 0.615 / (0.615 + 0.2**2)  # of the reading's variance that is the state's
+        starts = share + 0.2 * share**0.5 * np.random.default_rng(0).normal(size=50_000)
+        truth = simulated_cost(lambda _, y, __: -0.5 * y, starts, np.ones_like(starts))
+        logs = (steered_log(40_000, 0.2, seed, reads=reads) for seed in range(20))
+        values = [td.evaluate(log, lambda x: -0.5 * x, 1.0, basis=td.Polynomial(2)) for log in logs]
+        lower, upper = np.hstack([value.interval([1.0]) for value in values])
+        assert_unbiased([value([1.0]) for value in values], truth, 0.02)
+        assert np.mean((lower < truth) & (truth < upper)) >= 0.85
+        assert "sensors look noisy" in values[0].summary()
+
+    def test_lqr(self, reads):
+        results = [td.lqr(steered_log(40_000, 0.2, k, reads=reads), 1, 1) for k in range(10)]
+        assert all(result.sensor_noise for result in results)
+        assert_unbiased([[each.A.item(), each.B.item()] for each in results], [0, 1], 0.02)
+
+    def test_improve(self, reads):
+        grid, actions, covered = np.linspace(-5, 5, 201), [], []
+        starts = 0.615**0.5 * np.random.default_rng(0).normal(size=10_000)
+        logged = simulated_cost(lambda x, y, dither: 2 * dither - (y if reads else x), starts)
+        for seed in range(10):
+            policy = td.improve(steered_log(40_000, 0.2, seed, reads=reads), 1.0, goal="min")
+            table, (lower, upper) = policy(grid)[:, 0], policy.gain.interval()
+            own = simulated_cost(lambda _, y, __, table=table: np.interp(y, grid, table), starts)
+            actions.append(np.ptp(policy([-1.0, 1.0])) / 2)
+            covered.append(lower < logged - own < upper)
+        assert_unbiased(actions, 0.585, 0.025)  # the best gain for actions held for 0.05
+        assert sum(covered) >= 9
+        assert "sensors look noisy" in policy.summary()
+
+
+def test_noise_does_not_spoil_a_policy_that_needs_narrow_kernels():
+    env, noise = gymnasium.make("Pendulum-v1"), np.array([0.05, 0.05, 0.2])
+    log, rng = gym.collect(env, 20_000), np.random.default_rng(0)
+    readings = log.state + noise * rng.normal(size=log.state.shape)
+    noisy = td.Log(log.time, readings, log.reward, log.episode, action=log.action, reward_held=True)
+    policy = td.improve(noisy, 2.0, goal="max", bounds=(-2, 2))
+    assert policy.value.facts.instrument.lagged
+    assert gym.run(env, lambda x: policy(x + noise * rng.normal(size=3)), 10, seed=1).mean() > -200
