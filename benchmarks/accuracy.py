@@ -1,11 +1,14 @@
 """The automatic fit beside four peers, on problems whose answers are known.
 
 Error is RMS error over the spread of the truth, pooled over seeds. Width is the 95% interval's
-mean half-width over that error.
+mean half-width over that error. A summary row sets our geometric mean against that of the best
+single peer and, in brackets, against that of each problem's own best peer, picked in hindsight.
 """
 
 import argparse
+import json
 from multiprocessing import Pool
+from pathlib import Path
 
 import numpy as np
 import problems
@@ -15,16 +18,28 @@ from threadpoolctl import threadpool_limits
 import tempdiff as td
 
 
-def measure(job):
-    case, with_peers = job[0](job[1]), job[2]
+def measure(make, seed, peers):
+    """Our error, coverage and half-width, and the errors of these peers."""
+    case = make(seed)
     value = td.fit(case.log, case.horizon, threads=1)
     lower, upper = value.interval(case.states)
     covered = np.mean((lower <= case.truth) & (case.truth <= upper))
-    fits = [value]
+    ours = case.error(value(case.states)), covered, np.mean(upper - lower) / 2 / case.truth.std()
     with threadpool_limits(1):
-        fits += [fit(case.log, case.horizon, case.events) for fit in PEERS.values() if with_peers]
-        errors = [case.error(fit(case.states)) for fit in fits]
-    return covered, np.mean(upper - lower) / 2 / case.truth.std(), *errors
+        fits = {name: PEERS[name](case.log, case.horizon, case.events) for name in peers}
+        return ours, {name: case.error(fit(case.states)) for name, fit in fits.items()}
+
+
+def show(title, rows):
+    """Each row has a problem's errors, ours first, and then our coverage and width."""
+    errors, covered, width = map(np.array, zip(*rows, strict=True))
+    means, ratio = np.exp(np.log(errors).mean(axis=0)), ""
+    if len(means) > 1:
+        ratio = f"{means[0] / means[1:].min():.2f}"
+        if len(rows) > 1:
+            ratio += f" ({means[0] / np.exp(np.log(errors[:, 1:].min(axis=1)).mean()):.2f})"
+    cells = [*(f"{e:.3f}" for e in means), ratio, f"{covered.mean():.0%}", f"{width.mean():.1f}"]
+    print("|", " | ".join([title, *cells]), "|", flush=True)
 
 
 def main():
@@ -32,28 +47,38 @@ def main():
     parser.add_argument("--problems", choices=["report", "development"], default="report")
     parser.add_argument("--seeds", type=int, nargs=2, default=[5000, 5020], metavar=("FROM", "TO"))
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--processes", type=int, help="by default, one for each core")
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        help="a JSON file that keeps the peers' errors; delete it if a peer or a problem changes",
+    )
     arguments = parser.parse_args()
-    names = ["tempdiff"] if arguments.no_peers else ["tempdiff", *PEERS]
-    print("|", " | ".join(["Problem", *names, "Over the best", "Coverage", "Width"]), "|")
-    print("|---" * (len(names) + 4) + "|")
-
-    def show(problem, errors, covered, width):
-        ratio = errors[0] / min(errors[1:], default=np.nan)
-        cells = [*(f"{e:.3f}" for e in errors), f"{ratio:.2f}", f"{covered:.0%}", f"{width:.1f}"]
-        print("|", " | ".join([problem, *cells]), "|", flush=True)
+    peers, seeds = [] if arguments.no_peers else list(PEERS), range(*arguments.seeds)
+    path = arguments.cache
+    cache = json.loads(path.read_text()) if path and path.exists() else {}
+    print("|", " | ".join(["Problem", "tempdiff", *peers, "Over the best | Coverage | Width |"]))
+    print("|---" * (len(peers) + 5) + "|")
 
     rows = []
-    with Pool() as pool:
+    with Pool(arguments.processes) as pool:
         for problem, make in getattr(problems, arguments.problems.upper()).items():
-            jobs = [(make, seed, not arguments.no_peers) for seed in range(*arguments.seeds)]
-            found = np.array(pool.map(measure, jobs))
-            errors = np.sqrt(np.mean(found[:, 2:] ** 2, axis=0))
-            rows.append((errors, found[:, 0].mean(), found[:, 1].mean() / errors[0]))
-            show(problem, *rows[-1])
-    errors, covered, width = zip(*rows, strict=True)
-    show(
-        "Geometric mean", np.exp(np.mean(np.log(errors), axis=0)), np.mean(covered), np.mean(width)
-    )
+            known = {s: cache.setdefault(f"{arguments.problems}/{problem}/{s}", {}) for s in seeds}
+            jobs = [(make, s, [name for name in peers if name not in known[s]]) for s in seeds]
+            found = []
+            for seed, (ours, theirs) in zip(seeds, pool.starmap(measure, jobs), strict=True):
+                known[seed] |= theirs
+                found.append([*ours, *(known[seed][name] for name in peers)])
+            if path:
+                path.write_text(json.dumps(cache, indent=1))
+            error, covered, width, *others = np.transpose(found)
+            errors = np.sqrt(np.mean(np.square([error, *others]), axis=1))
+            rows.append((errors, covered.mean(), width.mean() / errors[0]))
+            show(problem, rows[-1:])
+    classic, others = rows[: problems.CLASSIC], rows[problems.CLASSIC :]
+    show(f"Geometric mean, first {len(classic)}", classic)
+    show(f"Geometric mean, last {len(others)}", others)
+    show("Geometric mean, all", rows)
 
 
 if __name__ == "__main__":

@@ -75,28 +75,45 @@ def _best_linear(log, horizon, events, equations):
     return best[1:]
 
 
-def _lstd(log, horizon, events, forward_difference):
+def _discounted(gap, rate, share):
+    """The exact discount, and the integral of a reward that is held or runs straight."""
+    if not rate:
+        return np.ones(len(gap)), np.ones(len(gap)), gap * (1 - share), gap * share
+    decay, whole = np.exp(-rate * gap), -np.expm1(-rate * gap) / rate
+    late = 2 * share * (whole - gap * decay) / np.maximum(rate * gap, 1e-300)
+    return np.ones(len(gap)), decay, whole - late, late
+
+
+def _differenced(gap, rate, share):
+    """V' − V + ∫(r − γV)dt, with one rule for both parts of the integral."""
+    early, late = gap * (1 - share), gap * share
+    return 1 + rate * early, 1 - rate * late, early, late
+
+
+def _lstd(log, horizon, events, weights):
+    """`weights` gives those of V, V', r and r' in a step. The end's `share` of the integral is a
+    half, by the trapezoid rule, or nothing after an event and on the step that ends a run.
+    """
     start = np.flatnonzero(~log.terminal[:-1] & (np.diff(log.episode) == 0))
 
     def equations(phi, fold):
         rows = start[start * FOLDS // len(log) == fold]
         gap, goes_on = log.time[rows + 1] - log.time[rows], ~log.terminal[rows + 1]
-        decay = np.ones(len(rows)) if forward_difference else np.exp(-gap / horizon)
-        kept = 1 + gap / horizon if forward_difference else np.ones(len(rows))
+        kept, decay, early, late = weights(gap, 1 / horizon, 0.0 if events else goes_on / 2)
         change = kept[:, None] * phi[rows] - (decay * goes_on)[:, None] * phi[rows + 1]
-        earned = log.reward[rows] * gap + decay * log.payoff[rows + 1]
-        return phi[rows].T @ change, phi[rows].T @ earned
+        earned = early * log.reward[rows] + late * log.reward[rows + 1]
+        return phi[rows].T @ change, phi[rows].T @ (earned + decay * log.payoff[rows + 1])
 
     features, coefficients, _ = _best_linear(log, horizon, events, equations)
     return lambda states: features.transform(states) @ coefficients
 
 
 def textbook_lstd(log, horizon, events=False):
-    return _lstd(log, horizon, events, forward_difference=False)
+    return _lstd(log, horizon, events, _discounted)
 
 
 def forward_difference_lstd(log, horizon, events=False):
-    return _lstd(log, horizon, events, forward_difference=True)
+    return _lstd(log, horizon, events, _differenced)
 
 
 def ridge_on_returns(log, horizon, events=False):

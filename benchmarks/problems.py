@@ -3,20 +3,29 @@
 The automatic fit was designed and tuned on `DEVELOPMENT`. `REPORT` has other systems, rewards and
 horizons. It later showed up three faults (in the placing of kernels, the test for a hidden state
 and heavy tails), so its figures come from seeds that had not been seen by then.
+
+The fit's control variate assumes a polynomial drift, which most of the `CLASSIC` problems have.
+Each set therefore ends with six that have none. They were fixed before any method was run on them.
 """
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
+import numba
 import numpy as np
+from scipy import sparse
+from scipy.interpolate import RegularGridInterpolator
 from scipy.linalg import block_diag, expm
+from scipy.sparse.linalg import spsolve
 from scipy.stats import norm
 
 import tempdiff as td
 from tempdiff import systems
 
 QUERIES = 4000
+CLASSIC = 16  # how many problems of each set come before those with no polynomial drift
+EULER_STEP = 0.002
 
 
 @dataclass
@@ -112,6 +121,145 @@ def exits(low, high, question, duration, period, seed):
     return Case(log, math.inf, states[:, None], np.interp(states, grid, truth))
 
 
+def warped(warp, make, seed):
+    """Another problem, read through an invertible map, which leaves its truth as it was."""
+    case = make(seed)
+    log = td.Log(case.log.time, np.column_stack(warp(*case.log.state.T)), case.log.reward)
+    return replace(case, log=log, states=np.column_stack(warp(*case.states.T)))
+
+
+def gauges(x, y, z):
+    return np.exp(0.6 * x), y + np.sin(1.5 * x), np.arcsinh(2 * z)
+
+
+def bent_gauges(x, y):
+    return np.sinh(x), np.tanh(0.5 * y + 0.3 * x)
+
+
+def regimes(pulls, levels, leaving, horizon, duration, period, seed):
+    """dx = pull (level − x)dt + dW with r = x², in two logged regimes that switch between rows.
+
+    `leaving` is each one's chance of a switch at a row. V is a quadratic in each regime.
+    """
+    pulls, levels, leaving = map(np.array, (pulls, levels, leaving))
+    kept = np.exp(-pulls * period)
+    shift, variance = levels * (1 - kept), (1 - kept**2) / (2 * pulls)
+    switch = np.eye(2) + leaving[:, None] * [[-1, 1], [1, -1]]
+    # Row k of a generator gives the rate of change of E xᵏ, in terms of 1, x and x².
+    generators = [
+        np.array([[0, 0, 0], [pull * level, -pull, 0], [1, 2 * pull * level, -2 * pull]])
+        - np.eye(3) / horizon
+        for pull, level in zip(pulls, levels, strict=True)
+    ]
+    generator = block_diag(*generators).T
+    flow = expm(generator * period)
+    earned = np.linalg.solve(generator, flow - np.eye(6)) @ np.tile([0, 0, 1], 2)
+    quadratics = np.linalg.solve(np.eye(6) - flow @ np.kron(switch, np.eye(3)), earned)
+
+    rows, rng = round(duration / period), np.random.default_rng(seed)
+    path, other = (_switching(kept, shift, variance, leaving, rows, rng) for _ in range(2))
+    states = rng.choice(other, QUERIES)
+    powers = states[:, :1] ** np.arange(3)
+    truth = np.sum(quadratics.reshape(2, 3)[states[:, 1].astype(int)] * powers, axis=1)
+    return Case(td.Log(period * np.arange(rows), path, path[:, 0] ** 2), horizon, states, truth)
+
+
+@numba.njit
+def _switching(kept, shift, variance, leaving, rows, rng):
+    path, x, regime = np.empty((rows, 2)), 0.0, 0
+    for row in range(-1000, rows):
+        x = kept[regime] * x + shift[regime] + math.sqrt(variance[regime]) * rng.normal()
+        regime ^= rng.random() < leaving[regime]
+        path[max(row, 0)] = x, float(regime)
+    return path
+
+
+def walled(motion, walls, horizon, duration, period, seed):
+    """A diffusion in one or two columns, reflected at each one's walls, which may be out of reach.
+
+    `motion(x, y)` gives the drift of each column, the noise of each, and the reward.
+    """
+    size, rng, compiled = len(walls), np.random.default_rng(seed), _compiled(motion)
+    low, high = np.resize(np.array(walls, float), (2, 2)).T
+    start = np.clip(0.0, low, high)
+    path, other = (
+        _euler(compiled, start, low, high, round((time + 50) / gap), gap, rng)[-round(time / gap) :]
+        for time, gap in ((duration, period), (QUERIES, 1.0))
+    )
+    log = td.Log(period * np.arange(len(path)), path[:, :size], motion(*path.T)[2])
+    return Case(log, horizon, other[:, :size], _grid_value(motion, walls, horizon)(other[:, :size]))
+
+
+_compiled = cache(numba.njit)
+
+
+@numba.njit
+def _euler(motion, start, low, high, rows, period, rng):
+    path, x, steps = np.empty((rows, 2)), start.copy(), round(period / EULER_STEP)
+    for row in range(rows):
+        for _ in range(steps):
+            drift, noise, _ = motion(x[0], x[1])
+            for k in range(len(drift)):
+                x[k] += drift[k] * period / steps + noise[k] * rng.normal(
+                    0, (period / steps) ** 0.5
+                )
+                x[k] = min(max(x[k], 2 * low[k] - x[k]), 2 * high[k] - x[k])
+        path[row] = x
+    return path
+
+
+@cache
+def _grid_value(motion, walls, horizon):
+    """Solve γV − 𝒜V = r by central differences between the centres of cells."""
+    cells = 4000 if len(walls) == 1 else 300
+    axes = [low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in walls]
+    nodes = np.meshgrid(*axes, indexing="ij")
+    drift, noise, reward = motion(nodes[0].ravel(), nodes[-1].ravel())
+    index = np.arange(len(reward)).reshape(nodes[0].shape)
+    same = sparse.identity(index.size, format="csr")
+    system = same / horizon
+    for k, axis in enumerate(axes):
+        width = axis[1] - axis[0]
+        for side in (-1, 1):
+            neighbour = index.take(np.arange(cells) + side, axis=k, mode="clip").ravel()
+            rate = (noise[k] ** 2 / width + side * drift[k]) / (2 * width) * np.ones(index.size)
+            system += sparse.diags(rate) @ (same - same[neighbour])
+    values = spsolve(system, reward).reshape(index.shape)
+    return RegularGridInterpolator(axes, values, bounds_error=False, fill_value=None)
+
+
+def sliding(x, _):
+    return (-np.sign(x),), (1.2,), np.abs(x - 0.5)
+
+
+def rubbing_spring(x, y):
+    return (y - 0.3 * x, -x - 0.8 * np.sign(y)), (0.5, 1.2), x**2 + 0.5 * y**2
+
+
+def washboard(x, _):
+    return (-0.3 * x - 1.5 * np.sin(3 * x),), (1.0,), x + np.cos(x)
+
+
+def egg_box(x, y):
+    return (-0.4 * x - np.sin(2 * x + y), -0.4 * y - np.sin(2 * y)), (1.0, 1.0), x + np.sin(y)
+
+
+def reservoir(x, _):
+    return (-0.3,), (1.0,), (x - 1) ** 2
+
+
+def two_tanks(x, y):
+    return (0.6 - np.sqrt(x), np.sqrt(x) - 1.2 * np.sqrt(y)), (0.7, 0.5), x + y**2
+
+
+def saturating(x, _):
+    return (-1.5 * np.tanh(2 * x),), (1 + 0.4 * np.tanh(x),), np.log1p(x**2)
+
+
+def limited_servo(x, y):
+    return (-np.tanh(2 * (x - y)), -np.tanh(y)), (0.4 + 0.4 / (1 + y**2), 0.7), (x - y) ** 2 + x
+
+
 def spring(frequency, damping):
     return np.array([[-0.3, frequency], [-frequency, -damping]])
 
@@ -148,6 +296,14 @@ DEVELOPMENT = {
     "queue": partial(solved, systems.Queue, 5, 30_000, None),
     "exit time": partial(exits, -1.5, 2, "time", 5000, 0.05),
     "hitting": partial(exits, -1, 1.5, "chance", 5000, 0.05),
+    "warped": partial(
+        warped, bent_gauges, partial(linear, spring(1, 1), [(1, square), (1, line)], 1, 4000, 0.05)
+    ),
+    "dry friction": partial(walled, sliding, ((-12, 12),), 2, 4000, 0.05),
+    "periodic": partial(walled, egg_box, ((-8, 8), (-8, 8)), 2, 4000, 0.05),
+    "regimes": partial(regimes, (0.5, 2), (1, -0.5), (0.01, 0.02), 2, 4000, 0.05),
+    "walls": partial(walled, reservoir, ((0, 3),), 1, 3000, 0.05),
+    "saturating": partial(walled, limited_servo, ((-7, 7), (-7, 7)), 1, 4000, 0.05),
 }
 
 REPORT = {
@@ -169,4 +325,12 @@ REPORT = {
     "queue": partial(solved, partial(systems.Queue, 0.8, 1.0, 30), 10, 40_000, None),
     "exit time": partial(exits, -2.5, 1.2, "time", 8000, 0.1),
     "hitting": partial(exits, -1.8, 0.8, "chance", 4000, 0.02),
+    "warped": partial(
+        warped, gauges, partial(linear, tangle(3, 7), [*squares(2), (1, line)], 1, 4000, 0.04)
+    ),
+    "dry friction": partial(walled, rubbing_spring, ((-6, 6), (-6, 6)), 2, 4000, 0.05),
+    "periodic": partial(walled, washboard, ((-10, 10),), 3, 6000, 0.05),
+    "regimes": partial(regimes, (1.5, 0.4), (-1, 0.5), (0.012, 0.006), 1, 3000, 0.04),
+    "walls": partial(walled, two_tanks, ((0, 6), (0, 6)), 2, 4000, 0.04),
+    "saturating": partial(walled, saturating, ((-10, 10),), 1, 3000, 0.03),
 }
