@@ -156,7 +156,9 @@ def test_every_verb_takes_a_log_on_disk(verb, noise, tmp_path, request):
     scanned = scan_log(path, "t", "x1", reward="r", action="u1")
     assert len(list(scanned)) > 5
     # Choices come from a fifth of the rows, and the sums from all: far closer than a fifth gets.
-    tolerance = 0.1 if verb == "history" else 0.03 if noise else 0.004
+    # These two also fit a model of the past, or of the noise, to that fifth.
+    modelled = verb == "history" or (verb == "improve" and noise)
+    tolerance = 0.1 if modelled else 0.03 if noise else 0.004
     assert_allclose(CONTROL[verb](scanned), in_memory, atol=tolerance)
 
 

@@ -27,7 +27,7 @@ FILES = {
 
 
 def imports(module):
-    """Also those inside functions. A file that imports by name counts any string that could be one."""
+    """Also those inside functions. In a file that imports by name, any string may be one."""
     path = FILES[module]
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     source, found = path.read_text("utf-8"), set()

@@ -22,7 +22,6 @@ from .moments import ABSENT, Moments
 
 _SMALL_PRODUCT = 10**6
 _LONG_PIECE = 4096
-_FADED = 0.02  # of an error to come, past which a fold looks no further into the next
 
 
 def accumulate(
@@ -136,34 +135,21 @@ def accumulate_ahead(
     It takes the forward view: Σ zδ = Σ φ(x) × (the errors to come, fading with the memory). A
     fold is then a regression of its own states, and with endless memory its targets are returns.
     """
-    steps = folded.steps
-    carried = np.append(~steps.fresh[1:], False) * steps.decay
-
-    def jobs() -> Iterator[tuple[Steps, int, Floats]]:
-        for first, stop in folded.spans:
-            halo = np.cumprod(carried[stop - 1 : stop - 1 + (stop - first) // 2])
-            reach = stop + int(np.count_nonzero(halo > _FADED))
-            piece = steps.between(first, reach)
-            yield piece.compact() if workers.client else piece, stop - first, carried[first:reach]
-
-    parts = list(workers.map(partial(_sum_ahead, equation, memories), jobs()))
+    pieces = map(Steps.compact, folded) if workers.client else folded
+    parts = list(workers.map(partial(_sum_ahead, equation, memories), pieces))
     return Folds(math.inf, parts, reduce(Moments.merge, parts))
 
 
-def _sum_ahead(equation: Equation, memories: Floats, job: tuple[Steps, int, Floats]) -> Moments:
-    """The steps are the fold's `own`, and then enough of the next for errors to come to fade."""
-    (steps, own, carried), to_come = job, np.empty((0, 0))
-    total = Moments(own, float(steps.duration[:own].sum()), 0.0)
-    edges = [*range(0, own, TILE), *range(own, len(steps), TILE), len(steps)]
-    for first, stop in zip(edges[-2::-1], edges[:0:-1], strict=True):
-        tile = steps.between(first, stop)
-        _, z, differences = equation.terms(tile)
-        fading = np.zeros((len(tile), len(memories)))
-        fading[:, 1:] = carried[first:stop, None] * np.exp(-tile.duration[:, None] / memories[1:])
+def _sum_ahead(equation: Equation, memories: Floats, steps: Steps) -> Moments:
+    total, to_come = Moments(len(steps), float(steps.duration.sum()), 0.0), np.empty((0, 0))
+    fading = np.zeros((len(steps), len(memories)))
+    carried = np.append(~steps.fresh[1:], False) * steps.decay
+    fading[:, 1:] = carried[:, None] * np.exp(-steps.duration[:, None] / memories[1:])
+    for first in reversed(range(0, len(steps), TILE)):
+        _, z, differences = equation.terms(steps.between(first, min(first + TILE, len(steps))))
         to_come = to_come if to_come.size else np.zeros((len(memories), differences.shape[1]))
-        ahead = _add_errors_to_come(differences, fading, to_come).reshape(len(tile), -1)
-        if first < own:
-            total = total.merge(Moments(0, 0, 0, z.T @ ahead, scatter=z.T @ z))
+        ahead = _add_errors_to_come(differences, fading[first : first + TILE], to_come)
+        total = total.merge(Moments(0, 0, 0, z.T @ ahead.reshape(len(z), -1), scatter=z.T @ z))
     return replace(total, system=total.system.reshape(-1, *to_come.shape).swapaxes(0, 1))
 
 

@@ -45,11 +45,7 @@ class FoldedSteps:
             order = np.argsort(fold, kind="stable")
             edges = np.searchsorted(fold[order], np.arange(count + 1))
             return cls(steps.take(order), np.unique(edges), memory, True)
-        # Even shares of the steps, cut between runs wherever a run begins nearby.
         edges = np.arange(count + 1) * len(steps) // count
-        begins = np.append(np.flatnonzero(steps.fresh), len(steps))
-        following = begins[np.searchsorted(begins, edges)]
-        edges = np.where(following - edges < len(steps) // count // 2, following, edges)
         return cls(steps, np.unique(edges), memory, bool((time[1:] >= time[:-1]).all()))
 
     @property

@@ -41,7 +41,8 @@ from .cttd import (
     critic_step,
 )
 
-_HORIZONS_REMEMBERED = 500  # the gain falls no further, so that V follows a policy that changes
+_GAIN = 1.5  # 1 would be a running mean, but slow where the preconditioner falls short
+_HORIZONS_REMEMBERED = 1000  # the gain falls no further, so that V follows a policy that changes
 
 
 class OnlineCritic:
@@ -182,8 +183,9 @@ class OnlineCritic:
         with serial_blas():
             if count == BLOCK_ROWS and self._chooses_trace:
                 # A lag cannot give V for the reading step by step, so whole returns stand in.
-                noisy = instrument_from(self._log(0), features, feed).memory > 0
-                self._scalars[MEMORY], self._chooses_trace = math.inf if noisy else 0.0, False
+                self._chooses_trace = False
+                if instrument_from(self._log(0), features, feed).memory:
+                    self._scalars[MEMORY], self._conditioning = math.inf, None
             for steps in feed.drain():
                 if len(steps):
                     self._precondition(steps.by_run())
@@ -199,7 +201,7 @@ class OnlineCritic:
         if past := self._conditioning:
             total = total.after(past, math.exp(-total.discount / _HORIZONS_REMEMBERED))
         self._conditioning, level = total, total.count / max(total.discount, 1.0)
-        self._set_precision(total.preconditioner(features.magnitudes), level, 1 / total.count)
+        self._set_precision(total.preconditioner(features.magnitudes), level, _GAIN / total.count)
 
     def _set_precision(self, preconditioner: Preconditioner, level: float, gain: float) -> None:
         precision = preconditioner.with_level(level)

@@ -55,7 +55,7 @@ class GradientDescent(Stochastic):
         if self.traces and batch.preconditioner:  # and a trace makes that step larger still
             moves = batch.terms.differences[::16, :-1]
             size = np.sum(batch.preconditioner.apply(moves) * moves) / len(moves)
-            factor = max(factor, float(size) / 6)
+            factor = max(factor, float(size) / 4)
         batch = super().precondition(replace(batch, gains=batch.gains * factor * _BOOST))
         return replace(batch, gains=batch.gains / factor)
 

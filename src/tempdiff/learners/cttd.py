@@ -89,7 +89,7 @@ def critic_step(
             d_phi[k] = beta * phi[k] - last_phi[k]
             spread += z[k] * direction[k]
         alpha = scalars[GAIN] / z[0]  # a trace is scaled back to the size of one step's features
-        delta = ct_td(c, alpha / (1 + alpha * spread), direction, d_phi, R)
+        delta = ct_td(c, alpha / (1 + alpha * spread / z[0]), direction, d_phi, R)
         fading = beta * math.exp(-gap / scalars[MEMORY]) if scalars[MEMORY] else 0.0
     for k in range(size):
         last_phi[k], z[k] = phi[k], fading * z[k] + phi[k]

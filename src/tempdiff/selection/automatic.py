@@ -18,7 +18,6 @@ from ..model.skill import Validation
 from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
 from .blend import blend_candidates, with_control_variate
 from .candidates import candidate_of
-from .control_variate import MAX_COLUMNS
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CATEGORIES, build_dictionary, count_states
 from .directions import bending, numeric_columns
@@ -26,6 +25,7 @@ from .fold_sums import FoldSums
 from .held_out import with_held_out_scores
 from .history import choose_history
 from .instrument import choose_instrument
+from .tuning import CURVES_GO_ON, MOST_DRIFT_COLUMNS
 
 _FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
 _FEW_STATES = 64
@@ -86,7 +86,7 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
     instrument = validation.returns if feed.filter else choose_instrument(sums)
     blend = blend_candidates(sums, instrument, sums.solver)
     smooth = not sample.categorical and count_states(sample) > _FEW_STATES
-    if instrument == PLAIN and smooth and sample.dimension <= MAX_COLUMNS:
+    if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
         blend = with_control_variate(sums, blend)
 
     features, estimate, steps = sums.dictionary.features, blend.estimate, validation.steps
@@ -121,10 +121,10 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
 
 
 def _confine(sums: FoldSums, instrument: Instrument) -> Confined:
-    """Curves go on for some way past the data, less if it may drift, and then V is a plane."""
+    """Curves go on for some way past the data, and then V is a plane."""
     validation, dictionary = sums.validation, sums.dictionary
     low, high = validation.box
-    margin = (0.1 if instrument == validation.returns else 0.3) * (high - low)
+    margin = CURVES_GO_ON * (high - low)
     plane = sums.solver.solve(instrument, candidate_of(dictionary.groups, False, linear=1e-4))
     tilt = dictionary.features.slope(validation.sample.center[None], plane.value)[0]
     return Confined(dictionary.features, low - margin, high + margin, tilt)

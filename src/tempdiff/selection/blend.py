@@ -16,12 +16,7 @@ from .control_variate import control_variate
 from .fold_sums import FoldSums
 from .losses import held_out_losses, squared_errors, winning_shares
 from .solver import Solver
-
-_PERHAPS_DRIFTS = 1.0
-_FIRST_PAST, _LEAD = 0.25, 0.2  # of forward validation, as shares of the log
-_ALIKE = 6.0  # under drift, this many folds are worth one; with a hidden state, half as many
-_MODEL_MARGIN = 2.0
-_DOUBT = 0.35  # how much of a gap to a more flexible fit is counted as possible bias
+from .tuning import DRIFT_BIAS, DRIFT_MARGIN, FIRST_PAST, LEAD, TREND, UNSTEADY
 
 
 @dataclass(frozen=True)
@@ -33,10 +28,10 @@ class Blend:
 
 
 def blend_candidates(sums: FoldSums, instrument: Instrument, solver: Solver) -> Blend:
-    """Where only returns can be trusted, they judge fits made with every instrument."""
+    """Where only returns can be trusted, they also judge one-step fits."""
     validation, target = sums.validation, sums.validation.target
     by_returns = instrument == validation.returns
-    others = (PLAIN, validation.lags[0], *validation.traces) if by_returns else ()
+    others = (PLAIN,) if by_returns else ()
     pairs = list(product((*others, instrument), all_candidates(sums.dictionary.groups)))
     labels = [(z, str(each)) for z, each in pairs] + [(instrument, "the reward stays as it is")]
 
@@ -48,25 +43,26 @@ def blend_candidates(sums: FoldSums, instrument: Instrument, solver: Solver) -> 
         return np.array(fits)
 
     fits, reference = solve_all(solver), sums.reference(solver, instrument)
-    if by_returns and sums.wandering > _PERHAPS_DRIFTS:
+    if by_returns and sums.wandering > TREND:
         # What is hidden may be a trend. So learn from the past, and score some way ahead.
-        first, lead = (round(share * len(sums.metrics)) for share in (_FIRST_PAST, _LEAD))
+        first, lead = (round(share * len(sums.metrics)) for share in (FIRST_PAST, LEAD))
         past = solve_all(sums.solver_of(sums.folds.before_each(first)))[:, : -1 - lead]
         future = sums.metrics[first + lead :], sums.errors_of(reference.value)[first + lead :]
-        weights = winning_shares(squared_errors(past - reference.value, *future), _ALIKE)
+        weights = winning_shares(squared_errors(past - reference.value, *future))
     else:
         losses = held_out_losses(fits, reference, sums.metrics)
-        weights = winning_shares(losses, _ALIKE / 2 if by_returns else 1.0)
+        weights = winning_shares(losses)
 
     winners = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     fit = np.tensordot(weights[winners], fits[winners], 1)
     bias_terms = [math.sqrt(weights[k]) * (fits[k][-1] - fit[-1]) for k in winners[:8]]
-    bias_terms += [_DOUBT * (reference.value - fit[-1]), _quadrature_bias(sums)]
     shares = Counter[str]()
     for k in winners:
         shares[labels[k][1]] += weights[k]
     ranked = {name: float(share) for name, share in shares.most_common()}
-    return Blend(Estimate(fit, tuple(bias_terms)), ranked, leading=labels[winners[0]][0])
+    return Blend(
+        Estimate(fit, (*bias_terms, _quadrature_bias(sums))), ranked, leading=labels[winners[0]][0]
+    )
 
 
 def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
@@ -81,16 +77,14 @@ def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
     shifted = solver.with_rewards_shifted(-variate.fits).solve(PLAIN, sums.flexible())
     effect = shifted - solver.solve(PLAIN, sums.flexible())
     studentise: Any = np.linalg.pinv(spread + np.diag(1e-6 * np.diag(spread)), hermitian=True)
-    excess = max(
-        effect.excess(sums.metric, _MODEL_MARGIN), variate.excess(studentise, _MODEL_MARGIN)
-    )
+    excess = max(effect.excess(sums.metric, DRIFT_MARGIN), variate.excess(studentise, DRIFT_MARGIN))
     if (trust := 1 - 2 * excess) <= 0:
         return blend
     better = blend_candidates(sums, PLAIN, solver.with_rewards_shifted(-trust * variate.fits))
     after = better.estimate
-    if after.variance(sums.metric) > 2 * before.variance(sums.metric):
+    if after.variance(sums.metric) > UNSTEADY * before.variance(sums.metric):
         return blend  # outliers have made the polynomial itself unsteady
-    bias_terms = (*after.bias_terms, _DOUBT * (after.value - before.value))
+    bias_terms = (*after.bias_terms, DRIFT_BIAS * (after.value - before.value))
     return replace(better, estimate=Estimate(after.fits, bias_terms), trust_in_drift=trust)
 
 

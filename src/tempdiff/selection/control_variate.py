@@ -17,10 +17,7 @@ from ..cluster import Workers
 from ..estimation import Equation, Estimate, Regression, Terms, accumulate
 from ..steps import Steps
 from .cross_validation import CrossValidation
-
-MAX_COLUMNS = 30
-_PRICE_OF_A_TERM = 5.0  # in chi-squared
-_PRUNING = 4.0
+from .tuning import PRICE_OF_A_TERM, PRUNING
 
 
 def control_variate(
@@ -86,7 +83,7 @@ def _fit_drift(
     )
     # The variance of a surprise, for each unit of time.
     noise = np.maximum(squares / usual - explained[-1], 1e-12 * squares / usual + 1e-200) / steps
-    best = np.argmax(explained / noise - _PRICE_OF_A_TERM * np.array(sizes)[:, None], axis=0)
+    best = np.argmax(explained / noise - PRICE_OF_A_TERM * np.array(sizes)[:, None], axis=0)
 
     drift, significance = np.zeros(cross.shape), np.full(cross.shape, np.nan)
     spreads = np.ones((size, width))
@@ -98,10 +95,8 @@ def _fit_drift(
             noise[column] * spreads[1:n, column]
         )
     # Where most terms could be noise, the drift is sparse, and pruning them helps.
-    if np.count_nonzero(significance[-1] < _PRUNING) > np.count_nonzero(
-        significance[-1] > _PRUNING
-    ):
-        margin = np.maximum(np.nan_to_num(significance, nan=np.inf) / _PRUNING - 1, 1e-6)
+    if np.count_nonzero(significance[-1] < PRUNING) > np.count_nonzero(significance[-1] > PRUNING):
+        margin = np.maximum(np.nan_to_num(significance, nan=np.inf) / PRUNING - 1, 1e-6)
         for column, n in enumerate(np.take(sizes, best)):
             pull = np.eye(n) / (margin[:, :n, column] * spreads[:n, column])[:, None]
             pruned = np.linalg.solve(gram[:, :n, :n] + pull, cross[:, :n, column, None])

@@ -12,9 +12,9 @@ from ..cluster import Workers
 from ..estimation import FoldedSteps, Instrument
 from ..steps import Steps, Target, Timescales
 from ..steps.returns import realised_returns
+from .tuning import FENCES, PAST_THE_FENCE, QUADRATURE_ERROR, STRETCH_ERROR
 
 _STEPS_INSPECTED = 20_000
-_FENCES, _MARGIN = (0.25, 1.0), 0.15  # as shares of a column's range
 
 
 class KnownReturns(NamedTuple):
@@ -62,7 +62,7 @@ class CrossValidation:
 
         growing = np.geomspace(steps.duration.mean(), folded.memory, 3).tolist()
         memories = (0.0, *growing, 3 * folded.memory if target.average else math.inf)
-        error = 0.05 + 0.15 * (stretch - 1)
+        error = QUADRATURE_ERROR + STRETCH_ERROR * (stretch - 1)
         return cls(folded, known, memories, sample, (low, high), target, error, workers)
 
     @property
@@ -70,8 +70,14 @@ class CrossValidation:
         return self.folded.steps
 
     @property
-    def lags(self) -> list[Instrument]:
-        return [Instrument(memory, lagged=True) for memory in self.memories[1:-1]]
+    def runs_are_short(self) -> bool:
+        """Whether many are cut before errors fade, which leaves returns as biased as one step."""
+        cuts = np.count_nonzero(self.steps.fresh) - np.count_nonzero(self.steps.ended)
+        return bool(cuts >= 10 and cuts * self.folded.memory > self.steps.duration.sum() / 3)
+
+    @property
+    def lag(self) -> Instrument:
+        return Instrument(self.memories[1], lagged=True)
 
     @property
     def traces(self) -> list[Instrument]:
@@ -106,8 +112,8 @@ def _box(states: Floats, labelled: list[int]) -> tuple[Floats, Floats]:
 
     def limit(values: Floats, usual: float, width: float) -> float:
         lasting = np.minimum(values[1:], values[:-1]).max()
-        fence = np.clip(lasting, usual + _FENCES[0] * width, usual + _FENCES[1] * width)
-        return float(min(values.max(), fence + _MARGIN * width))
+        fence = np.clip(lasting, usual + FENCES[0] * width, usual + FENCES[1] * width)
+        return float(min(values.max(), fence + PAST_THE_FENCE * width))
 
     low = [-limit(*each) for each in zip(-states.T, -ordered[few], width, strict=True)]
     high = [limit(*each) for each in zip(states.T, ordered[-1 - few], width, strict=True)]

@@ -10,6 +10,7 @@ from .cross_validation import CrossValidation
 from .dictionary import MOST_PILOT_CURVES, build_dictionary
 from .fold_sums import FoldSums
 from .instrument import choose_instrument
+from .tuning import LEAST_BENDING, STEADY_SLOPE
 
 MOST_COLUMNS = 256
 _FEW_COLUMNS = 3  # kernels can afford to vary along all of so few
@@ -32,22 +33,20 @@ def numeric_columns(validation: CrossValidation) -> list[int]:
 
 
 def bending(validation: CrossValidation, numeric: list[int]) -> Floats:
-    """How the gradients of a pilot V and of the reward vary, along each pair of columns."""
+    """How the gradient of a pilot V varies, along each pair of columns."""
     sample = validation.sample
     metric = 1e-9 * np.eye(sample.dimension)
     if len(numeric) < 2:
         return metric
     thinned = replace(validation, folded=validation.folded.thinned(_PILOT_STEPS))
     pilot = FoldSums(build_dictionary(sample, numeric, None), thinned)
-    value = blend_candidates(pilot, choose_instrument(pilot), pilot.solver).estimate.fits
+    value = blend_candidates(pilot, choose_instrument(pilot), pilot.solver).estimate.value
     features, states = pilot.dictionary.features, sample.subset[::4].copy()
-    for weight, fit in ((1.0, value), (0.5, pilot.solver.reward)):
-        slopes = features.slope(states, fit[-1]) * sample.scale
-        mean = slopes.mean(axis=0)
-        # A steady slope is held by the linear features, so it counts for less.
-        outer = slopes.T @ slopes / len(slopes) - 0.7 * np.outer(mean, mean)
-        if np.trace(outer) > 1e-14 * np.mean(features.combine(states, fit[-1]) ** 2):
-            metric += weight * outer / np.trace(outer)
+    slopes = features.slope(states, value) * sample.scale
+    mean = slopes.mean(axis=0)
+    outer = slopes.T @ slopes / len(slopes) - STEADY_SLOPE * np.outer(mean, mean)
+    if np.trace(outer) > 1e-14 * np.mean(features.combine(states, value) ** 2):
+        metric += outer / np.trace(outer)
     if len(numeric) <= _FEW_COLUMNS:
-        metric += 0.04 * np.linalg.norm(metric, 2) * np.eye(sample.dimension)
+        metric += LEAST_BENDING * np.linalg.norm(metric, 2) * np.eye(sample.dimension)
     return metric

@@ -12,9 +12,7 @@ from .candidates import PENALTIES, Candidate, candidate_of, everything
 from .cross_validation import CrossValidation
 from .dictionary import DEGREES, Dictionary
 from .solver import Solver, Sums
-
-USUAL_PENALTY = 1e-3
-_STEADY = 1.5  # how much more variance a lighter penalty may bring
+from .tuning import NEGLIGIBLE_SPREAD, STEADY, USUAL_PENALTY
 
 
 class _WithRewardParts(ValueEquation):
@@ -43,7 +41,7 @@ class FoldSums:
 
     def polynomial(self, degree: int) -> Candidate:
         penalties = dict.fromkeys(DEGREES[:degree], 1e-6)
-        return candidate_of(self.dictionary.groups, True, False, **penalties)
+        return candidate_of(self.dictionary.groups, True, **penalties)
 
     def flexible(self, penalty: float = USUAL_PENALTY) -> Candidate:
         return everything(self.dictionary.groups, penalty)
@@ -51,7 +49,7 @@ class FoldSums:
     def reference(self, solver: Solver, z: Instrument) -> Estimate:
         """The most flexible fit that is still steady: A can be nearly singular by chance."""
         usual = solver.solve(z, self.flexible())
-        limit = _STEADY * min(usual.variance(self.metric), self._variance_of_returns)
+        limit = STEADY * min(usual.variance(self.metric), self._variance_of_returns)
         for penalty in PENALTIES:
             fit = usual if penalty == USUAL_PENALTY else solver.solve(z, self.flexible(penalty))
             if fit.variance(self.metric) <= limit + self.share_of_spread(fit, 1e-12):
@@ -71,12 +69,12 @@ class FoldSums:
             return 0.0
         fit = self.solver.solve(validation.returns, self.polynomial(2))
         errors = self.errors_of(fit.value)[:, 0]
-        if np.sum(errors**2 / self.metrics[:, 0, 0]) <= self.share_of_spread(fit, 1e-5):
+        if np.sum(errors**2 / self.metrics[:, 0, 0]) <= self.share_of_spread(fit):
             return 0.0
         correlation = errors[1:] @ errors[:-1] / (errors @ errors)
         return float((correlation + 1 / len(errors)) * math.sqrt(len(errors)))
 
-    def share_of_spread(self, fit: Estimate, share: float) -> float:
+    def share_of_spread(self, fit: Estimate, share: float = NEGLIGIBLE_SPREAD) -> float:
         """This share of V's squared spread, and what rounding can do to its level."""
         scatter = self.solver.rest.scatter[-1:]
         return fit.size((share * _centred(scatter) + 1e-14 * scatter)[0])

@@ -1,20 +1,16 @@
 """Choosing the instrument: the least noisy one that the others do not contradict.
 
 One step is right if the state is complete, and a lag if it is only read with white noise.
-Whole returns are always right.
+Whole returns are right if the runs are long enough to show them.
 """
 
 from ..estimation import PLAIN, Estimate, Instrument, choose
 from .fold_sums import FoldSums
-
-_LAG_MARGIN = 1.5  # standard deviations; it is low, since returns cost little more than a lag
-_SURELY_DRIFTS = 2.8
+from .tuning import LAG_MARGIN
 
 
 def choose_instrument(sums: FoldSums) -> Instrument:
-    if sums.wandering > _SURELY_DRIFTS:
-        return sums.validation.returns
-    return PLAIN if _one_step_holds(sums) else lag_or_returns(sums, _LAG_MARGIN)
+    return PLAIN if _one_step_holds(sums) else lag_or_returns(sums, LAG_MARGIN)
 
 
 def _one_step_holds(sums: FoldSums) -> bool:
@@ -28,7 +24,7 @@ def _one_step_holds(sums: FoldSums) -> bool:
     for candidate in map(sums.polynomial, (1, 2)):
         plain = sums.solver.solve(PLAIN, candidate)
         negligible, own = _negligible(sums, plain), leftover.solve(PLAIN, candidate)
-        for z in (*validation.lags, *validation.traces, validation.returns):
+        for z in (validation.lag, *validation.traces, validation.returns):
             if leftover.solve(z, candidate).differs_from(own, sums.metric, negligible):
                 return False
     return True
@@ -36,18 +32,18 @@ def _one_step_holds(sums: FoldSums) -> bool:
 
 def lag_or_returns(sums: FoldSums, margin: float, variance_ratio: float = 1.0) -> Instrument:
     """The lag, unless it is contradicted, or its variance is this multiple of the returns'."""
-    lag, returns = sums.validation.lags[0], sums.validation.returns
-    fits = {z: sums.solver.solve(z, sums.polynomial(2)) for z in (*sums.validation.lags, returns)}
+    lag, returns = sums.validation.lag, sums.validation.returns
+    fits = {z: sums.solver.solve(z, sums.polynomial(2)) for z in (lag, returns)}
+    if sums.validation.runs_are_short:
+        return lag
     if fits[lag].variance(sums.metric) >= variance_ratio * fits[returns].variance(sums.metric):
         return returns
     negligible = _negligible(sums, fits[lag])
-
-    def contradicts(longer: Instrument, shorter: Instrument) -> bool:
-        return fits[longer].differs_from(fits[shorter], sums.metric, negligible, margin)
-
-    return lag if choose(list(fits), contradicts) == lag else returns
+    return choose(
+        list(fits), lambda a, b: fits[a].differs_from(fits[b], sums.metric, negligible, margin)
+    )
 
 
 def _negligible(sums: FoldSums, fit: Estimate) -> float:
     """A bias that is small beside the fit's own noise is not worth a noisier instrument."""
-    return fit.variance(sums.metric) / 2 + sums.share_of_spread(fit, 1e-5)
+    return fit.variance(sums.metric) / 2 + sums.share_of_spread(fit)

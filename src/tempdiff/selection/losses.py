@@ -4,9 +4,9 @@ import numpy as np
 
 from ..arrays import Floats
 from ..estimation import Estimate
+from .tuning import CAUTION
 
 _RESAMPLINGS = 400
-_CAUTION = 0.25  # an extra charge on a fit's own variance, which also catches unstable ones
 
 
 def held_out_losses(fits: Floats, reference: Estimate, metrics: Floats) -> Floats:
@@ -18,7 +18,7 @@ def held_out_losses(fits: Floats, reference: Estimate, metrics: Floats) -> Float
     """
     metric, without = metrics.sum(axis=0), reference.fits[:-1]
     losses = squared_errors(fits[:, :-1] - without, metrics, (reference.value - without) @ metric)
-    caution = _CAUTION * np.array([Estimate(fit).variance(metric) for fit in fits]) / len(metrics)
+    caution = CAUTION * np.array([Estimate(fit).variance(metric) for fit in fits]) / len(metrics)
     return np.asarray(losses + caution)
 
 
@@ -28,8 +28,8 @@ def squared_errors(offsets: Floats, metrics: Floats, errors: Floats) -> Floats:
     return np.asarray(np.sum((offsets @ metrics - 2 * errors[:, None]) * offsets, axis=2))
 
 
-def winning_shares(losses: Floats, alike: float = 1.0) -> Floats:
+def winning_shares(losses: Floats) -> Floats:
     """How often each fit has the least loss, over resamplings of the folds."""
-    draws = np.random.default_rng(0).gamma(1 / alike, size=(_RESAMPLINGS, len(losses)))
+    draws = np.random.default_rng(0).gamma(1.0, size=(_RESAMPLINGS, len(losses)))
     winners = np.argmin(draws @ np.nan_to_num(losses, nan=1e300), axis=1)
     return np.bincount(winners, minlength=losses.shape[1]) / _RESAMPLINGS

@@ -11,8 +11,6 @@ from ..estimation import Estimate, Instrument, Moments
 from .candidates import Candidate
 from .dictionary import DEGREES, Dictionary
 
-_PRUNING = 1.5  # a coefficient whose square is under this many variances is taken for noise
-
 
 class Sums(NamedTuple):
     """Moments by name. The first axis of each array runs over folds."""
@@ -78,11 +76,6 @@ class Solver:
         scales = self._scales(forward)[used]
 
         fit = _restricted(a, b, used, extra, penalty * scales)
-        if candidate.pruned:
-            forbidden = 1e6 * (used > 0) * scales
-            own = fit if extra is None else fit - _restricted(a, b, used, extra, forbidden)
-            penalty = penalty + _pruning(own[:, used]) * (used > 0)
-            fit = _restricted(a, b, used, extra, penalty * scales)
         if instrument.lagged:  # from the value of the true state to that of the reading
             scatter = self.rest.scatter
             returns = forward[..., -1] + np.einsum("kij,kj->ki", forward[..., :-1] + scatter, fit)
@@ -119,13 +112,6 @@ def _restricted(a: Floats, b: Floats, used: Ints, extra: Floats | None, pull: Fl
     fit = np.zeros(b.shape) if extra is None else solved[:, count:] * extra
     fit[:, used] += solved[:, :count]
     return fit
-
-
-def _pruning(fit: Floats) -> Floats:
-    """The penalty that shrinks each coefficient by the share of it that could be noise."""
-    variance = Estimate(fit).standard_error ** 2
-    squares = np.maximum(fit**2, _PRUNING * variance * (1 + 1e-4) + 1e-300)
-    return np.asarray(_PRUNING * variance / (squares - _PRUNING * variance))
 
 
 def _form(left: Floats, matrices: Floats, right: Floats) -> Floats:

@@ -1,0 +1,31 @@
+"""The automatic fit's tuned constants. Each heuristic has a test in tests/test_heuristics.py."""
+
+# Choosing the instrument.
+LAG_MARGIN = 1.5  # standard deviations: low, since a false lag is biased and returns cost little
+NEGLIGIBLE_SPREAD = 1e-5  # a smaller share of V's squared spread is no reason to change anything
+
+# Scoring the candidates.
+USUAL_PENALTY = 1e-3  # of the flexible fit by which the others are judged
+STEADY = 1.5  # how much more variance a lighter penalty may bring to that fit
+CAUTION = 0.25  # an extra charge on a candidate's own variance, which keeps unstable ones out
+TREND = 1.0  # standard errors of wandering from which candidates are scored forwards in time
+FIRST_PAST, LEAD = 0.25, 0.2  # shares of the log: scoring well ahead lets persistence win a trend
+
+# The control variate.
+MOST_DRIFT_COLUMNS = 30  # past this many, even a linear drift has too many terms to pay
+PRICE_OF_A_TERM = 5.0  # in chi-squared: it keeps the drift's degree low on a short log
+PRUNING = 4.0  # in chi-squared: it takes idle columns out of a sparse drift
+DRIFT_MARGIN = 2.0  # standard deviations of the variate, past which the drift is trusted less
+UNSTEADY = 2.0  # this many times the variance shows that outliers have upset the drift
+DRIFT_BIAS = 0.35  # the share of the variate's effect that the intervals count as possible bias
+
+# Placing the kernels.
+STEADY_SLOPE = 0.7  # how much of a mean slope is discounted, since linear features hold it
+LEAST_BENDING = 0.04  # with few columns, kernels vary along each at least this much
+
+# Outliers and extrapolation, as shares of a column's range.
+FENCES, PAST_THE_FENCE = (0.25, 1.0), 0.15  # for a lone reading, and for a lasting excursion
+CURVES_GO_ON = 0.3  # curves are still right this far past the data; beyond, V is a plane
+
+# The share of R's curvature that may be wrong, and more for each unit that it was stretched.
+QUADRATURE_ERROR, STRETCH_ERROR = 0.05, 0.15
