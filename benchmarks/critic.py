@@ -24,7 +24,17 @@ def race(states):
             critic(x)
 
     def plain_numpy():
-        """It computes φ once for each row, by a product, and checks nothing."""
+        """It computes φ once for each row, and checks nothing."""
+        c, before, last_time, last_reward = np.zeros(64), np.zeros(64), 0.0, 0.0
+        for t, x, r in rows:
+            phi, gap = np.exp(-0.5 / WIDTH**2 * ((x - centers) ** 2).sum(axis=1)), t - last_time
+            delta = last_reward * gap + math.exp(-RATE * gap) * (phi @ c) - before @ c
+            c += GAIN * delta * before
+            phi @ c
+            before, last_time, last_reward = phi, t, r
+
+    def tuned_numpy():
+        """The same, with the distances expanded into one product, and the quicker `dot`."""
         scale = 0.5 / WIDTH**2
         slopes, offsets = 2 * scale * centers, scale * np.sum(centers**2, axis=1)
         c, before, last_time, last_reward = np.zeros(64), np.zeros(64), 0.0, 0.0
@@ -35,15 +45,16 @@ def race(states):
             phi.dot(c)
             before, last_time, last_reward = phi, t, r
 
-    return [1e6 * best_seconds(each) / ROWS for each in (ours, plain_numpy)]
+    return [1e6 * best_seconds(each, 5) / ROWS for each in (ours, plain_numpy, tuned_numpy)]
 
 
 def main():
-    print("| Columns | Ours, µs | NumPy's | Ratio |\n|---|---|---|---|")
+    print("| Columns | Ours, µs | Plain NumPy | Ratio | Tuned NumPy | Ratio |\n" + "|---" * 6 + "|")
     for name in ("ou", "linear"):
         states = systems.CATALOGUE[name]().simulate(ROWS * PERIOD, PERIOD).state[:ROWS]
-        ours, theirs = race(states)
-        print(f"| {states.shape[1]} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.2f} |")
+        ours, *theirs = race(states)
+        cells = " | ".join(f"{each:.2f} | {each / ours:.2f}" for each in theirs)
+        print(f"| {states.shape[1]} | {ours:.2f} | {cells} |")
 
 
 if __name__ == "__main__":

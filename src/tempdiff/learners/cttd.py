@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..arrays import Floats
 from ..compiled import compiled
 from .stochastic import Batch, Stochastic
@@ -43,13 +45,14 @@ def averaged_steps(
 ) -> None:
     """The level of V is −`level`·(c, 1), and `shares` of each iterate go into the weighted sum."""
     size = len(c)
+    minus_level = level[size] + np.sum(level[:size] * c)
     for step in range(len(alphas)):
-        d_phi, minus_level = differences[step], level[size]
+        d_phi, share = differences[step], shares[step]
+        ct_td(c, alphas[step], directions[step], d_phi, d_phi[size] - d_phi[0] * minus_level)
+        minus_level = level[size]
         for k in range(size):
             minus_level += level[k] * c[k]
-        ct_td(c, alphas[step], directions[step], d_phi, d_phi[size] - d_phi[0] * minus_level)
-        for k in range(size):
-            weighted_sum[k] += shares[step] * c[k]
+            weighted_sum[k] += share * c[k]
 
 
 # Each array that a kernel takes costs time, so a critic's numbers are the rows of one.

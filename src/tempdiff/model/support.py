@@ -75,18 +75,21 @@ def _path(states: Floats, column: int, columns: Columns, labelled: Bools) -> Flo
         stops, first, last = values[centre], np.maximum(centre - reach, 0), centre + reach + 1
     path, scale = np.empty((len(stops), states.shape[1])), np.ptp(states, axis=0)
     scale[(scale == 0) | labelled | (np.arange(len(scale)) == column)] = np.inf
+    columns_first = ordered.T.copy()  # which makes their sums several times faster
     for k, (start, stop) in enumerate(zip(first, last, strict=True)):
-        near = ordered[start:stop] if stop > start else ordered
-        path[k] = _typical(near, scale, path[k - 1] if k else near[0])
+        near = columns_first[:, start:stop] if stop > start else columns_first
+        path[k] = _typical(near, scale[:, None], path[k - 1] if k else near[:, 0])
     path[:, column] = stops
     return path
 
 
 def _typical(states: Floats, scale: Floats, previous: Floats) -> Floats:
-    """Their mean or, if that falls in a hole between them, the mean of those on one side."""
-    offsets = states - states[0]
-    apart = np.abs(offsets - offsets.mean(axis=0)) / scale
-    if np.any(apart.min(axis=0) > np.maximum(0.3 * apart.mean(axis=0), 0.02)):
-        distances = np.sum(((states - previous) / scale) ** 2, axis=1)
-        offsets = offsets[np.argsort(distances, kind="stable")[: len(states) // 4 + 1]]
-    return np.asarray(states[0] + offsets.mean(axis=0))
+    """The mean of (d, n) states or, if that falls in a hole, the mean of those on one side."""
+    offsets = states - states[:, :1]
+    mean = offsets.mean(axis=1, keepdims=True)
+    apart = np.abs(offsets - mean) / scale
+    if np.any(apart.min(axis=1) > np.maximum(0.3 * apart.mean(axis=1), 0.02)):
+        distances = np.sum(((states - previous[:, None]) / scale) ** 2, axis=0)
+        nearest = np.argsort(distances, kind="stable")[: states.shape[1] // 4 + 1]
+        mean = offsets[:, nearest].mean(axis=1, keepdims=True)
+    return np.asarray(states[:, 0] + mean[:, 0])

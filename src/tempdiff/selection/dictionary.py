@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
@@ -54,10 +53,18 @@ class _Builder:
         self.add(Projected(Bumps(centers, widths), center, axes), name)
 
     def finish(self) -> Dictionary:
-        features = reduce(SideBySide, self.parts or [Constant(self.sample.dimension)])
+        features = _side_by_side(self.parts or [Constant(self.sample.dimension)])
         names = np.array(self.names)
         groups = {name: np.flatnonzero(names == name) for name in dict.fromkeys(self.names[1:])}
         return Dictionary(features, groups)
+
+
+def _side_by_side(parts: list[Features]) -> Features:
+    """Halves, so that no feature is copied more than a few times."""
+    half = len(parts) // 2
+    return (
+        SideBySide(_side_by_side(parts[:half]), _side_by_side(parts[half:])) if half else parts[0]
+    )
 
 
 def build_dictionary(sample: Sample, numeric: list[int], metric: Floats | None) -> Dictionary:

@@ -61,11 +61,24 @@ class Survey:
         self.keys = np.append(self.keys[kept], keys)
 
         self.steps += len(steps)
-        self.duration += float(steps.duration.sum())
-        self.runs_begun += int(np.count_nonzero(steps.fresh))
-        self.endings += int(np.count_nonzero(steps.ended))
+        per_step = (steps.duration, steps.fresh, steps.last_row, steps.reward, steps.decay)
+        duration, begun, endings, earning = _count(*per_step, steps.rows.terminal)
+        self.duration, self.runs_begun = self.duration + duration, self.runs_begun + begun
+        self.endings, self.earns = self.endings + endings, self.earns or earning > 0
         self.terminal_rows += int(np.count_nonzero(rows.terminal))
-        self.earns = self.earns or bool(np.any(steps.reward * steps.decay))
+
+
+@compiled
+def _count(
+    duration: Floats, fresh: Bools, last_row: Ints, reward: Floats, decay: Floats, terminal: Bools
+) -> tuple[float, int, int, int]:
+    """One call, since each of NumPy's would queue for the GIL again."""
+    total, begun, endings, earning = 0.0, 0, 0, 0
+    for step in range(len(duration)):
+        total, begun = total + duration[step], begun + fresh[step]
+        endings += decay[step] == 0 and terminal[last_row[step]]
+        earning += reward[step] * decay[step] != 0
+    return total, begun, endings, earning
 
 
 @compiled
