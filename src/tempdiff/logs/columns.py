@@ -15,6 +15,8 @@ from . import categories
 MAX_STATE_COLUMNS = 1000
 MAX_MAGNITUDE = 1e60  # so that products of several numbers do not overflow
 
+Code = float | str  # a number or a word that stands for a missing reading
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -27,7 +29,7 @@ class Columns:
     named: bool = True
     time: str = "time"
     reward: str = "reward"
-    missing: tuple[float, ...] = ()
+    missing: tuple[Code, ...] = ()
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # `read_log`'s arguments that put a file's rows in order, for a model that uses history.
     ordering: dict[str, tuple[str, ...] | str | bool | None] = field(default_factory=dict)

@@ -7,14 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Bools, Floats, Ints, sample_indices
+from .columns import Code
 
 _HIGH_CODES = (999, 9999, 99999, 32767, 65535)
 
 
-def without_codes(values: NDArray[Any], codes: Sequence[float] | None) -> NDArray[Any]:
-    if values.dtype.kind != "f" or not codes:
+def without_codes(values: NDArray[Any], codes: Sequence[Code] | None) -> NDArray[Any]:
+    numbers = [code for code in codes or () if not isinstance(code, str)]
+    if values.dtype.kind != "f" or not numbers:
         return values
-    return np.where(np.isin(values, codes), np.nan, values)
+    with np.errstate(over="ignore"):  # a column may have been stored in single precision
+        return np.where(np.isin(values, [*numbers, *np.array(numbers, np.float32)]), np.nan, values)
+
+
+def words_among(codes: Sequence[Code] | None) -> list[str]:
+    return [code for code in codes or () if isinstance(code, str)]
 
 
 def code_advice(code: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import LogError
-from .columns import Columns
+from .columns import Code, Columns
 from .rows import Arrays
 from .tables.dates import Lead
 from .tables.expressions import Expression
@@ -27,11 +27,12 @@ class Request:
     terminal: str | None = None
     payoff: str | float | None = None
     action: tuple[str, ...] = ()
-    missing: tuple[float, ...] | None = None
+    missing: tuple[Code, ...] | None = None
     decimal: str | None = None
     time_unit: str | None = None
     lead: Lead | None = None
     timezone: str | None = None
+    time_format: str | None = None
 
 
 class Roles:
