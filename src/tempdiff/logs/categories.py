@@ -31,6 +31,14 @@ def factorise(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     return distinct, np.repeat(codes, np.diff(changes, append=len(values)))
 
 
+def as_labels(values: NDArray[Any]) -> NDArray[Any]:
+    """Labels that were read as numbers, as the text that they were written in."""
+    if values.dtype.kind != "f":
+        return values
+    distinct, rows = factorise(values)
+    return np.array([f"{label:.16g}" for label in distinct], dtype=object)[rows]
+
+
 def is_missing(label: Any) -> bool:
     return label is None or str(label) in ("", "<NA>") or label != label
 
@@ -51,6 +59,20 @@ def encode(values: NDArray[Any]) -> tuple[Floats, tuple[str, ...]]:
     ]
     codes = np.array([code_of(label) if label else np.nan for label in labels])
     return codes[rows], tuple(sorted(set(labels) - {""}))
+
+
+def folded(name: str) -> str:
+    """A name without the differences that a person would not see, or would not care about."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def note_spelling(name: str, label: str, spellings: dict[str, str]) -> None:
+    """Add a label to a column's `spellings`, unless it is a second way to write one of them."""
+    if (twin := spellings.setdefault(folded(label).rstrip("."), label)) != label:
+        raise LogError(
+            f"{name} has both {twin!r} and {label!r}: spell them alike if they are one "
+            "category, and rename one if they are two"
+        )
 
 
 def require_categories(name: str, labels: tuple[str, ...]) -> None:

@@ -112,7 +112,8 @@ def _part_of(log: Log, rows: slice | Ints, left_out: dict[str, int] | None = Non
 
 
 def _per_row(log: Log) -> list[str]:
-    return ["time", "state", "reward", "terminal", "payoff"] + ["action"] * (log.action is not None)
+    names = ("time", "state", "reward", "terminal", "closing", "payoff", "action", "cause")
+    return [name for name in names if getattr(log, name) is not None]
 
 
 def _extremes(log: Log) -> Log:

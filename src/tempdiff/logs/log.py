@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import LogError
-from .categories import factorise, is_missing
+from .categories import factorise, is_missing, note_spelling
 from .columns import MAX_MAGNITUDE, Columns, numbers, read_action, read_state, require_finite
 from .times import Duration, read_times
 
@@ -55,6 +55,8 @@ class Log:
         payoff: (n,) lump sums, paid on arriving at a row, or a constant paid at terminal rows.
         action: (n, m) or (n,) array, or a data frame: the inputs applied from each row on.
             A column of text holds categories. It may be missing at terminal rows.
+        cause: (n,) labels for how runs ended. They are read at terminal rows.
+        closing: (n,) true where watching stopped: nothing is known until the run's next row.
         action_held: true if the action holds until the next row; false if it varies smoothly,
             and rows are samples of it.
         reward_held: true if the reward holds until the next row, as in an event log; false if
@@ -77,6 +79,8 @@ class Log:
         payoff: ArrayLike | None = None,
         action: Any = None,
         *,
+        cause: ArrayLike | None = None,
+        closing: ArrayLike | None = None,
         action_held: bool = True,
         reward_held: bool | None = None,
         time_unit: str | None = None,
@@ -98,7 +102,11 @@ class Log:
                 f"state must have shape ({len(self)}, d), a row for each time, "
                 f"not {self.state.shape}"
             )
-        self.terminal = self._flags(terminal)
+        self.terminal = self._flags(terminal, "terminal")
+        self.closing = self._flags(closing, "closing")
+        if cause is not None and terminal is None:
+            raise LogError("a cause is read where a run ends: give terminal too")
+        self.cause = None if cause is None else self._causes(cause)
         self.reward = self._numbers(0.0 if reward is None else reward, "reward", copy)
         self.payoff = self._numbers(0.0 if payoff is None else payoff, "payoff", copy)
         if payoff is not None and np.ndim(payoff) == 0:
@@ -110,6 +118,8 @@ class Log:
         self.action_held = bool(action_held)
         self.reward_held = reward_held
         self.max_gap = None if max_gap is None else self.timebase.span(max_gap, "max_gap")
+        # Kept so that a learner can tell whether these were meant as payoffs.
+        self.unread_rewards = self.reward[self.terminal if payoff is None else slice(0)]
         self._blank_terminal_rows()
         self._check_numbers()
         self._check_order()
@@ -152,6 +162,19 @@ class Log:
             log.max_gap = log.timebase.span(max_gap, "max_gap")
         return log
 
+    @property
+    def earns_steadily(self) -> bool:
+        """Whether the reward is constant, and no payoff comes before a run's end."""
+        return bool(self.reward.min() == self.reward.max() and not self.payoff[~self.terminal].any())
+
+    @property
+    def until_advice(self) -> str:
+        name = self.columns.time
+        return (
+            f"If each row is one unit, and {name} is how long it lasted, read it with time=None, "
+            f"until={name!r} (--until in place of --time)"
+        )
+
     def ordinary_states(self) -> Floats:
         """The states that have a value: neither terminal, nor alone in their episode."""
         odd = self.terminal
@@ -161,12 +184,13 @@ class Log:
 
     def neighbours(self) -> tuple[Ints, Ints]:
         """The indices of each row that has a next row in its run, and of that next row."""
+        goes_on = ~(self.terminal | self.closing)
         if not self._has_episodes:
-            earlier = np.flatnonzero(~self.terminal[:-1])
+            earlier = np.flatnonzero(goes_on[:-1])
             return earlier, earlier + 1
         order = np.argsort(self.episode, kind="stable")
         earlier, later = order[:-1], order[1:]
-        linked = (self.episode[earlier] == self.episode[later]) & ~self.terminal[earlier]
+        linked = (self.episode[earlier] == self.episode[later]) & goes_on[earlier]
         return earlier[linked], later[linked]
 
     def episode_ends(self) -> tuple[Ints, Ints]:
@@ -195,17 +219,27 @@ class Log:
     def _numbers(self, values: ArrayLike, name: str, copy: bool) -> Floats:
         return self._per_row(numbers(values, name, copy=copy or None), name)
 
-    def _flags(self, terminal: ArrayLike | None) -> Bools:
-        if terminal is None:
+    def _flags(self, values: ArrayLike | None, name: str) -> Bools:
+        if values is None:
             return np.zeros(len(self), dtype=np.bool_)
-        flags = self._numbers(terminal, "terminal", copy=False)
+        flags = self._numbers(values, name, copy=False)
         odd = np.flatnonzero((flags != 0) & (flags != 1))
         if len(odd):
             raise LogError(
-                f"{self.provenance.where(odd[0])}: terminal is {flags[odd[0]]:g}; "
+                f"{self.provenance.where(odd[0])}: {name} is {flags[odd[0]]:g}; "
                 "it must be true or false"
             )
         return flags.astype(np.bool_)
+
+    def _causes(self, cause: ArrayLike) -> NDArray[Any]:
+        """Text, which is empty where no run ends or the cause is not known."""
+        given = self._per_row(np.asarray(cause, dtype=object), "cause")[self.terminal]
+        labels = np.full(len(self), "", dtype=object)
+        labels[self.terminal] = ["" if is_missing(each) else str(each).strip() for each in given]
+        spellings: dict[str, str] = {}
+        for label in sorted(set(labels[self.terminal])):
+            note_spelling("cause", label, spellings)
+        return labels
 
     def _episodes(self, episode: ArrayLike | None) -> tuple[Ints, NDArray[Any]]:
         """A code for each row, and the label of each code."""
@@ -258,6 +292,12 @@ class Log:
         earlier, later = self.neighbours()
         backwards = later[self.time[later] < self.time[earlier]]
         if len(backwards):
+            # In a table of durations, about every other one is less than the one before.
+            if not self._has_episodes and self.terminal.any() and len(backwards) > 0.3 * len(later):
+                raise LogError(
+                    f"{self.provenance.where(backwards.min())}: {self.columns.time} goes back. "
+                    f"{self.until_advice}; otherwise tell runs apart with episode (--episode)"
+                )
             clocks = "; if the clocks changed, give timezone (--timezone)" * self.timebase.calendar
             if self.timebase.is_time_of_day:
                 clocks = "; if the times cross midnight, give the date too (--time DATE,TIME)"

@@ -2,41 +2,38 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Ints
+from ..arrays import Bools
 from ..errors import LogError, NothingLeftError
-from ..threads import ordered_map
-from . import repairs
-from .categories import factorise
-from .columns import Columns
+from . import closing, repairs
+from .categories import as_labels, note_spelling
+from .columns import Code, Columns
 from .log import Log, Provenance, as_array
-from .request import EACH_FILE, Request, Roles
-from .rows import Arrays, Reasons, as_log, blank_readings, count_left_out, note_spelling, select
-from .tables import Table, fields, open_tables
+from .pace import OUTAGE_MEDIANS, Pace
+from .part import Part, read_part
+from .request import EACH_FILE, Request
+from .rows import (
+    Arrays,
+    as_log,
+    blank_readings,
+    count_left_out,
+    episode_codes,
+    select,
+)
+from .tables import fields, open_tables
 from .tables.dates import Lead
 from .tables.names import column_list
-from .times import Duration
-
-
-@dataclass(frozen=True)
-class Part:
-    """What one file or frame gives to a log."""
-
-    source: str
-    columns: Columns
-    rows: Arrays  # those that have a time and a run, oldest first
-    left_out: Counter[str]
+from .times import Duration, read_times
 
 
 def read_log(
     source: Any,
-    time: str | Sequence[str],
+    time: str | Sequence[str] | None,
     state: str | Sequence[str],
     reward: str | float | None = None,
     episode: str | None = None,
@@ -44,8 +41,13 @@ def read_log(
     payoff: str | float | None = None,
     action: str | Sequence[str] | None = None,
     *,
+    until: str | None = None,
+    observed_until: Any = None,
+    pivot: str | Sequence[str] | None = None,
+    cause: str | None = None,
     action_held: bool = True,
-    missing: float | Sequence[float] | None = None,
+    missing: Code | Sequence[Code] | None = None,
+    time_format: str | None = None,
     restarts: Literal["error", "split"] = "error",
     day_first: bool | None = None,
     year_first: bool = False,
@@ -55,19 +57,27 @@ def read_log(
     time_unit: str | None = None,
     max_gap: Duration | None = None,
 ) -> Log:
-    """Read a text or Parquet file, a glob, a list of those, or a pandas, Polars or Arrow frame.
+    """Read a file, a glob, a list of those, or a pandas, Polars or Arrow frame.
 
     Rows with an empty time, episode, state, action or reward are left out and counted. Where that
-    hides which action was held, a new run starts.
+    hides which action was held, a new run starts. In an event log, the run is cut there.
 
     Args:
-        time: a column, or a column of dates and one of times.
+        time: a column, or a column of dates and one of times. With None, each row is a run
+            of its own, from 0 to `until`.
         state, action: one column or several, of numbers or of categories.
         reward, payoff: a column, a number or an SQL expression.
         episode: a column, or "filename" to make each file a run.
         terminal: a column, an SQL expression, or "last" for each run's last row.
-        missing: numbers that stand for a missing reading. Empty means that there are none; by
-            default a number that looks like one is an error.
+        until: the column of times to which each row holds. Its terminal and payoff fall there.
+        observed_until: a time, or a column of times, to which runs were watched. Later rows are
+            left out.
+        pivot: the column of tags and the column of values. Each tag is then a column, which holds
+            its last reading.
+        cause: the column that says how a run ended.
+        missing: numbers and words that stand for a missing reading. Empty means that there are
+            none; by default a number that looks like one is an error.
+        time_format: how times are spelled, as for `strptime`.
         restarts: "split" starts a new run wherever time goes back.
         day_first, decimal: settle what 01/02/2024 and 1,234 mean, where the file does not.
         year_first: 24/01/05 is in 2024.
@@ -78,51 +88,42 @@ def read_log(
     if restarts not in ("error", "split"):
         raise LogError(f"restarts must be 'error' or 'split', not {restarts!r}")
     _require_clear_constants(source, {"reward": reward, "terminal": terminal, "payoff": payoff})
+    if time is None and until is None:
+        raise LogError("give time (--time), or until (--until) for a table of one row for each unit")
     request = Request(
-        _names(time),
+        () if time is None else _names(time),
         _names(state),
         reward,
         episode,
         terminal,
         payoff,
         action=() if action is None else _names(action),
-        missing=None if missing is None else tuple(np.atleast_1d(missing).astype(float).tolist()),
+        missing=repairs.as_codes(missing),
         lead=_lead(day_first, year_first),
         timezone=timezone,
+        time_format=time_format,
+        until=None if until is None else str(until),
+        observed_until=observed_until,
+        pivot=_pivot(pivot),
+        cause=None if cause is None else str(cause),
     )
-    wanted = [*wanted_names(time, state), *request.action]
-    parts = [_read_part(table, request) for table in open_tables(source, wanted, decimal)]
+    wanted = [*wanted_names(request.time, request.pivot or state), *request.action]
+    parts = [read_part(table, request) for table in open_tables(source, wanted, decimal)]
     rows = _joined(parts)
-    codes = _episode_codes(rows)
-    if rows["time"].ndim == 2:
-        rows["time"] = repairs.resolve_repeated_hour(rows["time"], codes)
-    if restarts == "split":
-        rows["episode"] = codes = repairs.split_at_restarts(rows["time"], codes)
-    if "terminal" not in rows and terminal is not None:
-        rows["terminal"] = repairs.last_rows(codes, len(rows["time"]))
-        if episode is None and "file" in rows:
-            _require_each_file_to_end(rows)
-    columns, left_out = parts[0].columns, sum((part.left_out for part in parts), Counter[str]())
-    rows = _without_blanks(rows, columns, left_out, action_held)
-    log = as_log(
-        rows,
-        columns,
-        action_held=action_held,
-        reward_held=reward_held,
-        time_unit=time_unit,
-        max_gap=max_gap,
-        provenance=Provenance(
-            rows["row"], dict(left_out), tuple(part.source for part in parts), rows.get("file")
-        ),
-        copy=False,
-    )
+    _into_runs(rows, request, split=restarts == "split")
+    if reward_held is None and any(part.holds_reward for part in parts):
+        reward_held = True
+    settings: dict[str, Any] = {"action_held": action_held, "reward_held": reward_held}
+    settings |= {"time_unit": time_unit, "max_gap": max_gap}
+    log = _Assembly(parts, request, settings).log(rows)
     require_one_spelling(log.columns)
     return log
 
 
-def wanted_names(time: str | Sequence[str], state: str | Sequence[str]) -> list[str]:
+def wanted_names(time: str | Sequence[str] | None, state: str | Sequence[str]) -> list[str]:
     """The names by which a file's header is found."""
-    return [*_names(time), *_names(state), *column_list(_names(time)[0])]
+    clocks = () if time is None or time == () else _names(time)
+    return [*clocks, *_names(state), *(column_list(clocks[0]) if clocks else ())]
 
 
 def _lead(day_first: bool | None, year_first: bool) -> Lead | None:
@@ -160,17 +161,84 @@ def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(map(str, listed))
 
 
-def _without_blanks(
-    rows: Arrays, columns: Columns, left_out: Counter[str], action_held: bool
-) -> Arrays:
-    gone, counts = count_left_out(blank_readings(rows, columns))
-    left_out.update(counts)
-    if gone.all():
-        raise NothingLeftError(_nothing_left(left_out), left_out)
-    if counts and columns.action and action_held:
-        actions = [rows["action", k] for k in range(len(columns.action))]
-        rows["episode"] = repairs.split_at_lost_actions(actions, gone, _episode_codes(rows))
-    return select(rows, ~gone) if counts else rows
+def _pivot(pivot: str | Sequence[str] | None) -> tuple[str, ...]:
+    if pivot is None:
+        return ()
+    names = column_list(pivot) if isinstance(pivot, str) else list(map(str, pivot))
+    if len(names) != 2 or names[0] == names[1]:
+        raise LogError(f"pivot is {pivot!r}: give the column of tags, and the column of values")
+    return tuple(names)
+
+
+def _into_runs(rows: Arrays, request: Request, split: bool) -> None:
+    """Settle each row's time and run, and which rows are the last."""
+    if not request.time:
+        rows["episode"] = np.arange(len(rows["time"]))
+    if rows["time"].ndim == 2:
+        rows["time"] = repairs.resolve_repeated_hour(rows["time"], episode_codes(rows))
+    if split:
+        rows["episode"] = repairs.split_at_restarts(rows["time"], episode_codes(rows))
+    if "terminal" not in rows and request.terminal is not None:
+        rows["terminal"] = repairs.last_rows(episode_codes(rows), len(rows["time"]))
+        if request.episode is None and "file" in rows:
+            _require_each_file_to_end(rows)
+
+
+class _Assembly:
+    """Makes a log of rows, without those that it cannot use, and with its closing rows."""
+
+    def __init__(self, parts: list[Part], request: Request, settings: dict[str, Any]) -> None:
+        self.request, self.settings = request, settings
+        self.sources = tuple(part.source for part in parts)
+        self.columns = max((part.columns for part in parts), key=lambda each: len(each.categories))
+        self.left_out = sum((part.left_out for part in parts), Counter[str]())
+
+    def log(self, rows: Arrays) -> Log:
+        blank, counts = count_left_out(blank_readings(rows, self.columns))
+        self.left_out.update(counts)
+        if not counts:
+            return self._closed(rows)
+        log = self._closed(self._without(rows, blank))
+        if "until" not in rows and (least := shortest_outage(log)) is not None:
+            time = read_times(rows["time"], self.settings["time_unit"])[0]
+            if marked := closing.close_at_blanks(rows, blank, least, time):
+                return self._closed(marked).changed(reward_held=True)
+        return log
+
+    def _without(self, rows: Arrays, blank: Bools) -> Arrays:
+        if self.columns.action and self.settings["action_held"]:
+            actions = [rows["action", k] for k in range(len(self.columns.action))]
+            rows = rows | {
+                "episode": repairs.split_at_lost_actions(actions, blank, episode_codes(rows))
+            }
+        return select(rows, ~blank)
+
+    def _closed(self, rows: Arrays) -> Log:
+        left_out = self.left_out.copy()
+        if self.request.until is not None and len(rows["time"]):
+            rows = closing.close_spans(rows, self.request.until, self._provenance(rows).where)
+        if "observed_until" in rows and len(rows["time"]):
+            rows, late = closing.close_watched_runs(rows)
+            left_out += {"a time after observed_until": late}
+        if not len(rows["time"]):
+            raise NothingLeftError(_nothing_left(left_out), left_out)
+        provenance = replace(self._provenance(rows), left_out=dict(left_out))
+        return as_log(rows, self.columns, **self.settings, provenance=provenance, copy=False)
+
+    def _provenance(self, rows: Arrays) -> Provenance:
+        return Provenance(rows["row"], {}, self.sources, rows.get("file"))
+
+
+def shortest_outage(log: Log) -> float | None:
+    """How long blanks must last to cut a run. None if no reading would be held across them."""
+    if log.reward_held is False or log.earns_steadily:
+        return None
+    pace = Pace.of(log)
+    if not (log.reward_held or pace.looks_like_events):
+        return None
+    if log.max_gap is not None:
+        return log.max_gap
+    return OUTAGE_MEDIANS * pace.median if pace.is_regular else 0.0
 
 
 def _nothing_left(left_out: Counter[str]) -> str:
@@ -192,84 +260,25 @@ def _joined(parts: list[Part]) -> Arrays:
         raise NothingLeftError(f"{parts[0].source}: {_nothing_left(left_out)}", left_out)
     if len(parts) == 1:
         return parts[0].rows
-    first = filled[0][1]
-    for _, part in filled:
-        for key, values in part.rows.items():
-            if key != "row" and values.dtype != first.rows[key].dtype:
-                name = getattr(first.columns, key[0])[key[1]] if isinstance(key, tuple) else key
-                raise LogError(
-                    f"{name} is of one kind in {first.source} and of another in {part.source}: "
-                    "use numbers, text or dates throughout"
-                )
-    rows = {
-        key: np.concatenate([as_array(part.rows[key]) for _, part in filled]) for key in first.rows
-    }
+    parts = [part for _, part in filled]
+    rows = {key: np.concatenate(_one_kind(key, parts)) for key in parts[0].rows}
     rows["file"] = np.repeat([k for k, _ in filled], [len(part.rows["row"]) for _, part in filled])
     return rows
 
 
-def _read_part(table: Table, request: Request) -> Part:
-    roles = Roles(request, table.names, table.source)
-    found = _fetch(table, roles)
-    count = len(found["time"])
-    readings = [column for column in roles.used if column not in roles.time]
-    cleared = ordered_map(lambda k: _cleared(found[k], table, k, request), readings)
-    found |= zip(readings, cleared, strict=True)
-
-    rows = roles.arrange(found, lambda expression: expression.evaluate(found, count))
-    rows |= {"time": found["time"], "row": range(table.skipped + 1, table.skipped + count + 1)}
-    if roles.episode is not None:
-        rows["episode"] = found["episode"]
-    elif request.episode is not None:
-        rows["episode"] = np.full(count, table.source, dtype=object)
-    columns = roles.columns(rows)
-    gone, left_out = count_left_out(_unplaced(rows, columns))
-    if left_out:
-        rows = select(rows, ~gone)
-    if repairs.is_newest_first(rows["time"], _episode_codes(rows)):
-        rows = {key: values[::-1] for key, values in rows.items()}
-    return Part(table.source, columns, rows, left_out)
-
-
-def _fetch(table: Table, roles: Roles) -> Arrays:
-    time, request = roles.time, roles.request
-
-    def fetch(table: Table) -> Arrays:
-        wanted: dict[Any, fields.Field] = {k: fields.value_field(table, k) for k in roles.used}
-        wanted["time"] = fields.time_field(table, time, request.lead, request.timezone)
-        if len(time) == 1 and time[0] in roles.used and time[0] not in roles.state:  # as in hour(t)
-            wanted[time[0]] = fields.time_field(table, time, request.lead, None)
-        if roles.episode is not None:
-            wanted["episode"] = fields.label_field(table, roles.episode)
-        return fields.fetch(table, wanted)
-
-    spelling_matters = [roles.episode, *time * (len(time) > 1)]
-    if clean := table.presumed_clean({*roles.used, *time}.difference(spelling_matters)):
-        with suppress(LogError):  # the slower way reads more, and explains what it cannot
-            return fetch(clean)
-    return fetch(table)
-
-
-def _cleared(values: NDArray[Any], table: Table, column: int, request: Request) -> NDArray[Any]:
-    """The values without the codes for missing ones. If none was given, a likely one is refused."""
-    unchecked = request.missing is None and values.dtype.kind == "f"
-    if unchecked and (code := repairs.suspected_code(values)) is not None:
-        row = table.where(int(np.argmax(values == code)))
-        raise LogError(f"{row}: {table.names[column]} is {repairs.code_advice(code)}")
-    return repairs.without_codes(values, request.missing)
-
-
-def _unplaced(rows: Arrays, columns: Columns) -> Reasons:
-    """The rows that lack a time or a run."""
-    untimed = fields.is_blank(rows["time"])
-    reasons = {f"no {columns.time}": untimed}
-    if untimed.any():
-        stateless = [fields.is_blank(rows["state", k]) for k in range(len(columns.state))]
-        reasons = {"empty row": untimed & np.all(stateless, axis=0), **reasons}
-    if "episode" in rows:
-        reasons["no episode"] = fields.is_blank(rows["episode"])
-    return reasons
-
-
-def _episode_codes(rows: Arrays) -> Ints | None:
-    return factorise(rows["episode"])[1] if "episode" in rows else None
+def _one_kind(key: Any, parts: list[Part]) -> list[NDArray[Any]]:
+    """Each part's column, where one part may hold only blanks, or only numbers among labels."""
+    arrays = [as_array(part.rows[key]) for part in parts]
+    if len({array.dtype for array in arrays}) == 1:
+        return arrays
+    if key == "episode":
+        return list(map(as_labels, arrays))
+    filled = [k for k, array in enumerate(arrays) if not fields.is_blank(array).all()] or [0]
+    kind = arrays[filled[0]].dtype
+    if odd := [k for k in filled if arrays[k].dtype != kind]:
+        name = getattr(parts[0].columns, key[0])[key[1]] if isinstance(key, tuple) else key
+        raise LogError(
+            f"{name} is of one kind in {parts[filled[0]].source} and of another in "
+            f"{parts[odd[0]].source}: use numbers, text or dates throughout"
+        )
+    return [each if each.dtype == kind else fields.blanks(len(each), kind) for each in arrays]

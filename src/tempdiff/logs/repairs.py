@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Bools, Floats, Ints, sample_indices
+from ..arrays import Bools, Ints
 from .columns import Code
 
-_HIGH_CODES = (999, 9999, 99999, 32767, 65535)
 
 
 def without_codes(values: NDArray[Any], codes: Sequence[Code] | None) -> NDArray[Any]:
@@ -20,29 +19,23 @@ def without_codes(values: NDArray[Any], codes: Sequence[Code] | None) -> NDArray
         return np.where(np.isin(values, [*numbers, *np.array(numbers, np.float32)]), np.nan, values)
 
 
+def as_codes(missing: Code | Sequence[Code] | None) -> tuple[Code, ...] | None:
+    def as_code(code: Any) -> Code:
+        try:
+            return float(code)
+        except (TypeError, ValueError):
+            return str(code)
+
+    return None if missing is None else tuple(map(as_code, np.array(missing, object).ravel()))
+
+
 def words_among(codes: Sequence[Code] | None) -> list[str]:
     return [code for code in codes or () if isinstance(code, str)]
 
 
-def code_advice(code: float) -> str:
-    return (
-        f"{code:g}, which looks like a code for a missing value; leave such rows out with "
-        f"missing=[{code:g}] (--missing={code:g}), or keep them with missing=[] (--missing none)"
-    )
-
-
-def suspected_code(values: Floats) -> float | None:
-    """A repeated extreme that looks like a code, and stands well clear of the real readings."""
-    low, high = np.fmin.reduce(values, initial=0.0), np.fmax.reduce(values, initial=0.0)
-    for extreme in [low] * bool(low <= -9 and low.is_integer()) + [high] * (high in _HIGH_CODES):
-        rest = values[(values != extreme) & np.isfinite(values)]
-        repeated = np.count_nonzero(values == extreme) > 1
-        if repeated and len(np.unique(rest[sample_indices(len(rest), 10_000)])) >= 10:
-            clearance = np.abs(rest - extreme).min()
-            # Whole numbers, such as counts, are always 1 apart, so a code must be further.
-            if clearance >= 0.5 * rest.std() and clearance > 1:
-                return float(extreme)
-    return None
+def may_hide_codes(codes: Sequence[Code] | None) -> bool:
+    """Whether the user has left it open which numbers are codes."""
+    return codes is None or 0 < len(codes) == len(words_among(codes))
 
 
 def _in_runs(episode: Ints | None, rows: int) -> tuple[Ints | slice, Bools]:
@@ -89,6 +82,14 @@ def last_rows(episode: Ints | None, rows: int) -> Bools:
     last = np.empty(rows, dtype=np.bool_)
     last[order] = np.append(~continues, True)
     return last
+
+
+def next_rows(episode: Ints | None, rows: int) -> Ints:
+    """The index of the next row in each row's run, or -1."""
+    order, continues = _in_runs(episode, rows)
+    following = np.empty(rows, np.int64)
+    following[order] = np.append(np.where(continues, np.arange(rows)[order][1:], -1), -1)
+    return following
 
 
 def resolve_repeated_hour(stamps: NDArray[Any], episode: Ints | None) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from .columns import Code, Columns
 from .rows import Arrays
 from .tables.dates import Lead
 from .tables.expressions import Expression
-from .tables.names import column_list, matches, position
+from .tables.names import column_list, matches, named_columns, position
 
 EACH_FILE = "filename"  # as the episode, where no column has this name
+_LAYOUT = ("time_format", "until", "pivot")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Request:
     lead: Lead | None = None
     timezone: str | None = None
     time_format: str | None = None
+    until: str | None = None
+    observed_until: Any = None
+    pivot: tuple[str, ...] = ()
+    cause: str | None = None
 
 
 class Roles:
@@ -40,7 +46,7 @@ class Roles:
 
     def __init__(self, request: Request, names: Sequence[str], source: str) -> None:
         def positions(wanted: Sequence[str]) -> list[int]:
-            return [position(name, names, source) for name in wanted]
+            return [position(name, names, source) for name in named_columns(wanted, names)]
 
         self.request, self.names = request, names
         is_list = len(request.time) == 1 and not matches(request.time[0], names)
@@ -58,6 +64,17 @@ class Roles:
         inputs = (column for each in self.expressions.values() for column in each.columns)
         self.used = sorted({*self.state, *self.action, *inputs})
         self.episode = None if request.episode is None else self._episode(request.episode, source)
+        self.cause = None if request.cause is None else position(request.cause, names, source)
+        self.limits = {}  # the columns of `until` and `observed_until`
+        if request.until is not None:
+            self.limits["until"] = position(request.until, names, source)
+        if isinstance(request.observed_until, str) and matches(request.observed_until, names):
+            self.limits["observed_until"] = position(request.observed_until, names, source)
+        self.clocks = {*self.time, *self.limits.values()}
+
+    @property
+    def time_name(self) -> str:
+        return " and ".join(self.names[k] for k in self.time or [self.limits["until"]])
 
     def _episode(self, name: str, source: str) -> int | None:
         if name == EACH_FILE and not matches(name, self.names):
@@ -85,18 +102,19 @@ class Roles:
         request, texts = self.request, {role: e.text for role, e in self.expressions.items()}
         return Columns(
             named(self.state),
-            time=" and ".join(named(self.time)),
+            time=self.time_name,
             reward=texts.get("reward", "payoff"),
             missing=request.missing or (),
             categories=categories("state", self.state),
             ordering={
-                "time": named(self.time),
+                "time": named(self.time) or None,
                 "episode": request.episode,
                 "day_first": {"day": True, "month": False}.get(request.lead or ""),
                 "year_first": request.lead == "year",
                 "timezone": request.timezone,
-                "terminal": texts.get("terminal"),
-            },
+                "terminal": texts.get("terminal", request.terminal),
+            }
+            | {name: setting for name in _LAYOUT if (setting := getattr(request, name))},
             action=named(self.action),
             action_categories=categories("action", self.action),
         )

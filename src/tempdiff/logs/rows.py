@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Bools
-from ..errors import LogError
+from ..arrays import Bools, Ints
+from .categories import factorise
 from .columns import Columns
 from .log import Log, as_array
 from .tables.fields import is_blank
-from .tables.names import folded
 
 # A column for each key, such as "time", "reward" or ("state", 0). "row" may be a range.
 Arrays = dict[Any, Any]
@@ -22,12 +21,21 @@ def select(rows: Arrays, which: Any) -> Arrays:
     return {key: as_array(values)[which] for key, values in rows.items()}
 
 
+def episode_codes(rows: Arrays) -> Ints | None:
+    return factorise(rows["episode"])[1] if "episode" in rows else None
+
+
+def readings(rows: Arrays) -> list[Any]:
+    """The keys of the state, the action and the reward."""
+    return [key for key in rows if isinstance(key, tuple) or key == "reward"]
+
+
 def blank_readings(rows: Arrays, columns: Columns) -> Reasons:
-    """A row needs a state, an action and a reward, unless it is terminal."""
+    """A row needs a state, an action and a reward, unless it only marks an end."""
     needed = _named(rows, "state", columns.state) | _named(rows, "action", columns.action)
     if "reward" in rows:
         needed[columns.reward] = rows["reward"]
-    ordinary = rows["terminal"] == 0 if "terminal" in rows else True
+    ordinary = rows["terminal"] == 0 if "terminal" in rows and "until" not in rows else True
     return {f"no {name}": is_blank(values) & ordinary for name, values in needed.items()}
 
 
@@ -41,15 +49,6 @@ def count_left_out(reasons: Reasons) -> tuple[Bools, Counter[str]]:
     return gone, counts
 
 
-def note_spelling(name: str, label: str, spellings: dict[str, str]) -> None:
-    """Add a label to a column's `spellings`, unless it is a second way to write one of them."""
-    if (twin := spellings.setdefault(folded(label).rstrip("."), label)) != label:
-        raise LogError(
-            f"{name} has both {twin!r} and {label!r}: spell them alike if they are one "
-            "category, and rename one if they are two"
-        )
-
-
 def as_log(rows: Arrays, columns: Columns, **options: Any) -> Log:
     return Log(
         rows["time"],
@@ -59,6 +58,8 @@ def as_log(rows: Arrays, columns: Columns, **options: Any) -> Log:
         rows.get("terminal"),
         rows["final payoff"][0] if "final payoff" in rows else rows.get("payoff"),
         _named(rows, "action", columns.action) or None,
+        cause=rows.get("cause"),
+        closing=rows.get("closing"),
         columns=columns,
         **options,
     )

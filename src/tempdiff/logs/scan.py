@@ -6,22 +6,26 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import LogError, NothingLeftError
+from .categories import as_labels
 from .chunks import Chunks, is_long
+from .codes import code_advice, suspected_codes
 from .log import Log
-from .read import read_log, require_one_spelling, wanted_names
-from .repairs import code_advice, suspected_code
+from .read import read_log, require_one_spelling, shortest_outage, wanted_names
+from .repairs import as_codes, may_hide_codes
 from .tables import open_tables
 from .tables.windows import count_rows, windows
 
+_FAR_REACHING = ("timezone", "until", "observed_until", "pivot")
+
 
 def scan_log(
-    source: Any, time: str | Sequence[str], state: str | Sequence[str], **options: Any
+    source: Any, time: str | Sequence[str] | None, state: str | Sequence[str], **options: Any
 ) -> Log | Chunks:
     """Like `read_log`, but a long log stays on disk, and is read a chunk at a time.
 
     The whole log is read all the same if a row's meaning depends on far-off rows: with terminal
-    "last", `restarts`, `timezone`, rows that are newest first, very many interleaved runs, or
-    held actions among which some rows are left out.
+    "last", `restarts`, `timezone`, `until`, `observed_until`, `pivot`, rows that are newest first,
+    very many interleaved runs, or held actions or events among which some rows are left out.
     """
     wanted, width = wanted_names(time, state), 1 if isinstance(state, str) else len(state)
     decimal, lost = options.get("decimal"), set[str]()
@@ -42,19 +46,21 @@ def scan_log(
                 if held is not None:
                     yield _counting(held, left_out)
                     left_out.clear()
-                held = log
+                held = log.changed(episode_labels=as_labels(log.episode_labels))
         if held is not None:
             yield _counting(held, left_out)
 
     local = options.get("terminal") != "last" and options.get("restarts") != "split"
-    local = local and not options.get("timezone")
+    local = local and all(options.get(name) is None for name in _FAR_REACHING)
     if local and is_long(sum(map(count_rows, open_tables(source, wanted, decimal))), width):
         first = next(chunks(), None)
         numbers = None if first is None else first.provenance.row_numbers
         if numbers is not None and numbers[0] <= numbers[-1]:
             scanned = Chunks(chunks)
-            if scanned.sample.is_usable and not (holds_actions and lost):
-                _check_across_chunks(scanned.sample.log, options.get("missing") is None)
+            sample = scanned.sample
+            holds = lost and (holds_actions or shortest_outage(sample.log) is not None)
+            if sample.is_usable and not holds:
+                _check_across_chunks(sample.log, may_hide_codes(as_codes(options.get("missing"))))
                 return scanned
     return read_log(source, time, state, **options)
 
@@ -70,5 +76,6 @@ def _check_across_chunks(sample: Log, suspect_codes: bool) -> None:
     require_one_spelling(columns)
     readings = zip((*columns.state, columns.reward), (*sample.state.T, sample.reward), strict=True)
     for name, values in readings if suspect_codes else ():
-        if name not in columns.categories and (code := suspected_code(values)) is not None:
-            raise LogError(f"{name} holds {code_advice(code)}")
+        is_reading = name in columns.state
+        if name not in columns.categories and (codes := suspected_codes(values, is_reading)):
+            raise LogError(f"{name} holds {code_advice(codes)}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..estimation import Instrument
-from ..steps import Feed
+from ..steps import Feed, Gaps
 
 STEPLESS = ("alone in its run", "terminal, with no run leading to it")
 
@@ -19,6 +19,7 @@ class Facts:
     outages: int
     endings: int
     instrument: Instrument | None = None  # a model of format 1 does not say
+    gaps: Gaps | None = None  # nor this
     spread: tuple[float, ...] = ()  # the 5th, 50th and 95th percentiles of V over the rows
     level: float = 0.0  # and its mean
     never_ending: float = 0.0  # the share of rows whose state has no value for that reason
@@ -46,6 +47,7 @@ class Facts:
             outages=outages,
             endings=survey.endings,
             instrument=instrument,
+            gaps=feed.stepper.gaps,
             left_out=buffer.left_out | stepless,
             dead_ends=sum(survey.labels(feed.columns, left=False).values(), ()),
             unused_columns=unused,

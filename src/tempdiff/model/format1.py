@@ -18,5 +18,5 @@ class Saved:
 def upgrade(record: Saved) -> Saved:
     fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
     if record.kind == "Facts":
-        fields["instrument"] = None
+        fields |= {"instrument": None, "gaps": None}
     return Saved(_KINDS.get(record.kind, record.kind), fields)

@@ -14,7 +14,7 @@ from ..bases import cells, combine, confined, fourier, gaussian, kernel, polynom
 from ..estimation import Instrument
 from ..logs.columns import Columns
 from ..logs.times import Timebase
-from ..steps import Filter, Interpolation
+from ..steps import Filter, Gaps, Interpolation
 from .actions import Box, Choices
 from .bounds import Bounds
 from .facts import Facts
@@ -64,13 +64,14 @@ MODELS: Schema = {
     ),
     "Timebase": Record(Timebase, "calendar declared_unit origin"),
     "Interpolation": Record(Interpolation, "held max_gap follows_pace"),
+    "Gaps": Record(Gaps, "time_cut longest_kept repeated_stamps"),
     "Filter": Record(Filter, "readings smoothed memories"),
     "Instrument": Record(Instrument, "memory lagged"),
     "Support": Record(Support, "low high whitening anchors radius paths"),
     "Bounds": Record(Bounds, "low high reward_column horizon exhaustive"),
     "Facts": Record(
         Facts,
-        "method basis rows runs steps duration outages endings instrument spread level "
+        "method basis rows runs steps duration outages endings instrument gaps spread level "
         "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns",
     ),
     "Validation": Record(

@@ -5,7 +5,7 @@ from .feed import Feed
 from .filter import Filter
 from .interpolation import Interpolation, choose_interpolation
 from .records import Rows, Steps
-from .stepper import Stepper
+from .stepper import Gaps, Stepper
 from .survey import Survey
 from .target import Target
 from .timescales import Timescales
@@ -13,6 +13,7 @@ from .timescales import Timescales
 __all__ = [
     "Feed",
     "Filter",
+    "Gaps",
     "Interpolation",
     "RowBuffer",
     "Rows",

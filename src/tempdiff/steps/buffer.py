@@ -167,8 +167,8 @@ class RowBuffer:
             )
             t, r, run, terminal, payoff = table[:, :5].T
             state = np.ascontiguousarray(table[:, 5:])
-            rows = Rows(t, state, r, run.astype(np.int64), terminal != 0, payoff, state[:, :0])
-            self.parts.append(rows)
+            marks = (terminal != 0, payoff, np.zeros(len(t), np.bool_))
+            self.parts.append(Rows(t, state, r, run.astype(np.int64), *marks, state[:, :0]))
             self.singles = []
 
 

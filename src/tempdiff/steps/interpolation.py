@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints, sample_indices
+from ..arrays import Floats
 from ..errors import LogError
 from ..logs.log import Log
-from .kernels import OUTAGE_MEDIANS
-
-_GAPS_INSPECTED = 20_000
+from ..logs.pace import OUTAGE_MEDIANS, Pace
+from . import misreadings, silences
 
 
 @dataclass(frozen=True)
@@ -24,70 +23,41 @@ class Interpolation:
 
 def choose_interpolation(log: Log, discount_rate: float) -> Interpolation:
     """The log's own settings where it has them, and otherwise what its gaps suggest."""
-    earlier, later = log.neighbours()
-    inspected = sample_indices(len(earlier), _GAPS_INSPECTED)
-    earlier, later = earlier[inspected], later[inspected]
-    gaps = log.time[later] - log.time[earlier]
-    if not gaps.any():
+    pace = Pace.of(log)
+    if not pace.median:
         raise LogError(
             "no time passes within any run: a run needs two rows at different times, so check "
-            "the time, episode and terminal columns"
+            f"the time, episode and terminal columns. {log.until_advice}"
         )
-    median = float(np.median(gaps[gaps > 0]))
+    misreadings.refuse(pace)
     constant = log.reward.min() == log.reward.max()
     held = log.reward_held
     if held is None:
-        regular = _is_regular(gaps, median)
-        held = not regular and _looks_like_events(log, earlier, later, discount_rate)
+        held = pace.looks_like_events
+        if not pace.is_regular:
+            _refuse_if_unclear(pace, discount_rate)
         if not held and not constant and log.max_gap is None:
-            _refuse_if_idle_spells(log, earlier, later, OUTAGE_MEDIANS * median)
+            silences.refuse_idle_spells(pace)
     if log.max_gap is not None:
         return Interpolation(bool(held), log.max_gap)
-    if held or constant:
-        return Interpolation(bool(held))
-    return Interpolation(False, OUTAGE_MEDIANS * median, follows_pace=True)
+    if not held and not constant:
+        return Interpolation(False, OUTAGE_MEDIANS * pace.median, follows_pace=True)
+    if not held and pace.is_regular:
+        return Interpolation(False, silences.longest_credible_gap(pace))
+    silences.refuse_wrong_clock(pace)
+    return Interpolation(bool(held))
 
 
-def _is_regular(gaps: Floats, median: float) -> bool:
-    return bool(np.mean(np.abs(gaps - median) <= 0.1 * median) >= 0.5)
-
-
-def _refuse_if_idle_spells(log: Log, earlier: Ints, later: Ints, max_gap: float) -> None:
-    """Outages are rare, or regular like nights. Other long gaps may be a machine at rest."""
-    gaps = log.time[later] - log.time[earlier]
-    long = gaps > max_gap
-    if np.count_nonzero(long) < max(5, 0.05 * len(gaps)):
-        return
-    slower_sampling = np.mean(long[1:][long[:-1]]) > 0.8
-    discrete = len(np.unique(log.state[earlier[:2000]], axis=0)) <= min(50, len(gaps) / 10)
-    if not slower_sampling and (discrete or not _is_regular(gaps[long], np.median(gaps[long]))):
-        raise LogError(
-            f"{np.mean(long):.0%} of the gaps are over {OUTAGE_MEDIANS} times the usual one, too "
-            "many for outages: set reward_held=True (--reward-held) if the reward stays as it is "
-            "across them, or reward_held=False (--reward-sampled) if nothing is known there"
-        )
-
-
-def _looks_like_events(log: Log, earlier: Ints, later: Ints, discount_rate: float) -> bool:
-    """A sampled state moves less over a short gap. An event moves it as much over any gap."""
-    ordinary = ~log.terminal[later]
-    if not ordinary.any():
-        return True
-    earlier, later = earlier[ordinary], later[ordinary]
-    gaps = log.time[later] - log.time[earlier]
-    moves = np.abs(log.state[later] - log.state[earlier])
-    usual = moves.mean(axis=0)
-    shortest = gaps <= np.quantile(gaps, 0.1) * (1 + 1e-3)
-    ratio = np.max(moves[shortest].mean(axis=0)[usual > 0] / usual[usual > 0], initial=0.0)
-    if 0.75 < ratio < 0.95 and _answers_disagree(
-        gaps, log.reward[earlier], log.reward[later], discount_rate
+def _refuse_if_unclear(pace: Pace, discount_rate: float) -> None:
+    reward, steps = pace.log.reward, pace.ordinary
+    if 0.75 < pace.short_move_ratio < 0.95 and _answers_disagree(
+        steps.gaps, reward[steps.earlier], reward[steps.later], discount_rate
     ):
         raise LogError(
             "the gaps are irregular, and it is unclear whether rows are events or samples, which "
             "changes the answer: set reward_held=True (--reward-held) if the reward stays as it "
             "is until the next row, or reward_held=False (--reward-sampled) if it moves between"
         )
-    return bool(ratio >= 0.85)
 
 
 def _answers_disagree(gaps: Floats, before: Floats, after: Floats, discount_rate: float) -> bool:

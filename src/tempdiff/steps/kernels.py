@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..compiled import compiled
+from ..logs.pace import OUTAGE_MEDIANS
 
 # What `following` holds for a row that has no next row.
 OPEN = -1  # one may still arrive
@@ -13,7 +14,6 @@ CLOSED = -2  # the run ended, or an outage cut it
 
 # Regular stamps put gaps exactly on our thresholds, where rounding must not pick the side.
 SLACK = 1e-4
-OUTAGE_MEDIANS = 10
 
 
 @compiled
@@ -21,18 +21,19 @@ def link(
     time: Floats,
     episode: Ints,
     terminal: Bools,
+    closing: Bools,
     limits: Floats,
     max_gap: float,
     follows_pace: bool,
     carried: int,
     last_time: float,
     now: float,
-) -> tuple[Ints, Bools, Floats, int]:
-    """Each row's next row, whether it has none before it, its clock, and the count of outages.
+) -> tuple[Ints, Bools, Floats, int, float, float, int]:
+    """Each row's next row, whether it has none before it, its clock, outages, and `Gaps`.
 
-    A gap is an outage if it passes the limit of the row before it. If that `follows_pace`, it
-    is filled in here: it rises from `max_gap` while long gaps come one after another, since
-    those are a slower rate of sampling.
+    A gap is an outage if the row before it is closing, or it passes that row's limit. If that
+    `follows_pace`, it is filled in here: it rises from `max_gap` while long gaps come one after
+    another, since those are a slower rate of sampling.
 
     The clock goes on from `now` after the `carried` rows. Runs that follow one another add
     their time to it, and runs that are interleaved in order of time share it.
@@ -41,7 +42,7 @@ def link(
     heads = np.ones(len(time), dtype=np.bool_)
     clock = np.empty(len(time))
     latest = np.full(episode.max() + 1, -1)
-    outages = 0
+    outages, time_cut, longest, repeats = 0, 0.0, 0.0, 0
     for row in range(len(time)):
         before = latest[episode[row]]
         if before >= 0:
@@ -49,18 +50,20 @@ def link(
             if follows_pace and max(OUTAGE_MEDIANS * gap, limits[before]) > 1.5 * max_gap:
                 limit = min(max(OUTAGE_MEDIANS * gap, limits[before] / 1.25), 2 * limits[before])
                 limits[row] = limit if limit > 1.5 * max_gap else max_gap
-            if gap > limits[before] * (1 + SLACK):
+            if gap > limits[before] * (1 + SLACK) or closing[before]:
                 following[before] = CLOSED
-                outages += 1
+                outages, time_cut = outages + 1, time_cut + gap
             else:
                 following[before] = row
                 heads[row] = False
+                longest = max(longest, gap)
             if row >= carried:
+                repeats += gap == 0 and not closing[row]
                 arrived_before = last_time if row == carried else time[row - 1]
                 now += max(0.0, min(gap, time[row] - arrived_before))
         clock[row] = now
         latest[episode[row]] = -1 if terminal[row] else row
-    return following, heads, clock, outages
+    return following, heads, clock, outages, time_cut, longest, repeats
 
 
 @compiled

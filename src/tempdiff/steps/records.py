@@ -23,12 +23,14 @@ class Rows:
     episode: Ints
     terminal: Bools
     payoff: Floats
+    closing: Bools
     action: Floats  # it has no columns unless actions were asked for
 
     @classmethod
     def of(cls, log: Log, with_actions: bool = False) -> "Rows":
         action = log.action if with_actions and log.action is not None else log.state[:, :0]
-        return cls(log.time, log.state, log.reward, log.episode, log.terminal, log.payoff, action)
+        marks = (log.terminal, log.payoff, log.closing)
+        return cls(log.time, log.state, log.reward, log.episode, *marks, action)
 
     @classmethod
     def conformed(

@@ -10,6 +10,22 @@ from .kernels import link, walk
 from .records import Rows, Steps
 
 
+@dataclass(frozen=True)
+class Gaps:
+    """What lay between the rows of each run."""
+
+    time_cut: float = 0.0  # in outages
+    longest_kept: float = 0.0
+    repeated_stamps: int = 0
+
+    def __add__(self, other: "Gaps") -> "Gaps":
+        return Gaps(
+            self.time_cut + other.time_cut,
+            max(self.longest_kept, other.longest_kept),
+            self.repeated_stamps + other.repeated_stamps,
+        )
+
+
 @dataclass
 class Stepper:
     """Turns rows into steps, and carries over the last rows of each open run.
@@ -21,6 +37,7 @@ class Stepper:
     interpolation: Interpolation
     length: float = 0.0
     outages: int = 0
+    gaps: Gaps | None = Gaps()  # a checkpoint of format 1 does not say
     clock: float = 0.0
     last_time: float = 0.0
     carried: Rows | None = None
@@ -42,10 +59,11 @@ class Stepper:
         table = Rows.join([rows] if self.carried is None else [self.carried, rows])
         limits = np.full(len(table), self.interpolation.max_gap)
         limits[:carried] = self.carried_limits
-        following, heads, clock, outages = link(
+        following, heads, clock, outages, time_cut, longest, repeats = link(
             table.time,
             _small_codes(table.episode),
             table.terminal,
+            table.closing,
             limits,
             self.interpolation.max_gap,
             self.interpolation.follows_pace,
@@ -71,6 +89,7 @@ class Stepper:
         self.carried, self.carried_fresh, self.carried_clock = table[keep], fresh[keep], clock[keep]
         self.carried_limits = limits[keep]
         self.outages += outages
+        self.gaps = self.gaps and self.gaps + Gaps(time_cut, longest, repeats)
         if len(rows):
             self.clock, self.last_time = float(clock[-1]), float(rows.time[-1])
         with_actions = table.action.shape[1] > 0

@@ -42,7 +42,7 @@ CHECKPOINTS: Schema = MODELS | {
     ),
     "Feed": Record(Feed, "target buffer stepper survey"),
     "Target": Record(Target, "discount_rate average"),
-    "Rows": Record(Rows, "time state reward episode terminal payoff action"),
+    "Rows": Record(Rows, "time state reward episode terminal payoff closing action"),
     "RowBuffer": Record(
         RowBuffer,
         "columns timebase reward_held max_gap warm_up_rows received waiting runs left_out "
@@ -50,7 +50,7 @@ CHECKPOINTS: Schema = MODELS | {
     ),
     "Stepper": Record(
         Stepper,
-        "discount_rate interpolation length outages clock last_time carried carried_fresh "
+        "discount_rate interpolation length outages gaps clock last_time carried carried_fresh "
         "carried_clock carried_limits",
     ),
     "Survey": Record(
@@ -117,6 +117,9 @@ def upgrade(record: Saved) -> Saved:
     match kind:
         case "Rows":
             old["action"] = old["state"][:, :0]
+            old["closing"] = np.zeros(len(old["state"]), np.bool_)
+        case "Stepper":
+            old["gaps"] = None
         case "Traces":
             old["instrument"] = Saved("Instrument", {"memory": old.pop("memory"), "lagged": False})
         case "Moments":

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..errors import LogError
-from ..logs.categories import require_categories
+from ..logs.categories import note_spelling, require_categories
 from ..logs.columns import MAX_MAGNITUDE
 from ..logs.repairs import without_codes
 from ..logs.request import Request, Roles
-from ..logs.rows import Arrays, note_spelling, select
+from ..logs.rows import Arrays, select
 from ..logs.tables.dialect import Dialect, is_filled, is_text, not_a_number
 from ..logs.tables.expressions import Expression
 from .clock import Clock

@@ -1,0 +1,131 @@
+"""A historian's rows of tag and value, as a column for each tag."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Bools, Ints
+from ..errors import LogError
+from .tables import Table, fields
+from .tables.engine import literal
+from .tables.names import MAX_COLUMNS, folded, position
+
+_NEW_ROW = np.ones(1, np.bool_)
+
+
+@dataclass(frozen=True)
+class Tags:
+    """Tags stand as columns after the table's own. Their spellings are matched as names are."""
+
+    table: Table
+    tag: int
+    value: int
+    spellings: list[list[str]]
+
+    @classmethod
+    def of(cls, table: Table, pivot: Sequence[str]) -> "Tags":
+        tag, value = (position(name, table.names, table.source) for name in pivot)
+        select = f"SELECT DISTINCT {table.text_sql(tag)} AS tag FROM"
+        found = sorted(filter(None, table.run(select, f"LIMIT {MAX_COLUMNS + 2}")["tag"]))
+        if len(found) > MAX_COLUMNS:
+            raise LogError(
+                f"{table.source} has more than the limit of {MAX_COLUMNS:,} tags in "
+                f"{table.names[tag]}: give pivot the column of tags first, and then the values"
+            )
+        spellings: dict[str, list[str]] = {}
+        for name in found:
+            spellings.setdefault(folded(name), []).append(name)
+        return cls(table, tag, value, list(spellings.values()))
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.table.names, *(spellings[0] for spellings in self.spellings)]
+
+    def among(self, columns: Iterable[int]) -> list[int]:
+        return [column for column in columns if column >= len(self.table.names)]
+
+    def widened(self, columns: Iterable[int]) -> Table:
+        """The table with these columns of tags, each empty in the rows of other tags."""
+        table, tags = self.table, self.among(columns)
+        if not tags:
+            raise LogError(f"with pivot, name tags as columns, such as {self.names[-1]!r}")
+        cells = ", ".join(f"if({self._is(k)}, c{self.value}, NULL) AS c{k}" for k in tags)
+
+        def widen(row: list[str]) -> list[str]:
+            wide = row + [""] * (max(tags) + 1 - len(row))
+            for k in tags:
+                wide[k] = wide[self.value] if wide[self.tag] in self._spellings(k) else ""
+            return wide
+
+        return replace(
+            table,
+            names=self.names,
+            types=table.types + [table.types[self.value]] * len(self.spellings),
+            head=list(map(widen, table.head)),
+            queries=[f"SELECT *, {cells} FROM ({query})" for query in table.queries],
+            clean_query=lambda _types: None,
+        )
+
+    def field(self, columns: Iterable[int]) -> fields.Field:
+        """The column that each row reports, or -1 if it is none of these."""
+        cases = " ".join(f"WHEN {self._is(k)} THEN {k}" for k in self.among(columns))
+        return fields.Field([f"(CASE {cases} ELSE -1 END)::BIGINT"], np.asarray)
+
+    def _spellings(self, column: int) -> list[str]:
+        return self.spellings[column - len(self.table.names)]
+
+    def _is(self, column: int) -> str:
+        listed = ", ".join(map(literal, self._spellings(column)))
+        return f"{self.table.text_sql(self.tag)} IN ({listed})"
+
+
+@dataclass(frozen=True)
+class Reports:
+    """Rows of tags in order of run and time, grouped into wide rows."""
+
+    order: Ints
+    tag: Ints  # in that order
+    lasts: Ints  # the place in that order of each wide row's last report
+    run_starts: Ints  # and of the first report of its run
+
+    @classmethod
+    def of(cls, time: NDArray[Any], run: Ints | None, tag: Ints) -> "Reports":
+        """A tag's second report at one stamp goes in a second row, so that none is lost."""
+        run = np.zeros(len(tag), np.int64) if run is None else run
+        order, places = np.lexsort((tag, time, run)), np.arange(len(tag))
+        begins = _changes(order, run, time, tag)
+        repeat = np.empty(len(tag), np.int64)
+        repeat[order] = places - np.maximum.accumulate(places * begins)
+        order = np.lexsort((repeat, time, run))
+        lasts = np.flatnonzero(np.roll(_changes(order, run, time, repeat), -1))
+        run_starts = np.maximum.accumulate(places * _changes(order, run))[lasts]
+        return cls(order, tag[order], lasts, run_starts)
+
+    @property
+    def rows(self) -> Ints:
+        """The report that completes each wide row."""
+        return self.order[self.lasts]
+
+    def held(self, column: int, values: NDArray[Any]) -> NDArray[Any]:
+        """The tag's last reading in each wide row, which is empty before its first."""
+        latest = self._latest(column)
+        nothing = "" if values.dtype.kind == "O" else np.nan
+        return np.where(latest >= self.run_starts, values[self.order[latest]], nothing)
+
+    def has_any(self, columns: Iterable[int]) -> Bools:
+        """Whether one of these tags reported in each wide row."""
+        firsts = np.append(0, self.lasts[:-1] + 1)[: len(self.lasts)]
+        return np.asarray(np.any([self._latest(k) >= firsts for k in columns], axis=0))
+
+    def _latest(self, column: int) -> Ints:
+        places = np.append(-1, np.flatnonzero(self.tag == column))
+        return places[np.searchsorted(places, self.lasts, side="right") - 1]
+
+
+def _changes(order: Ints, *keys: NDArray[Any]) -> Bools:
+    """Whether each row in that order differs from the one before in any key."""
+    differs = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
+    return np.append(_NEW_ROW, differs)[: len(order)]

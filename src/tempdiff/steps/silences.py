@@ -1,0 +1,90 @@
+"""Long gaps: an outage, a machine at rest, or a clock that was wrong?"""
+
+import numpy as np
+
+from ..arrays import Ints
+from ..errors import LogError
+from ..logs.pace import OUTAGE_MEDIANS, Pace, share_near
+from ..logs.times import unit_seconds
+
+_SLIGHT_SHARE = 0.01  # of the log's time
+_WRONG_CLOCK_RATIO = 300
+_DECADES = 20 * unit_seconds("y")
+_HELD_OR_SAMPLED = (
+    "set reward_held=True (--reward-held) if the reward stays as it is across them, or "
+    "reward_held=False (--reward-sampled) if nothing is known there"
+)
+
+
+def refuse_idle_spells(pace: Pace) -> None:
+    """Outages are rare, or regular like nights, and they begin at any reading."""
+    limit = OUTAGE_MEDIANS * pace.median
+    long = np.flatnonzero(pace.gaps > limit)
+    if not len(long) or np.mean(np.diff(long, prepend=-2) == 1) > 0.8:  # slower sampling
+        return
+    if _are_too_many(pace.sample, limit):
+        raise LogError(
+            f"{len(long) / len(pace):.0%} of the gaps are over {OUTAGE_MEDIANS} times the usual "
+            f"one, too many for outages: {_HELD_OR_SAMPLED}"
+        )
+    reward, share = pace.log.reward, pace.gaps[long].sum() / pace.gaps.sum()
+    resting, usual = reward[pace.earlier[long]], reward[pace.sample.earlier]
+    distance = abs(resting.mean() - usual.mean())
+    # One or two readings show no spread of their own, so they borrow the log's.
+    spread = np.sqrt(resting.var() + usual.var() / len(long))
+    if distance > 3 * spread and share * distance > 0.1 * usual.std() and share > _SLIGHT_SHARE:
+        raise LogError(
+            f"{share:.0%} of the time lies in long gaps that begin when {pace.log.columns.reward} "
+            f"is near {resting.mean():.4g}, as after {_row(pace, pace.earlier[long[0]])}, so they "
+            f"may be rests and not outages: {_HELD_OR_SAMPLED}"
+        )
+
+
+def _are_too_many(sample: Pace, limit: float) -> bool:
+    long = sample.gaps[sample.gaps > limit]
+    if len(long) < max(5, 0.05 * len(sample)):
+        return False
+    states = np.unique(sample.log.state[sample.earlier[:2000]], axis=0)
+    return len(states) <= min(50, len(sample) / 10) or share_near(long, np.median(long)) < 0.5
+
+
+def longest_credible_gap(pace: Pace) -> float:
+    """A constant reward is known across any gap, but a freak one must not outweigh the log."""
+    rest = np.delete(pace.gaps, _freaks(pace, OUTAGE_MEDIANS))
+    return float(max(OUTAGE_MEDIANS * rest.max(), _SLIGHT_SHARE * rest.sum()))
+
+
+def refuse_wrong_clock(pace: Pace) -> None:
+    """Gaps between events may have a heavy tail, so only the absurd ones are refused."""
+    timebase = pace.log.timebase
+    decades = timebase.calendar and pace.gaps.max() * unit_seconds(timebase.unit or "s") > _DECADES
+    freaks = _freaks(pace, OUTAGE_MEDIANS if decades else _WRONG_CLOCK_RATIO)
+    if len(freaks) and (share := pace.gaps[freaks].sum() / pace.gaps.sum()) > _SLIGHT_SHARE:
+        raise LogError(
+            f"{_row(pace, pace.earlier[freaks[0]])}: the gap after it dwarfs the others, and "
+            f"{share:.0%} of the log's time lies in such gaps. Correct the stamp, cut such gaps "
+            "with max_gap (--max-gap), or keep them with max_gap=inf"
+        )
+
+
+def _freaks(pace: Pace, ratio: float) -> Ints:
+    """The few gaps, longest first, that are `ratio` times as long as all the others."""
+    log, none = pace.log, np.empty(0, np.int64)
+    if pace.gaps.max() <= ratio * pace.median:
+        return none
+    runs = len(log) - len(pace)
+    most = min(max(3, runs // 10), len(pace) // 20)
+    longest = np.argpartition(-pace.gaps, most)[: most + 1]
+    longest = longest[np.argsort(-pace.gaps[longest])]
+    gaps = pace.gaps[longest]
+    steep = np.flatnonzero(gaps[:-1] > ratio * np.maximum(gaps[1:], pace.median))
+    freaks = longest[: steep[-1] + 1] if len(steep) else none
+    # Watching, and most runs, may well end long after the last reading.
+    ends = np.count_nonzero(log.terminal[pace.later[freaks]])
+    if log.closing[pace.later[freaks]].any() or 2 * ends > np.count_nonzero(log.terminal):
+        return none
+    return freaks
+
+
+def _row(pace: Pace, index: int) -> str:
+    return pace.log.provenance.where(index)
