@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from .columns import MAX_MAGNITUDE, Columns
-from .repairs import without_codes
+from .columns import MAX_MAGNITUDE, Code, Columns
+from .repairs import without_codes, words_among
 from .rows import count_left_out
 from .tables import fields, open_tables
-from .tables.names import position
+from .tables.names import named_columns, position
 from .tables.windows import windows
 
 
@@ -27,7 +27,7 @@ def read_states(
     source: Any,
     columns: Columns,
     keep: Sequence[str] = (),
-    missing: Sequence[float] | None = None,
+    missing: Sequence[Code] | None = None,
     decimal: str | None = None,
     whole_files: bool = False,
 ) -> Iterator[StateRows]:
@@ -38,13 +38,20 @@ def read_states(
     if not whole_files:
         tables = (window for table in tables for window in windows(table, 4 * len(names) + 4))
     for table in tables:
+        state = {name: position(name, table.names, table.source) for name in columns.state}
+        cleared = table.without_words(words_among(codes), state.values())
         wanted: dict[Any, fields.Field] = {}
-        for name in columns.state:
+        for name, column in state.items():
             field = fields.text_field if name in columns.categories else fields.number_field
-            wanted[name] = field(table, position(name, table.names, table.source))
-        carried = [position(name, table.names, table.source) for name in keep]
-        wanted |= {column: fields.verbatim_field(table, column) for column in carried}
-        found = fields.fetch(table, wanted)
+            wanted[name] = field(cleared, column)
+        carried = [
+            position(name, table.names, table.source) for name in named_columns(keep, table.names)
+        ]
+        verbatim = {column: fields.verbatim_field(table, column) for column in carried}
+        if cleared is table or set(carried).isdisjoint(state.values()):
+            found = fields.fetch(cleared, wanted | verbatim)
+        else:  # a column that is carried through keeps its words
+            found = fields.fetch(cleared, wanted) | fields.fetch(table, verbatim)
         readings = {name: without_codes(found[name], codes) for name in columns.state}
         states = np.column_stack([columns.encode(*reading) for reading in readings.items()])
         absurd = np.abs(states) > MAX_MAGNITUDE

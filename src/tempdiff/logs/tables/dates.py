@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Literal
 
-from .engine import Connection, literal
+from ...errors import LogError
+from .engine import Connection, explained, literal
 
 Lead = Literal["day", "month", "year"]  # what comes first in a date
 
@@ -80,6 +81,35 @@ def readings(
         for date, (count, found) in scores.items()
         if count == best
     }
+
+
+def given_reading(connection: Connection, cells: Sequence[str], time_format: str) -> str:
+    """SQL that reads the `cells`, joined by spaces, by the user's strptime format."""
+    subject = f"time_format (--time-format) {time_format!r}"
+    advice = "; give a strptime format such as '%d/%m/%Y %H:%M'"
+    codes = set(re.findall(r"%-?(.)", str(time_format))) - {"%"}
+    if not codes:
+        raise LogError(f"{subject} has no % code{advice}")
+    if "Z" in codes:
+        raise LogError(
+            f"{subject}: %Z can mean several zones; write its letters, and give timezone"
+        )
+    if len(parts := time_format.split(" ")) != len(cells):
+        cells, parts = [" || ' ' || ".join(cells)], [time_format]
+    text = " || ' ' || ".join(map(_zero_padded, cells, parts))
+    if codes.isdisjoint("YyGcx"):  # as for other clock times
+        text, time_format = f"'1970 ' || {text}", f"%Y {time_format}"
+    with explained(subject, advice):
+        connection.execute(f"SELECT try_strptime('', {literal(time_format)})")
+    return _parsed(text, time_format)
+
+
+def _zero_padded(cell: str, time_format: str) -> str:
+    """010224 loses its first zero wherever it is kept as a number, and 10224 is another day."""
+    if not re.fullmatch("(%[YymdjHMS])+", time_format):
+        return cell
+    width = sum({"Y": 4, "j": 3}.get(code, 2) for code in time_format[1::2])
+    return f"if(strlen({cell}) BETWEEN 1 AND {width}, lpad({cell}, {width}, '0'), {cell})"
 
 
 def _plain_reading(cell: str, head: list[str]) -> str | None:

@@ -79,7 +79,11 @@ def label_field(table: Table, column: int) -> Field:
 
 
 def time_field(
-    table: Table, columns: Sequence[int], lead: dates.Lead | None, timezone: str | None
+    table: Table,
+    columns: Sequence[int],
+    lead: dates.Lead | None,
+    timezone: str | None,
+    time_format: str | None = None,
 ) -> Field:
     """Numbers or calendar stamps, with NaN or NaT for empty cells.
 
@@ -92,6 +96,10 @@ def time_field(
     readings: dict[str, dates.Lead]
     if len(columns) == 1 and re.match("TIMESTAMP|DATE|INTERVAL", kind):
         readings, head = {f"epoch_ns(c{first})": "year"}, ["0:00Z"] * ("ZONE" in kind)
+    elif time_format is not None:
+        cells = [_digits_sql(table, column) for column in columns]
+        readings = {dates.given_reading(table.connection, cells, time_format): "year"}
+        head = ["0:00Z"] * ("%z" in time_format)
     elif not head or (len(columns) == 1 and dates.are_numbers(head)):
         if dates.are_long_integers(head):
             readings = {f"try_cast(c{first} AS BIGINT)": "year"}
@@ -99,14 +107,26 @@ def time_field(
         return number_field(table, first)
     else:
         readings = dates.readings(table.connection, cell, head, lead) or {"NULL::BIGINT": "year"}
-    stamps = _stamp_field(table, columns, cell, readings, "datetime64[ns]")
+    stamps = _stamp_field(table, columns, cell, readings, "datetime64[ns]", time_format)
     if timezone is None or dates.has_zone(head):
         return stamps
     return Field(stamps.selections, lambda *found: _in_zone(stamps.finish(*found), timezone))
 
 
+def _digits_sql(table: Table, column: int) -> str:
+    """A cell as it was written. A float has forgotten that, unless it is a short whole number."""
+    if table.types[column] not in ("DOUBLE", "FLOAT"):
+        return table.text_sql(column)
+    return f"if(c{column} % 1 = 0 AND c{column} < 2 ^ 53, c{column}::BIGINT::VARCHAR, NULL)"
+
+
 def _stamp_field(
-    table: Table, columns: Sequence[int], cell: str, readings: dict[str, dates.Lead], dtype: str
+    table: Table,
+    columns: Sequence[int],
+    cell: str,
+    readings: dict[str, dates.Lead],
+    dtype: str,
+    time_format: str | None = None,
 ) -> Field:
     name = " and ".join(table.names[column] for column in columns)
     empty = " OR ".join(map(table.blank_sql, columns))
@@ -117,7 +137,7 @@ def _stamp_field(
         if not whole:
             row = max(int(np.ma.getmaskarray(stamps).argmax()) for stamps in candidates)
             stamp = table.cell(cell, row)
-            raise LogError(f"{table.where(row)}: {name} is {stamp}, {_fault(stamp)}")
+            raise LogError(f"{table.where(row)}: {name} is {stamp}, {_fault(stamp, time_format)}")
         for other in whole[1:]:
             if (other != whole[0]).any():
                 row = int((other != whole[0]).argmax())
@@ -133,7 +153,12 @@ def _stamp_field(
     return Field([f"coalesce(try({reading}), {blank})" for reading in readings], finish)
 
 
-def _fault(stamp: str) -> str:
+def _fault(stamp: str, time_format: str | None) -> str:
+    if time_format is not None:
+        return (
+            f"which time_format (--time-format) {time_format!r} does not read as a time in the "
+            "years 1678 to 2261; correct the cell or the format"
+        )
     if zone := dates.zone_abbreviation(stamp.strip("'")):
         return (
             f"and an abbreviation such as {zone} can mean several zones; write an offset such as "
@@ -141,7 +166,8 @@ def _fault(stamp: str) -> str:
         )
     return (
         "which is not a time like the other rows'; use numbers, or one spelling such as "
-        "2024-01-31 13:45:00, in the years 1678 to 2261"
+        "2024-01-31 13:45:00, in the years 1678 to 2261, or spell it out with time_format "
+        "(--time-format), such as '%d/%m/%Y %H:%M'"
     )
 
 

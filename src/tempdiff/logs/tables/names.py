@@ -29,6 +29,25 @@ def position(wanted: str, names: Sequence[str], source: str) -> int:
     return found[0]
 
 
+def named_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The `wanted` names, with those rejoined that are one column's name split at its commas."""
+    split = {name: list(map(folded, name.split(","))) for name in names if "," in name}
+    pieces, joined, start = list(map(folded, wanted)), [], 0
+    while start < len(wanted):
+        fits = [
+            name for name, parts in split.items() if pieces[start : start + len(parts)] == parts
+        ]
+        count = max((len(split[name]) for name in fits), default=1)
+        whole = [name for name in fits if len(split[name]) == count]
+        if len(whole) > 1:
+            raise LogError(
+                f"the columns {whole} are alike: put double quotes round the one you mean"
+            )
+        joined.append(whole[0] if whole else wanted[start])
+        start += count
+    return joined
+
+
 def suggestion(wanted: str, names: Sequence[str]) -> str:
     listed = ", ".join(repr(name[:40]) for name in names[:30]) + (", …" if len(names) > 30 else "")
     close = difflib.get_close_matches(wanted, names, n=1)

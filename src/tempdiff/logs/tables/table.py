@@ -48,6 +48,33 @@ class Table:
         query = self.clean_query(types) if types != self.types else None
         return None if query is None else replace(self, types=types, queries=[query])
 
+    def without_words(self, words: Sequence[str], columns: Iterable[int]) -> "Table":
+        """A table in which these columns are empty where they hold one of the `words`."""
+        unwanted = sorted({word.strip().lower() for word in words})
+        texts = sorted({k for k in columns if self.types[k].startswith(("VARCHAR", "ENUM"))})
+        if not unwanted or not texts:
+            return self
+        listed = ", ".join(map(literal, unwanted))
+
+        def emptied(query: str, types: list[str] = self.types) -> str:
+            cells = ", ".join(
+                f"if(lower({self.text_sql(k)}) IN ({listed}), NULL, c{k}) AS c{k}"
+                for k in texts
+                if types[k] != "DOUBLE"
+            )
+            return f"SELECT * REPLACE ({cells}) FROM ({query})" if cells else query
+
+        return replace(
+            self,
+            head=[
+                ["" if k in texts and c.lower() in unwanted else c for k, c in enumerate(row)]
+                for row in self.head
+            ],
+            queries=list(map(emptied, self.queries)),
+            clean_query=lambda types: (query := self.clean_query(types)) and emptied(query, types),
+            numbered=self.numbered and emptied(self.numbered),
+        )
+
     def first_cells(self, column: int) -> list[str]:
         return [row[column] for row in self.head if column < len(row) and row[column]]
 
