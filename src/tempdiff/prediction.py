@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +11,19 @@ from numpy.typing import NDArray
 
 from .arrays import Bools, Floats
 from .errors import LogError
-from .logs.columns import Columns
+from .logs.columns import Code, Columns
 from .logs.log import Log
 from .logs.read import read_log
 from .logs.read_states import read_states
+from .logs.tables import open_tables
+from .logs.tables.names import matches
 from .model import PolicyModel, ValueModel
 
 NamedColumns = list[tuple[str, NDArray[Any]]]
+_UNPLACED = {
+    False: "the time or the episode is missing",
+    True: "a value stands only on a stamp's last row, once every tag of the state has a reading",
+}
 
 
 def predictions(
@@ -24,35 +31,31 @@ def predictions(
     source: str,
     keep: Sequence[str],
     level: float,
-    missing: Sequence[float] | None,
+    missing: Sequence[Code] | None,
     decimal: str | None,
 ) -> Iterator[tuple[NamedColumns, Counter[str]]]:
     """For each stretch of rows, its output columns and counts of those with no value."""
     value = model.value if isinstance(model, PolicyModel) else model
     readings = value.history.readings if value.history else value.columns
-    if value.history:
-        log = _in_order(source, readings, missing, decimal)
-        smoothed, provenance = value.read(log), log.provenance
-    parts = read_states(source, readings, keep, missing, decimal, value.history is not None)
+    long_form = _is_long_form(source, readings, decimal)
+    in_order = long_form or value.history is not None
+    if in_order:
+        log = _in_order(source, readings, missing, decimal, long_form)
+        ordered = value.read(log)
+    own_columns = replace(readings, state=()) if long_form else readings
+    parts = read_states(source, own_columns, keep, missing, decimal, whole_files=in_order)
     for number, part in enumerate(parts):
         states, unusable = part.states, Counter(part.unusable)
-        if value.history:
-            assert provenance.row_numbers is not None
-            own = (
-                slice(None)
-                if provenance.source_of_row is None
-                else provenance.source_of_row == number
-            )
-            states = np.full((len(states), smoothed.shape[1]), np.nan)
-            states[provenance.row_numbers[own] - 1] = smoothed[own]
-            states[:, : len(readings.state)] = part.states
+        if in_order:
+            states = _by_row_of_file(ordered, log, number, len(states))
+            states[:, : len(own_columns.state)] = part.states
         usable = np.asarray(np.isfinite(states).all(axis=1))
         if isinstance(model, PolicyModel):
             columns = _action_columns(model, states[usable])
         else:
             columns = _columns(model, states[usable], level)
         unusable += {
-            "the time or the episode is missing": int(
+            _UNPLACED[long_form]: int(
                 np.sum(~usable & np.isfinite(part.states).all(axis=1))
             ),
             "the state was never seen to end": int(np.isnan(dict(columns)["value"]).sum()),
@@ -60,17 +63,46 @@ def predictions(
         yield [*part.kept, *((name, _spread(cells, usable)) for name, cells in columns)], unusable
 
 
+def _is_long_form(source: str, readings: Columns, decimal: str | None) -> bool:
+    """A model that was fitted with `pivot` also values files that have a column for each tag."""
+    pivot = readings.ordering.get("pivot")
+    return isinstance(pivot, tuple) and any(
+        all(matches(name, table.names) for name in pivot)
+        for table in open_tables(source, pivot, decimal)
+    )
+
+
 def _in_order(
-    source: str, readings: Columns, missing: Sequence[float] | None, decimal: str | None
+    source: str,
+    readings: Columns,
+    missing: Sequence[Code] | None,
+    decimal: str | None,
+    long_form: bool,
 ) -> Log:
     """The file as runs, which end at terminal rows if it has the columns that mark them."""
     options: dict[str, Any] = {"time": readings.time, **readings.ordering}
     options |= {"missing": readings.missing if missing is None else missing, "decimal": decimal}
+    if options.get("terminal") == "last":  # these runs are still going
+        options["terminal"] = None
+    if not long_form:
+        options["pivot"] = None
+    if options["time"] is not None:
+        options["until"] = None
     read = partial(read_log, source, state=readings.state, reward=0.0, restarts="split", **options)
     try:
         return read()
     except LogError:
         return read(terminal=None)
+
+
+def _by_row_of_file(states: Floats, log: Log, file: int, rows: int) -> Floats:
+    """The log's states where they stand in one of its files, and NaN in that file's other rows."""
+    numbers, sources = log.provenance.row_numbers, log.provenance.source_of_row
+    assert numbers is not None
+    own = ~log.closing if sources is None else ~log.closing & (sources == file)
+    placed = np.full((rows, states.shape[1]), np.nan)
+    placed[numbers[own] - 1] = states[own]
+    return placed
 
 
 def _columns(value: ValueModel, states: Floats, level: float) -> NamedColumns:

@@ -14,6 +14,7 @@ from ..errors import LogError
 
 if TYPE_CHECKING:
     from ..bases import Basis
+    from ..logs.columns import Code
 
 Decorator = Callable[[Any], Any]
 _TERM = re.compile(r"\s*(?P<name>[a-z]+)(?::(?P<size>\d{1,9}))?(?:\[(?P<columns>[^]]+)\])?\s*")
@@ -23,18 +24,17 @@ def together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, outer: outer(inner), decorators[::-1], command)
 
 
-def _codes(_context: object, _option: object, text: str | None) -> list[float] | None:
-    if text is None:
-        return None
-    try:
-        return [float(code) for code in text.split(",") if code not in ("", "none")]
-    except ValueError:
-        raise click.BadParameter("give numbers separated by commas, or none") from None
+def _codes(_context: object, _option: object, text: str | None) -> "tuple[Code, ...] | None":
+    from ..logs.repairs import as_codes
+
+    listed = None if text is None else [code.strip() for code in text.split(",")]
+    return as_codes(listed and [code for code in listed if code not in ("", "none")])
 
 
 missing = click.option(
-    "--missing", metavar="N,N|none", callback=_codes, help="Numbers that mean no reading."
+    "--missing", metavar="A,B|none", callback=_codes, help="Numbers or words that mean no reading."
 )
+time_format = click.option("--time-format", metavar="FORMAT", help="How times are spelled: %j/%Y.")
 decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
 time_unit = click.option(
     "--time-unit", metavar="UNIT", help="What times count, and V's unit: s, h, d."
@@ -61,18 +61,24 @@ horizon = click.option(
     "--horizon", required=True, metavar="H", help="How far V looks: 2.5, 90s, 30d or inf."
 )
 
-columns = together(
-    click.option("--time", required=True, metavar="COL[,COL]", help="Time, or date and time."),
+time = partial(click.option, "--time", metavar="COL[,COL]", help="Time, or date and time.")
+_roles = together(
     click.option("--state", required=True, metavar="COL,COL", help="What V depends on."),
     click.option("--reward", metavar="EXPR", help="Reward per unit of time: a column or SQL."),
     click.option("--episode", metavar="COL", help="Tells runs apart."),
     click.option("--terminal", metavar="EXPR|last", help="True at a row where a run ends."),
     click.option("--payoff", metavar="EXPR", help="A lump sum, paid on reaching a row."),
 )
+columns = together(time(required=True), _roles)
 
 log = together(
     click.argument("logs", nargs=-1, required=True, metavar="LOG..."),
-    columns,
+    time(),
+    _roles,
+    click.option("--cause", metavar="COL", help="How a run ended."),
+    click.option("--until", metavar="COL", help="Rows hold until this. With no --time, from 0."),
+    click.option("--observed-until", metavar="T|COL", help="Runs were watched until this time."),
+    click.option("--pivot", metavar="TAG,VALUE", help="Make each tag a column."),
     time_unit,
     missing,
     click.option(
@@ -83,6 +89,7 @@ log = together(
     max_gap,
     click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024."),
     click.option("--year-first", is_flag=True, help="24/01/05 is in 2024."),
+    time_format,
     decimal,
     click.option("--timezone", metavar="ZONE", help="The zone of local stamps: Europe/Rome."),
     click.option(

@@ -19,8 +19,8 @@ from ..estimation.estimate import standard_errors
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns, numbers
 from ..logs.log import Log
+from ..logs.pace import OUTAGE_MEDIANS
 from ..steps import Interpolation, Target
-from ..steps.kernels import OUTAGE_MEDIANS
 from ..threads import serial_blas
 from .experience import Experience
 from .exploration import require_actions, require_exploration

@@ -19,7 +19,7 @@ def suspected_codes(values: Floats, is_reading: bool = True) -> list[float]:
     """
     found: list[float] = []
     for extreme, side in ((np.fmin, -1), (np.fmax, 1)):
-        body, peeled = values, []
+        body, peeled = values, list[float]()
         for _ in range(_MOST_CODES):  # -9999 may hide -999
             code = float(extreme.reduce(body, initial=0.0))
             if not (_is_unmistakable(code) or _is_round(code)):

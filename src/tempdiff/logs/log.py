@@ -165,7 +165,9 @@ class Log:
     @property
     def earns_steadily(self) -> bool:
         """Whether the reward is constant, and no payoff comes before a run's end."""
-        return bool(self.reward.min() == self.reward.max() and not self.payoff[~self.terminal].any())
+        return bool(
+            self.reward.min() == self.reward.max() and not self.payoff[~self.terminal].any()
+        )
 
     @property
     def until_advice(self) -> str:

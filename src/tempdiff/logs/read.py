@@ -89,7 +89,9 @@ def read_log(
         raise LogError(f"restarts must be 'error' or 'split', not {restarts!r}")
     _require_clear_constants(source, {"reward": reward, "terminal": terminal, "payoff": payoff})
     if time is None and until is None:
-        raise LogError("give time (--time), or until (--until) for a table of one row for each unit")
+        raise LogError(
+            "give time (--time), or until (--until) for a table of one row for each unit"
+        )
     request = Request(
         () if time is None else _names(time),
         _names(state),

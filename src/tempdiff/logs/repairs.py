@@ -10,7 +10,6 @@ from ..arrays import Bools, Ints
 from .columns import Code
 
 
-
 def without_codes(values: NDArray[Any], codes: Sequence[Code] | None) -> NDArray[Any]:
     numbers = [code for code in codes or () if not isinstance(code, str)]
     if values.dtype.kind != "f" or not numbers:

@@ -29,6 +29,12 @@ class Facts:
     dead_ends: tuple[str, ...] = ()  # categories that were reached, but never left
     unused_columns: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def share_cut(self) -> float:
+        """Of the time that elapsed within runs."""
+        cut = self.gaps.time_cut if self.gaps else 0.0
+        return cut / (cut + self.duration) if cut > 0 and self.duration >= 0 else 0.0
+
     @classmethod
     def of(
         cls, feed: Feed, method: str, basis: str, instrument: Instrument, unused: dict[str, str]

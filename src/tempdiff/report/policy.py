@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model import PolicyModel
 from ..model.actions import Box
-from .summary import Summary, count, duration, instrument_detail, number, scale_of, time_unit
+from .summary import Summary, count, duration, gap_details, instrument_detail, number, scale_of, time_unit
 
 _UNUSUAL_SHARE = 0.1
 _FEW_ENDINGS = 10
@@ -23,6 +23,7 @@ def summarise(policy: PolicyModel, level: float = 0.95) -> Summary:
         "Log": f"{count(facts.rows, 'row')} in {count(facts.runs, 'run')}",
         "Basis": facts.basis,
         **instrument_detail(value),
+        **gap_details(value),
         "Interval": "covers the noise in the log, and how far coarser bases disagree",
     }
     details |= {f"Left out ({why})": count(rows, "row") for why, rows in facts.left_out.items()}

@@ -48,6 +48,13 @@ def scaled(value: ValueModel, amount: float) -> str:
     return number(factor * amount, factor * (spread[-1] - spread[0]))
 
 
+def percentage(share: float) -> str:
+    """Never rounded to none or to all."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{round(100 * share, 1):g}%"
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
@@ -218,17 +225,32 @@ def _details(value: ValueModel) -> dict[str, str]:
     if value.validation:
         details |= _choices(value, value.validation)
     details |= instrument_detail(value)
-    if facts.outages:
-        details["Outages"] = (
-            f"{count(facts.outages, 'gap')} of more than {duration(interpolation.max_gap, value)}, "
-            "across which nothing was learned"
-        )
+    details |= gap_details(value)
     if facts.left_out:
         details["Left out"] = "; ".join(
             f"{count(rows, 'row')}: {reason}" for reason, rows in facts.left_out.items()
         )
     if facts.unused_columns:
         details["Unused"] = "; ".join(f"{c} is {why}" for c, why in facts.unused_columns.items())
+    return details
+
+
+def gap_details(value: ValueModel) -> dict[str, str]:
+    facts, limit, details = value.facts, value.interpolation.max_gap, {}
+    if facts.gaps:
+        repeats = percentage(facts.gaps.repeated_stamps / facts.rows)
+        details["Gaps"] = (
+            f"{percentage(facts.share_cut)} of the elapsed time was cut; the longest gap kept is "
+            f"{duration(facts.gaps.longest_kept, value)}; {repeats} of the rows repeat a stamp"
+        )
+    if facts.outages:
+        long = f"of more than {duration(limit, value)}, or " if math.isfinite(limit) else ""
+        details["Outages"] = (
+            f"{count(facts.outages, 'gap')} {long}marked as unseen, "
+            "across which nothing was learned"
+        )
+    if value.columns.ordering.get("terminal") == "last":
+        details["Endings"] = "at each run's last row, so V at a row assumes that the run goes on"
     return details
 
 
@@ -274,6 +296,7 @@ def record(value: ValueModel) -> dict[str, Any]:
         "state": value.columns.state,
         "reward_held": value.interpolation.held,
         "max_gap": value.interpolation.max_gap,
+        "share_of_time_cut": value.facts.gaps and value.facts.share_cut,
         "features": value.features.size,
         "validation": value.validation and asdict(value.validation),
         "history": value.history and value.history.memories,

@@ -42,7 +42,7 @@ def choose_interpolation(log: Log, discount_rate: float) -> Interpolation:
         return Interpolation(bool(held), log.max_gap)
     if not held and not constant:
         return Interpolation(False, OUTAGE_MEDIANS * pace.median, follows_pace=True)
-    if not held and pace.is_regular:
+    if not held and (pace.is_regular or log.earns_steadily):
         return Interpolation(False, silences.longest_credible_gap(pace))
     silences.refuse_wrong_clock(pace)
     return Interpolation(bool(held))

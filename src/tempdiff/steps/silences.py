@@ -55,9 +55,14 @@ def longest_credible_gap(pace: Pace) -> float:
 
 
 def refuse_wrong_clock(pace: Pace) -> None:
-    """Gaps between events may have a heavy tail, so only the absurd ones are refused."""
+    """Gaps between events may have a heavy tail, so only the absurd ones are refused.
+
+    If the log says that it holds across gaps, that takes decades, as from a clock not yet set.
+    """
     timebase = pace.log.timebase
     decades = timebase.calendar and pace.gaps.max() * unit_seconds(timebase.unit or "s") > _DECADES
+    if pace.log.reward_held and not decades:
+        return
     freaks = _freaks(pace, OUTAGE_MEDIANS if decades else _WRONG_CLOCK_RATIO)
     if len(freaks) and (share := pace.gaps[freaks].sum() / pace.gaps.sum()) > _SLIGHT_SHARE:
         raise LogError(

@@ -193,3 +193,10 @@ def is_blank(values: NDArray[Any]) -> NDArray[np.bool_]:
     if values.dtype.kind in "iM":
         return np.asarray(values.view(np.int64) == _NO_TIME)
     return np.asarray(values == "" if values.dtype.kind == "O" else np.isnan(values))
+
+
+def blanks(rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A field in which every row is empty."""
+    if dtype.kind in "iM":
+        return np.full(rows, _NO_TIME).view(dtype)
+    return np.full(rows, "" if dtype.kind == "O" else np.nan, dtype)

@@ -2,17 +2,12 @@
 
 import csv
 import difflib
-import unicodedata
 from collections.abc import Sequence
 
 from ...errors import LogError
+from ..categories import folded as folded
 
 MAX_COLUMNS = 10_000
-
-
-def folded(name: str) -> str:
-    """A name without the differences that a person would not see, or would not care about."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def matches(wanted: str, names: Sequence[str]) -> list[int]:
