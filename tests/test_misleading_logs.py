@@ -50,7 +50,8 @@ def test_nights_that_begin_at_any_reading_are_outages(rng, nights):
     gaps = np.ones(20_000)
     gaps[len(gaps) // (nights + 1) :: len(gaps) // (nights + 1)] = 40_000 / nights
     summary = td.fit(log_with_gaps(gaps, wander(rng, len(gaps))), 10, basis=LINE).summary()
-    assert "66.7% of the elapsed time was cut; the longest gap kept is 1 time unit" in summary
+    share = 100 * gaps[:-1][gaps[:-1] > 1].sum() / gaps[:-1].sum()
+    assert f"{share:.1f}% of the elapsed time was cut; the longest gap kept is 1 time" in summary
 
 
 def switch(rng, marker):

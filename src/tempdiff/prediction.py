@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,19 +10,16 @@ from numpy.typing import NDArray
 
 from .arrays import Bools, Floats
 from .errors import LogError
+from .logs.categories import code_of
 from .logs.columns import Code, Columns
 from .logs.log import Log
 from .logs.read import read_log
-from .logs.read_states import read_states
+from .logs.read_states import StateRows, read_states
 from .logs.tables import open_tables
 from .logs.tables.names import matches
 from .model import PolicyModel, ValueModel
 
 NamedColumns = list[tuple[str, NDArray[Any]]]
-_UNPLACED = {
-    False: "the time or the episode is missing",
-    True: "a value stands only on a stamp's last row, once every tag of the state has a reading",
-}
 
 
 def predictions(
@@ -36,40 +32,55 @@ def predictions(
 ) -> Iterator[tuple[NamedColumns, Counter[str]]]:
     """For each stretch of rows, its output columns and counts of those with no value."""
     value = model.value if isinstance(model, PolicyModel) else model
-    readings = value.history.readings if value.history else value.columns
-    long_form = _is_long_form(source, readings, decimal)
-    in_order = long_form or value.history is not None
-    if in_order:
-        log = _in_order(source, readings, missing, decimal, long_form)
-        ordered = value.read(log)
-    own_columns = replace(readings, state=()) if long_form else readings
-    parts = read_states(source, own_columns, keep, missing, decimal, whole_files=in_order)
-    for number, part in enumerate(parts):
+    for part in _states(value, source, keep, missing, decimal):
         states, unusable = part.states, Counter(part.unusable)
-        if in_order:
-            states = _by_row_of_file(ordered, log, number, len(states))
-            states[:, : len(own_columns.state)] = part.states
         usable = np.asarray(np.isfinite(states).all(axis=1))
         if isinstance(model, PolicyModel):
             columns = _action_columns(model, states[usable])
         else:
             columns = _columns(model, states[usable], level)
-        unusable += {
-            _UNPLACED[long_form]: int(
-                np.sum(~usable & np.isfinite(part.states).all(axis=1))
-            ),
-            "the state was never seen to end": int(np.isnan(dict(columns)["value"]).sum()),
-        }
+        unusable += {"the state was never seen to end": int(np.isnan(dict(columns)["value"]).sum())}
         yield [*part.kept, *((name, _spread(cells, usable)) for name, cells in columns)], unusable
 
 
-def _is_long_form(source: str, readings: Columns, decimal: str | None) -> bool:
-    """A model that was fitted with `pivot` also values files that have a column for each tag."""
+def _states(
+    value: ValueModel,
+    source: str,
+    keep: Sequence[str],
+    missing: Sequence[Code] | None,
+    decimal: str | None,
+) -> Iterator[StateRows]:
+    """The state at each row of the file, which may depend on the rows before it."""
+    readings = value.history.readings if value.history else value.columns
+    pivot = _pivot(source, readings, decimal)
+    if not pivot and value.history is None:
+        yield from read_states(source, readings, keep, missing, decimal)
+        return
+    log = _in_order(source, readings, missing, decimal, pivot)
+    ordered = value.read(log)
+    own = Columns(pivot[:1], categories={pivot[0]: ()}) if pivot else readings
+    for file, part in enumerate(read_states(source, own, keep, missing, decimal, whole_files=True)):
+        states = _by_row_of_file(ordered, log, file, len(part.states))
+        if pivot:
+            for k in readings.labelled:
+                known = list(map(code_of, readings.categories[readings.state[k]]))
+                states[~np.isin(states[:, k], known)] = np.nan
+            why = "a value stands on a stamp's last row, once each tag has a known reading"
+            unusable = {why: int(np.isnan(states).any(axis=1).sum())}
+        else:
+            unplaced = np.isnan(states).any(axis=1) & np.isfinite(part.states).all(axis=1)
+            unusable = part.unusable | {"the time or the episode is missing": int(unplaced.sum())}
+            states[:, : len(readings.state)] = part.states
+        yield StateRows(states, part.kept, unusable)
+
+
+def _pivot(source: str, readings: Columns, decimal: str | None) -> tuple[str, ...]:
+    """The model's, if the file has its columns. A file with a column for each tag needs none."""
     pivot = readings.ordering.get("pivot")
-    return isinstance(pivot, tuple) and any(
-        all(matches(name, table.names) for name in pivot)
-        for table in open_tables(source, pivot, decimal)
-    )
+    if not isinstance(pivot, tuple) or len(pivot) != 2:
+        return ()
+    tables = open_tables(source, [*pivot, *readings.state], decimal)
+    return pivot if any(all(matches(name, each.names) for name in pivot) for each in tables) else ()
 
 
 def _in_order(
@@ -77,15 +88,14 @@ def _in_order(
     readings: Columns,
     missing: Sequence[Code] | None,
     decimal: str | None,
-    long_form: bool,
+    pivot: tuple[str, ...],
 ) -> Log:
     """The file as runs, which end at terminal rows if it has the columns that mark them."""
     options: dict[str, Any] = {"time": readings.time, **readings.ordering}
     options |= {"missing": readings.missing if missing is None else missing, "decimal": decimal}
     if options.get("terminal") == "last":  # these runs are still going
         options["terminal"] = None
-    if not long_form:
-        options["pivot"] = None
+    options["pivot"] = pivot or None
     if options["time"] is not None:
         options["until"] = None
     read = partial(read_log, source, state=readings.state, reward=0.0, restarts="split", **options)
