@@ -19,9 +19,12 @@ import warnings
 import zipfile
 from collections import Counter
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE as CONTROLS
 
 from tempdiff.cli import main
 
@@ -55,7 +58,11 @@ def mutate_bytes(data, rng):
 
 
 def mutate_rows(rows, rng):
-    row, column, cell = rng.randrange(len(rows)), rng.randrange(7), rng.choice(CELLS)
+    row, column, cell = (
+        rng.randrange(len(rows)),
+        rng.randrange(len(rows[0]) or 1),
+        rng.choice(CELLS),
+    )
     match rng.randrange(8):
         case 0:
             return [rows[0], *([*r[:column], cell, *r[column + 1 :]] for r in rows[1:])]
@@ -100,6 +107,63 @@ def log_case(rng, models):
             ["predict", rng.choice(models), name, "--keep", "t,mode"],
         ]
     )
+
+
+LAYOUTS = [
+    "--time t --until stop --episode run --terminal end --cause mode --reward r",
+    "--time t --until stop --observed-until stop --episode run --terminal last --payoff r",
+    "--until stop --terminal end --reward 1",
+    "--time t --observed-until 20 --episode run --payoff r",
+    "--time t --observed-until 2024-01-31 --episode run --reward r --missing=x,-999",
+    "--time t --time-format %Y-%m-%dT%H:%M:%S --episode run --reward r --reward-held",
+    "--time t --pivot tag,value --episode run --reward x --payoff r --terminal end",
+]
+
+
+def write_as(suffix, rows):
+    """The cells as JSON Lines or a workbook, with numbers as numbers."""
+
+    def typed(cell):
+        try:
+            return json.loads(cell)
+        except ValueError:
+            return cell
+
+    name, body = f"log.{suffix}", [list(map(typed, row)) for row in rows[1:]]
+    if suffix == "jsonl":
+        lines = (json.dumps(dict(zip(rows[0], row, strict=False))) + "\n" for row in body)
+        Path(name).write_text("".join(lines))
+    elif suffix == "xlsx":
+        book = openpyxl.Workbook()
+        for row in [rows[0], *body]:
+            book.active.append([CONTROLS.sub("", c) if isinstance(c, str) else c for c in row])
+        book.save(name)
+    else:
+        write_log(name, rows)
+    return name
+
+
+def long_form(rows):
+    tagged = ([*row[:2], rows[0][k], row[k]] for row in rows[1:] for k in range(2, 7))
+    return [["run", "t", "tag", "value"], *tagged]
+
+
+def layout_case(rng, models):
+    layout = rng.choice(LAYOUTS)
+    calendar = "2024" in layout or "%" in layout or rng.random() < 0.1
+    header, *body = clean_log(calendar)
+    rows = [[*header, "stop"], *([*row, then[1]] for row, then in pairwise(body))]
+    if "--pivot" in layout:
+        rows = long_form([header, *body])
+    for _ in range(rng.randint(0, 2)):
+        rows = mutate_rows(rows, rng)
+    name = write_as(rng.choice(["csv", "csv", "jsonl", "xlsx"]), rows)
+    if rng.random() < 0.15:
+        Path(name).write_bytes(mutate_bytes(Path(name).read_bytes(), rng))
+    if rng.random() < 0.15:
+        return ["predict", "long" if "--pivot" in layout else rng.choice(models), name]
+    options = [*layout.split(), "--state", "x,y,mode", "--basis", rng.choice(BASES)]
+    return ["fit", name, *options, "--horizon", "1h" if calendar else "2"]
 
 
 def places(node):
@@ -189,9 +253,12 @@ def fuzz(cases):
     for model, basis in zip(models, BASES, strict=True):
         options = ["--horizon", "2", "--basis", basis, "-o", model]
         assert outcome(["fit", *reading("clean.csv"), *options]) == "result"
+    write_log("long.csv", long_form(clean_log(calendar=False)))
+    options = [*LAYOUTS[-1].split(), "--state", "x,y,mode", "--basis", BASES[0], "--horizon", "2"]
+    assert outcome(["fit", "long.csv", *options, "-o", "long"]) == "result"
     counts = Counter()
     for case in cases:
-        rng, make = random.Random(case), log_case if case % 5 < 2 else model_case
+        rng, make = random.Random(case), (log_case, layout_case, model_case)[case % 3]
         arguments = make(rng, models)
         try:
             counts[f"{make.__name__}: {outcome(arguments)}"] += 1

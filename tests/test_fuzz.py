@@ -13,4 +13,4 @@ def test_mutated_logs_and_models_give_results_or_clear_errors():
     assert run.returncode == 0, run.stdout + run.stderr
     counts = json.loads(run.stdout)
     assert sum(counts.values()) == 100
-    assert len(counts) == 4, "logs and models should each meet both outcomes"
+    assert len(counts) == 6, "logs, layouts and models should each meet both outcomes"
