@@ -190,7 +190,8 @@ def _frame_columns(table: Any, names: Any) -> Any:
 
 def _array(values: Any, name: str) -> NDArray[Any]:
     if np.ma.is_masked(values):  # a masked cell is missing, whatever lies under the mask
-        return np.asarray(values.astype(np.float64).filled(np.nan))
+        kind = object if values.dtype.kind in "OUST" else np.float64
+        return np.asarray(values.astype(kind).filled(np.nan))
     try:
         return np.asarray(values)
     except ValueError:

@@ -144,7 +144,7 @@ def _parse_duration(duration: Duration, name: str) -> tuple[float, bool]:
 def read_times(stamps: Any, unit: str | None, copy: bool = True) -> tuple[Floats, Timebase]:
     """Numbers or calendar stamps as floats, with NaN where a stamp is missing."""
     seconds = unit_seconds(unit or "s")
-    array = _stamp_array(stamps)
+    array = stamp_array(stamps)
     if array.size == 0 or array.dtype.kind == "f":
         return array.astype(np.float64, copy=copy), Timebase(False, unit)
     first = array.flat[0]
@@ -162,10 +162,20 @@ def read_times(stamps: Any, unit: str | None, copy: bool = True) -> tuple[Floats
     return time, Timebase(True, unit, origin)
 
 
-def _stamp_array(stamps: Any) -> NDArray[Any]:
+def stamp_array(stamps: Any) -> NDArray[Any]:
+    """Numbers, durations or UTC stamps, with NaN or NaT where one is masked."""
+    if np.ma.is_masked(stamps):
+        array = stamp_array(stamps.data)
+        blank = np.array("NaT", array.dtype) if array.dtype.kind in "mM" else np.nan
+        return np.where(stamps.mask, blank, array)
+    dtype: Any = getattr(stamps, "dtype", None)
+    if str(dtype).startswith("period"):  # each stands for its start
+        stamps = getattr(stamps, "array", stamps).to_timestamp()
+    plain = getattr(dtype, "numpy_dtype", None)  # if Arrow backs it
+    if plain is not None and plain.kind in "mM":
+        return np.asarray(stamps.to_numpy(plain, na_value=plain.type("NaT")))
     # A pandas column with a time zone gives plain UTC stamps as its base type.
-    zoned = hasattr(getattr(stamps, "dtype", None), "tz")
-    array = np.asarray(stamps, dtype=stamps.dtype.base if zoned else None)
+    array = np.asarray(stamps, dtype=dtype.base if hasattr(dtype, "tz") else None)
     if array.dtype.kind in "fiumM":
         return array
     parsed = [_stamp(stamp, row) for row, stamp in enumerate(array.ravel().tolist(), 1)]

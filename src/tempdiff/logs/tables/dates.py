@@ -150,6 +150,12 @@ def has_zone(head: list[str]) -> bool:
     return any(_ZONE.search(cell) and not _HALF_DAY.search(cell) for cell in head)
 
 
+def has_zone_sql(cell: str) -> str:
+    zone, half_day = literal(_ZONE.pattern), literal(_HALF_DAY.pattern)
+    found = f"regexp_matches({cell}, {zone}) AND NOT regexp_matches(trim({cell}), {half_day}, 'i')"
+    return f"coalesce({found}, false)"
+
+
 def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
     return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells)
 

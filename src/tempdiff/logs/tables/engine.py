@@ -31,6 +31,8 @@ def _database(files: bool, _process: int) -> Connection:
             "autoload_known_extensions": False,
             "temp_directory": "",
             "enable_external_file_cache": False,
+            # By default a sample decides the type of Python objects, and 0.4 among zeros is 0.
+            "pandas_analyze_sample": 2**62,
             # This one evaluates every fallback for every cell, even where none is needed.
             "disabled_optimizers": "common_subexpressions",
         }
@@ -55,6 +57,10 @@ def path_literal(path: Path) -> str:
     return literal(glob.escape(str(path.absolute())))
 
 
+def is_about_encoding(error: Exception) -> bool:
+    return isinstance(error, UnicodeError) or "invalid unicode" in str(error).lower()
+
+
 @contextmanager
 def explained(subject: str, advice: str = "") -> Iterator[None]:
     """Turn the engine's many-line errors into one line about `subject`."""
@@ -62,10 +68,12 @@ def explained(subject: str, advice: str = "") -> Iterator[None]:
         yield
     except (duckdb.Error, UnicodeError) as error:
         message = str(error)
-        if isinstance(error, UnicodeError) or "unicode" in message.lower():
+        if is_about_encoding(error):
             cause = "it is not UTF-8 text; save it as UTF-8 CSV, or as Parquet"
         elif "line size" in message.lower():
             cause = f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
         else:
             cause = message.split("\n")[0].split("Error: ", 1)[-1]
         raise LogError(f"{subject}: {cause}{advice}") from None
+    except OSError as error:
+        raise LogError(f"{subject}: {error.strerror or error}") from None

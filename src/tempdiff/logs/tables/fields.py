@@ -95,11 +95,12 @@ def time_field(
     head = [" ".join(row) for row in rows if row and all(map(is_filled, row))]
     readings: dict[str, dates.Lead]
     if len(columns) == 1 and re.match("TIMESTAMP|DATE|INTERVAL", kind):
-        readings, head = {f"epoch_ns(c{first})": "year"}, ["0:00Z"] * ("ZONE" in kind)
+        readings = {f"ns{first}" if kind == "INTERVAL_NS" else f"epoch_ns(c{first})": "year"}
+        zoned = str("ZONE" in kind or "TZ" in kind)
     elif time_format is not None:
         cells = [_digits_sql(table, column) for column in columns]
         readings = {dates.given_reading(table.connection, cells, time_format): "year"}
-        head = ["0:00Z"] * ("%z" in time_format)
+        zoned = str("%z" in time_format)
     elif not head or (len(columns) == 1 and dates.are_numbers(head)):
         if dates.are_long_integers(head):
             readings = {f"try_cast(c{first} AS BIGINT)": "year"}
@@ -107,10 +108,16 @@ def time_field(
         return number_field(table, first)
     else:
         readings = dates.readings(table.connection, cell, head, lead) or {"NULL::BIGINT": "year"}
+        zoned = dates.has_zone_sql(cell)
     stamps = _stamp_field(table, columns, cell, readings, "datetime64[ns]", time_format)
-    if timezone is None or dates.has_zone(head):
+    if timezone is None:
         return stamps
-    return Field(stamps.selections, lambda *found: _in_zone(stamps.finish(*found), timezone))
+
+    def finish(is_utc: NDArray[np.bool_], *found: NDArray[Any]) -> NDArray[Any]:
+        read = stamps.finish(*found)
+        return np.where(is_utc[:, None], read[:, None], _in_zone(read, timezone))
+
+    return Field([zoned, *stamps.selections], finish)
 
 
 def _digits_sql(table: Table, column: int) -> str:

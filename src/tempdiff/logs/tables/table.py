@@ -1,26 +1,18 @@
 """One file or frame, whose columns can be fetched as numbers, labels or times."""
 
-import glob
-import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import LogError
-from ..columns import frame_names
 from .dialect import NOTHING, Numerals, is_filled, is_text
-from .engine import Connection, connect, explained, identifier, literal, path_literal
-from .header import HEAD_LINES, file_layout
-
-_PARQUET = (".parquet", ".pq")
-_SOURCES = "give a path, a glob, or a pandas, Polars or Arrow frame; for arrays, use Log"
+from .encoding import TextFile
+from .engine import Connection, explained, literal
+from .header import HEAD_LINES
 
 
 @dataclass
@@ -38,6 +30,7 @@ class Table:
     path: Path | None = None
     numbered: str | None = None  # like a query, with each row's `position`, if that is cheap
     skipped: int = 0  # rows of the source before this table's first
+    file: TextFile | None = None
 
     def presumed_clean(self, columns: Iterable[int]) -> "Table | None":
         """A faster table, which fails if a column that begins with plain numbers holds others."""
@@ -125,109 +118,16 @@ class Table:
 
     def run(self, before: str, after: str = "") -> dict[str, NDArray[Any]]:
         """Run the statement that has this table between `before` and `after`."""
+
+        def fetch(statement: str) -> dict[str, NDArray[Any]]:
+            return dict(self.connection.execute(statement).fetchnumpy())
+
         with explained(self.source):
             while True:
                 try:
                     statement = f"{before} ({self.queries[0]}) {after}"
-                    return dict(self.connection.execute(statement).fetchnumpy())
+                    return self.file.run(fetch, statement) if self.file else fetch(statement)
                 except duckdb.Error as error:
                     if "quoted new lines" not in str(error) or len(self.queries) == 1:
                         raise
                     del self.queries[0]
-
-
-def open_tables(source: Any, wanted: Sequence[str], decimal: str | None) -> Iterator[Table]:
-    """A table for each file that a path, a glob or a list of them names, or for a data frame."""
-    if decimal not in (None, ".", ","):
-        raise LogError(f"decimal must be '.' or ',', not {decimal!r}")
-    if isinstance(source, Table):
-        yield source
-        return
-    with connect(files=True) as connection:
-        if not isinstance(source, str | os.PathLike | list | tuple):
-            with explained("the data frame"):
-                table = _frame_table(connection, source, decimal)
-            yield table
-            return
-        for path in _paths(source):
-            with explained(str(path)):
-                table = _file_table(connection, path, wanted, decimal)
-            yield table
-
-
-def _paths(source: Any) -> list[Path]:
-    paths: list[Path] = []
-    patterns = source if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
-        raise LogError(f"a list must hold only paths: {_SOURCES}")
-    for pattern in map(os.fspath, patterns):
-        found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
-        if not found:
-            raise LogError(f"there is no file {pattern}")
-        paths += map(Path, sorted(found, key=_natural_order))
-    if not paths:
-        raise LogError("the list of files is empty")
-    for path in paths:
-        if not path.is_file():
-            raise LogError(f"{path} is not a file: name files, or a glob such as 'logs/*.csv'")
-    return paths
-
-
-def _natural_order(name: str) -> list[Any]:
-    """So that part2 comes before part10."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
-
-
-def _file_table(
-    connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
-) -> Table:
-    if path.suffix.lower() in _PARQUET:
-        file = path_literal(path)
-        leaves = f"SELECT name FROM parquet_schema({file}) WHERE type NOTNULL"
-        names = [name for (name,) in connection.sql(leaves).fetchall()]
-        table = _typed_table(connection, str(path), f"read_parquet({file})", names, decimal)
-        numbered = table.queries[0].replace("SELECT ", "SELECT file_row_number AS position, ", 1)
-        return replace(table, path=path, numbered=numbered)
-    layout = file_layout(connection, path, wanted, decimal)
-    return Table(
-        connection,
-        str(path),
-        list(layout.dialect.names),
-        ["VARCHAR"] * len(layout.dialect.names),
-        layout.head,
-        [layout.query(path, parallel) for parallel in (True, False)],
-        layout.dialect.numerals,
-        partial(layout.clean_query, path),
-        path,
-    )
-
-
-def _frame_table(connection: Connection, frame: Any, decimal: str | None) -> Table:
-    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas may index by time
-        frame = frame.reset_index(allow_duplicates=True)
-    elif isinstance(frame, dict):
-        frame = {str(name): np.asarray(values) for name, values in frame.items()}
-    elif hasattr(frame, "collect"):  # a lazy frame would be computed once for each query
-        frame = frame.collect()
-    names = frame_names(frame)
-    if names is None:
-        raise LogError(f"cannot read a {type(frame).__name__}: {_SOURCES}")
-    connection.register("frame", frame)
-    return _typed_table(connection, "the data frame", "frame", names, decimal)
-
-
-def _typed_table(
-    connection: Connection, source: str, rows: str, own_names: list[str], decimal: str | None
-) -> Table:
-    relation = connection.sql(f"FROM {rows}")
-    names, types = relation.columns, [str(kind) for kind in relation.types]
-    renamed = ", ".join(f"{identifier(name)} AS c{k}" for k, name in enumerate(names))
-    if len(own_names) == len(names):  # of X and x, DuckDB renames the second x_1
-        pairs = zip(names, own_names, strict=True)
-        names = [own if name.rpartition("_")[0] == own else name for name, own in pairs]
-    as_text = "coalesce(trim(COLUMNS(*)::VARCHAR), '')"
-    head = connection.sql(f"SELECT {as_text} FROM (FROM {rows} LIMIT {HEAD_LINES})").fetchall()
-    texts = [k for k, kind in enumerate(types) if kind == "VARCHAR"]
-    numerals = Numerals.of((row[k] for row in head for k in texts), None, decimal)
-    query = f"SELECT {renamed}, false AS ragged FROM {rows}"
-    return Table(connection, source, names, types, list(map(list, head)), [query], numerals)
