@@ -381,3 +381,48 @@ print(td.read_log(frame.lazy(), "t", "k", "k = 'a'").time.tolist())
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert ran.stdout == "[0.0, 2.0]\n", ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("reward", "expected"),
+    [
+        ("r // 2", [-2, 0, 1, 1]),
+        ("r % 2", [1, 1, 0, 1]),
+        ("r//-2 * -2 + MOD(r, -2) + r%-2 - r%-2", [-3, 1, 2, 3]),
+        ("2^-r", [8, 0.5, 0.25, 0.125]),
+        ("r!=-3", [0, 1, 1, 1]),
+        ("r - -1 + ('--' = '/*')::INT", [-2, 2, 3, 4]),
+        ("greatest(r, 0)", [0, 1, 2, 3]),
+        ("LEAST(2.5, greatest(-r^2, r), 9)", [-3, 1, 2, 2.5]),
+        ("greatest(r > 2, r < 0)", [1, 0, 0, 1]),
+        ("least(" * 30 + "r" + ", 2)" * 30, [-3, 1, 2, 2]),
+        ("greatest(coalesce(r, 7), 0)", [0, 1, 2, 3, 7]),
+    ],
+)
+def test_arithmetic_is_as_in_python_and_a_blank_stays_blank(reward, expected):
+    frame = {"t": range(5), "r": [-3, 1, 2, 3, np.nan]}
+    assert td.read_log(frame, "t", "t", reward).reward.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("reward", "message"), [("r--1", "comment"), ("r /* 2 */", "comment"), ("log(r)", "ln")]
+)
+def test_expressions_that_would_mislead_are_refused(reward, message):
+    with pytest.raises(td.LogError, match=message):
+        td.read_log({"t": [0, 1], "r": [1, 2]}, "t", "t", reward)
+
+
+@pytest.mark.parametrize(
+    ("plain", "late"),
+    [
+        ("00:00:00", "02:00:00+01:00"),
+        ("00:00:00.000000", "02:00:00+01:00"),
+        ("00:00:00.000000", "00:00:00.000-01"),
+        ("00:00:00", "00:00-01"),
+    ],
+)
+@pytest.mark.parametrize(("timezone", "hours"), [(None, 1), ("Asia/Tokyo", 10)])
+def test_an_offset_far_down_is_honoured(tmp_path, plain, late, timezone, hours):
+    path = written(tmp_path, "t,x\n" + f"2024-01-01 {plain},1\n" * 1100 + f"2024-01-01 {late},1\n")
+    *_, first, last = np.array(stamps(path, None, timezone=timezone), "M8[ms]")
+    assert np.all(last - first == np.timedelta64(hours, "h"))

@@ -146,7 +146,7 @@ def _clock(cell: str, head: list[str]) -> str:
     return f"if(regexp_full_match({text}, '{_STOPWATCH}'), {watch}, {clock})"
 
 
-def has_zone(head: list[str]) -> bool:
+def _has_zone(head: list[str]) -> bool:
     return any(_ZONE.search(cell) and not _HALF_DAY.search(cell) for cell in head)
 
 
@@ -167,9 +167,15 @@ def _iso(cell: str, head: list[str]) -> str:
     abbreviation = f"regexp_extract(upper({cell}), '{_ABBREVIATION}', 1)"
     lettered = f"regexp_matches({cell}, '[A-Za-z]{{2}}')"  # a quicker test, which most cells fail
     zoned = f"if({lettered} AND {abbreviation} NOT IN {_NOT_AMBIGUOUS}, NULL, {zoned})"
-    if has_zone(head):
+    if _has_zone(head):
         return zoned
-    return f"if(strlen({cell}) <= {max(map(len, head))}, {local}, {zoned})"
+    # The usual spelling is read quickly, by a format that an offset further down would not suit.
+    longest, codes = (
+        max(filter(_ISO.fullmatch, head), key=len),
+        iter(("%Y", "%m", "%d", "%H", "%M", "%S", "%n")),
+    )
+    usual = re.sub(r"\d+", lambda _: next(codes, ""), longest)
+    return f"coalesce(epoch_ns(try_strptime({cell}, {literal(usual)})), {zoned})"
 
 
 def _formats_that_parse(

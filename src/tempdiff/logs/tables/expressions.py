@@ -1,6 +1,7 @@
 """A column, a number, or one scalar SQL expression that can reach no file."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,13 @@ _SCALAR = {
     *("CONSTANT", "FUNCTION", "OPERATOR", "TYPE"),
 }
 _NULL_TESTS = {"OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", "OPERATOR_COALESCE"}
-_ROW_WISE = {"max": "greatest", "min": "least"}
+_MISLEADING = {  # by name and number of arguments, where that matters
+    ("max", None): "max works down a column; within a row, write greatest(a, b)",
+    ("min", None): "min works down a column; within a row, write least(a, b)",
+    ("log", 1): "log has base 10; write ln(x) or log10(x)",
+}
+_FLOORED = {"//": "fdiv", "%": "fmod", "mod": "fmod"}
+_QUOTED = re.compile(r"""('[^']*'|"[^"]*")""")
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,11 @@ class Expression:
                 ) from None
         subject = f"{role} {text!r}"
         with connect(files=False) as sandbox, explained(subject):
-            tree = _syntax_tree(sandbox, subject, text, names)
+            tree = _syntax_tree(sandbox, subject, _tidied(text, subject), names)
             columns = _rename_columns(tree, subject, names)
-            _require_row_wise(tree, subject)
+            _refuse_misleading(tree, subject)
             _negate_after_powers(tree, subject)
+            _mend_arithmetic(sandbox, tree)
             query = f"SELECT json_deserialize_sql({literal(json.dumps(tree))})"
             sql = sandbox.sql(query).fetchall()[0][0]
         return cls(role, text, columns, sql.removeprefix("SELECT "))
@@ -102,16 +110,26 @@ def _for_sql(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.dtype.kind != "O" else values.astype(str)
 
 
-def _syntax_tree(sandbox: Connection, subject: str, text: str, names: Sequence[str]) -> Any:
-    def parsed(expression: str) -> Any:
-        query = f"SELECT json_serialize_sql({literal(f'SELECT {expression}')})"
-        return json.loads(sandbox.sql(query).fetchall()[0][0])
+def _tidied(text: str, subject: str) -> str:
+    """SQL drops all that follows --, and takes the ^- of x^-2 for one operator."""
+    parts = _QUOTED.split(text)
+    if any("--" in part or "/*" in part for part in parts[::2]):
+        raise LogError(f"{subject}: -- and /* start a comment in SQL; remove it, or write a - (-b)")
+    parts[::2] = [re.sub(r"(?<=[\^%=])(?=[-+])", " ", part) for part in parts[::2]]
+    return "".join(parts)
 
+
+def _parsed(sandbox: Connection, expression: str) -> Any:
+    query = f"SELECT json_serialize_sql({literal(f'SELECT {expression}')})"
+    return json.loads(sandbox.sql(query).fetchall()[0][0])
+
+
+def _syntax_tree(sandbox: Connection, subject: str, text: str, names: Sequence[str]) -> Any:
     def frame(tree: Any) -> list[Any]:
         return [{**part["node"], "select_list": None} for part in tree.get("statements", [])]
 
-    tree = parsed(text)
-    if frame(tree) == frame(parsed("1")):
+    tree = _parsed(sandbox, text)
+    if frame(tree) == frame(_parsed(sandbox, "1")):
         selected = tree["statements"][0]["node"]["select_list"]
         scalar = all(node.get("class", "CASE") in _SCALAR for node in _nodes(selected))
         if len(selected) == 1 and scalar and not selected[0]["alias"]:
@@ -138,13 +156,30 @@ def _rename_columns(tree: Any, subject: str, names: Sequence[str]) -> tuple[int,
     return tuple(sorted(columns))
 
 
-def _require_row_wise(tree: Any, subject: str) -> None:
+def _refuse_misleading(tree: Any, subject: str) -> None:
     for node in _nodes(tree):
-        if (name := node.get("function_name", "").lower()) in _ROW_WISE:
-            raise LogError(
-                f"{subject}: in SQL, {name} works down a column; within a row, write "
-                f"{_ROW_WISE[name]}(a, b)"
-            )
+        name, count = node.get("function_name", "").lower(), len(node.get("arguments", ()))
+        if fault := _MISLEADING.get((name, None)) or _MISLEADING.get((name, count)):
+            raise LogError(f"{subject}: in SQL, {fault}")
+
+
+def _mend_arithmetic(sandbox: Connection, tree: Any) -> None:
+    """Make // and % round down, as in Python, and greatest and least empty if an argument is."""
+    for node in list(_nodes(tree)):
+        name = node.get("function_name", "").lower()
+        if name in _FLOORED:
+            node |= _function(_FLOORED[name]) | {"is_operator": False}
+        elif name in ("greatest", "least"):
+            # Through a list, since repeating the arguments would double the SQL at each nesting.
+            step = f"lambda a, b: if(a IS NULL OR b IS NULL, NULL, {name}(a, b))"
+            fold = _parsed(sandbox, f"list_reduce([], {step})")["statements"][0]["node"]
+            values, function = fold["select_list"][0]["arguments"]
+            values["expression"] = node | _function("list_value")
+            node |= _function("list_reduce") | {"arguments": [values, function]}
+
+
+def _function(name: str) -> dict[str, Any]:
+    return {"function_name": name, "qualified_name": {"path": [name]}}
 
 
 def _negate_after_powers(tree: Any, subject: str) -> None:
@@ -179,8 +214,7 @@ def _lift_minus(node: dict[str, Any]) -> None:
 
     def call(name: str, *operands: Any) -> dict[str, Any]:
         arguments = [{"name": "", "expression": operand} for operand in operands]
-        function = {"function_name": name, "qualified_name": {"path": [name]}}
-        return node | function | {"arguments": arguments}
+        return node | _function(name) | {"arguments": arguments}
 
     node |= call("-", call("^", unsigned, exponent))
 
