@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..estimation import Instrument
-from ..steps import Feed
+from ..steps import Feed, Gaps
 
 STEPLESS = ("alone in its run", "terminal, with no run leading to it")
 
@@ -19,6 +19,7 @@ class Facts:
     outages: int
     endings: int
     instrument: Instrument | None = None  # a model of format 1 does not say
+    gaps: Gaps | None = None  # nor this
     spread: tuple[float, ...] = ()  # the 5th, 50th and 95th percentiles of V over the rows
     level: float = 0.0  # and its mean
     never_ending: float = 0.0  # the share of rows whose state has no value for that reason
@@ -27,6 +28,12 @@ class Facts:
     unvalidated_because: str | None = None  # why the automatic fit made do with a plain one
     dead_ends: tuple[str, ...] = ()  # categories that were reached, but never left
     unused_columns: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def share_cut(self) -> float:
+        """Of the time that elapsed within runs."""
+        cut = self.gaps.time_cut if self.gaps else 0.0
+        return cut / (cut + self.duration) if cut > 0 and self.duration >= 0 else 0.0
 
     @classmethod
     def of(
@@ -46,6 +53,7 @@ class Facts:
             outages=outages,
             endings=survey.endings,
             instrument=instrument,
+            gaps=feed.stepper.gaps,
             left_out=buffer.left_out | stepless,
             dead_ends=sum(survey.labels(feed.columns, left=False).values(), ()),
             unused_columns=unused,
