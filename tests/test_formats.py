@@ -141,10 +141,13 @@ def test_encodings(tmp_path, scratch, encoding, name, pack):
     assert list(scratch.iterdir()) == []
 
 
-def test_an_encoding_that_shows_only_far_down(tmp_path):
+def test_an_encoding_that_shows_only_far_down(tmp_path, monkeypatch):
     text = "t,k\n" + "".join(f"{t},dry\n" for t in range(30_000)) + "30000,hot °\n"
     log = td.read_log(written(tmp_path, text.encode("cp1252")), "t", "k", 1)
     assert (len(log), log.columns.categories) == (30_001, {"k": ("dry", "hot °")})
+    monkeypatch.setattr(windows, "_SMALL_TEXT_BYTES", 0)  # as a huge file is read
+    (rows,) = read_states(tmp_path / "log.csv", log.columns, keep=["k"])
+    assert rows.kept[0][1][-2:].tolist() == ["dry", "hot °"]
 
 
 @pytest.mark.parametrize(
@@ -244,8 +247,9 @@ def test_a_json_number_has_a_decimal_point_whatever_its_text_has(tmp_path):
         ("\n".join(f'{{"k{k}": 0}}' for k in range(3000)), "2,000 keys"),
         ('{"t": "' + "0" * 3_000_000 + '"}\n', "longer than the limit"),
         ('{"t":' * 200_000 + "0" + "}" * 200_000, "nested"),
+        ('{"' + "k" * 1000 + '": {"t": 0}}', "key longer"),
     ],
-    ids=["cut", "array", "empty", "keys", "long", "deep"],
+    ids=["cut", "array", "empty", "keys", "long", "deep", "name"],
 )
 def test_json_that_is_refused(tmp_path, text, message):
     with pytest.raises(td.LogError, match=message):
@@ -332,12 +336,24 @@ def test_codes_in_single_precision(tmp_path):
         assert td.read_log(source, "t", "x", 1, missing=[-999.9]).state[:, 0].tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("odd", [[0.4, 2.6], [Decimal("0.4"), "2.6"], [np.float64(0.4), 2.6]])
+@pytest.mark.parametrize(
+    "odd", [[0.4, 2.6], [Decimal("0.4"), "2.6"], [np.float64(0.4), 2.6, True, pd.NA]]
+)
 def test_every_object_counts(odd):
     x = np.array([0] * 2501 + odd + [0] * 2500, dtype=object)
     frame = {"t": np.arange(len(x)), "x": x}
     for source in (frame, pd.DataFrame(frame)):
         assert td.read_log(source, "t", "x", 1).state[2501:2503, 0].tolist() == [0.4, 2.6]
+
+
+def test_stamps_that_are_objects_keep_their_nanoseconds():
+    frame = {"t": list(pd.to_datetime([1, None, 4], utc=True)), "x": [1, 2, 3]}
+    assert td.read_log(frame, "t", "x", 1, time_unit="ns").time == pytest.approx([0, 3])
+
+
+def test_a_duration_too_long_for_nanoseconds_is_refused():
+    with pytest.raises(td.LogError, match="292 years"):
+        td.read_log({"t": np.array([0, 150_000], "m8[D]"), "x": [1, 2]}, "t", "x", 1)
 
 
 def test_masked_cells_are_missing():
@@ -360,7 +376,7 @@ def test_unusual_pandas_columns():
             "z": [1j, 2, 3],
             "sparse": pd.arrays.SparseArray([0, 0, 4.5]),
             "id": pd.array([10**18, None, 10**18 + 1], "Int64"),
-            "things": [{}, [1], len],
+            "things": [{}, np.ones(2), len],
         }
     )
     log = td.read_log(frame, "month", "band", "sparse", time_unit="d")
@@ -377,6 +393,7 @@ import sys
 sys.modules.update(pyarrow=None, pandas=None)
 import polars as pl, tempdiff as td
 frame = pl.DataFrame({"t": pl.Series([0, 2000], dtype=pl.Duration("ms")), "k": ["a", "b"]})
+frame = frame.with_columns(none=None, nones=[None], long=pl.lit(1, pl.Int128))
 print(td.read_log(frame.lazy(), "t", "k", "k = 'a'").time.tolist())
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

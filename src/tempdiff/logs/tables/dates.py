@@ -170,10 +170,8 @@ def _iso(cell: str, head: list[str]) -> str:
     if _has_zone(head):
         return zoned
     # The usual spelling is read quickly, by a format that an offset further down would not suit.
-    longest, codes = (
-        max(filter(_ISO.fullmatch, head), key=len),
-        iter(("%Y", "%m", "%d", "%H", "%M", "%S", "%n")),
-    )
+    longest = max(filter(_ISO.fullmatch, head), key=len)
+    codes = iter(("%Y", "%m", "%d", "%H", "%M", "%S", "%n"))
     usual = re.sub(r"\d+", lambda _: next(codes, ""), longest)
     return f"coalesce(epoch_ns(try_strptime({cell}, {literal(usual)})), {zoned})"
 

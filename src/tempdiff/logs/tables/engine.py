@@ -31,8 +31,6 @@ def _database(files: bool, _process: int) -> Connection:
             "autoload_known_extensions": False,
             "temp_directory": "",
             "enable_external_file_cache": False,
-            # By default a sample decides the type of Python objects, and 0.4 among zeros is 0.
-            "pandas_analyze_sample": 2**62,
             # This one evaluates every fallback for every cell, even where none is needed.
             "disabled_optimizers": "common_subexpressions",
         }
@@ -72,6 +70,8 @@ def explained(subject: str, advice: str = "") -> Iterator[None]:
             cause = "it is not UTF-8 text; save it as UTF-8 CSV, or as Parquet"
         elif "line size" in message.lower():
             cause = f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+        elif "does not support a full read" in message:  # no line end in a whole buffer
+            cause = f"a quote is never closed, or a line is longer than {MAX_LINE_BYTES:,} bytes"
         else:
             cause = message.split("\n")[0].split("Error: ", 1)[-1]
         raise LogError(f"{subject}: {cause}{advice}") from None

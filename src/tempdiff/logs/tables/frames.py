@@ -1,13 +1,17 @@
 """A pandas, Polars or Arrow frame, or a dict of arrays, as a table."""
 
+import re
+from collections.abc import Iterable, Sized
 from dataclasses import replace
-from types import SimpleNamespace
+from datetime import timedelta
+from types import NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import LogError
+from ..categories import is_missing
 from ..columns import frame_names
 from ..times import stamp_array
 from .engine import Connection
@@ -16,6 +20,7 @@ from .typed import aliased, typed_table
 
 FRAME = "the data frame"
 SOURCES = "give a path, a glob, or a pandas, Polars or Arrow frame; for arrays, use Log"
+_PLAIN = ({str}, {timedelta})  # columns of objects that DuckDB reads as they are
 
 
 def frame_table(connection: Connection, frame: Any, decimal: str | None) -> Table:
@@ -28,6 +33,9 @@ def frame_table(connection: Connection, frame: Any, decimal: str | None) -> Tabl
         raise LogError(f"cannot read a {type(frame).__name__} with no named columns: {SOURCES}")
     if hasattr(frame, "items"):
         return _array_table(connection, names, [values for _, values in frame.items()], decimal)
+    if type(frame).__module__.startswith("polars"):  # DuckDB cannot take every type
+        odd = [c for c in frame if re.search(r"\b(Null|Object|U?Int128)\b", str(c.dtype))]
+        frame = frame.with_columns(type(c)(c.name, _texts(c.to_list()), dtype=str) for c in odd)
     # DuckDB would import pyarrow for a frame that it recognised as Polars'.
     stream = getattr(frame, "__arrow_c_stream__", None)
     connection.register("frame", SimpleNamespace(__arrow_c_stream__=stream) if stream else frame)
@@ -85,8 +93,23 @@ def _array(name: str, column: Any) -> NDArray[Any]:
         return array.astype(array.dtype.newbyteorder("="), copy=False)
     if kind == "f":
         return array.astype(np.float64)
-    return array if kind == "O" else array.astype(str).astype(object)
+    if kind == "S":
+        array = np.strings.decode(array, "utf-8", "replace")
+    if kind == "O" and (str(dtype) == "str" or set(map(type, array)) - {NoneType} in _PLAIN):
+        return array
+    return np.array(_texts(array.tolist()), dtype=object)
+
+
+def _texts(cells: Iterable[Any]) -> list[str | None]:
+    """DuckDB would type objects by a sample, and so read 0.4 among many zeros as 0."""
+    return [c if type(c) is str else None if _is_blank(c) else str(c) for c in cells]
+
+
+def _is_blank(cell: Any) -> bool:
+    return not isinstance(cell, Sized) and is_missing(cell)
 
 
 def _nanoseconds(spans: NDArray[Any]) -> NDArray[Any]:
+    if (np.abs(spans.astype("timedelta64[s]")) > np.timedelta64(2**63 // 10**9, "s")).any():
+        raise LogError(f"{FRAME} has a duration past the limit of 292 years: give it as a number")
     return np.ma.array(spans.astype("timedelta64[ns]").view(np.int64), mask=np.isnat(spans))

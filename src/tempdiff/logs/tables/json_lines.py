@@ -12,7 +12,7 @@ from .header import HEAD_LINES
 from .layout import lines_sql
 from .table import Table
 
-MAX_KEYS = 2000
+MAX_KEYS, MAX_KEY_LENGTH = 2000, 1000
 Key = tuple[str, ...]  # the way down through nested objects
 
 
@@ -55,6 +55,11 @@ def _keys(connection: Connection, lines: str, source: str) -> dict[Key, bool]:
                         "write one whole object on each line"
                     )
                 for key, kind in _leaves(json.loads(shape), ()):
+                    if len(".".join(key)) > MAX_KEY_LENGTH:
+                        raise LogError(
+                            f"{source} has a key longer than the limit of {MAX_KEY_LENGTH:,} "
+                            "characters, with those it is nested in: shorten it"
+                        )
                     keys[key] = keys.get(key, False) or kind == "DOUBLE"
                 if len(keys) > MAX_KEYS:
                     raise LogError(
