@@ -55,6 +55,10 @@ def path_literal(path: Path) -> str:
     return literal(glob.escape(str(path.absolute())))
 
 
+def is_about_encoding(error: Exception) -> bool:
+    return isinstance(error, UnicodeError) or "invalid unicode" in str(error).lower()
+
+
 @contextmanager
 def explained(subject: str, advice: str = "") -> Iterator[None]:
     """Turn the engine's many-line errors into one line about `subject`."""
@@ -62,10 +66,14 @@ def explained(subject: str, advice: str = "") -> Iterator[None]:
         yield
     except (duckdb.Error, UnicodeError) as error:
         message = str(error)
-        if isinstance(error, UnicodeError) or "unicode" in message.lower():
+        if is_about_encoding(error):
             cause = "it is not UTF-8 text; save it as UTF-8 CSV, or as Parquet"
         elif "line size" in message.lower():
             cause = f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+        elif "does not support a full read" in message:  # no line end in a whole buffer
+            cause = f"a quote is never closed, or a line is longer than {MAX_LINE_BYTES:,} bytes"
         else:
             cause = message.split("\n")[0].split("Error: ", 1)[-1]
         raise LogError(f"{subject}: {cause}{advice}") from None
+    except OSError as error:
+        raise LogError(f"{subject}: {error.strerror or error}") from None
