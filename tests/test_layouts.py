@@ -168,6 +168,11 @@ def test_purchases_alone_are_refused_where_the_silence_matters(command):
     assert "give a number, a time" in command(purchases(9), f"{line} --observed-until soon")[2]
 
 
+def test_purchases_that_are_still_arriving_are_not_refused():
+    log = td.read_log(purchases(300), "date", "x", episode="id", payoff="spend")
+    assert td.CTLSTD(CONSTANT, horizon="100d").partial_fit(log).value.facts.rows == len(log)
+
+
 def test_a_few_long_runs_of_payoffs_need_no_closing_row():
     time = np.random.default_rng(0).exponential(size=(4, 1000)).cumsum(axis=1).ravel()
     log = td.Log(time, np.ones(4000), episode=np.arange(4000) // 1000, payoff=np.ones(4000))

@@ -52,6 +52,7 @@ def test_nights_that_begin_at_any_reading_are_outages(rng, nights):
     summary = td.fit(log_with_gaps(gaps, wander(rng, len(gaps))), 10, basis=LINE).summary()
     share = 100 * gaps[:-1][gaps[:-1] > 1].sum() / gaps[:-1].sum()
     assert f"{share:.1f}% of the elapsed time was cut; the longest gap kept is 1 time" in summary
+    assert f"Outages take {share:.1f}% of the log's time" in summary
 
 
 def switch(rng, marker):

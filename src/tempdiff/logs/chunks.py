@@ -151,4 +151,5 @@ def _joined(parts: list[Log], groups: list[int] | None) -> Log:
         episode=np.concatenate(episodes),
         episode_labels=np.arange(len(runs)),
         columns=columns,
+        is_excerpt=True,
     )

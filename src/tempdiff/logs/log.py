@@ -69,6 +69,8 @@ class Log:
     Messages count rows from 1.
     """
 
+    is_excerpt = False  # of a longer log, so that a run's last row here need not be its last
+
     def __init__(
         self,
         time: ArrayLike,

@@ -52,7 +52,8 @@ class Tags:
         table, tags = self.table, self.among(columns)
         if not tags:
             raise LogError(f"with pivot, name tags as columns, such as {self.names[-1]!r}")
-        cells = ", ".join(f"if({self._is(k)}, c{self.value}, NULL) AS c{k}" for k in tags)
+        own = (f"c{k}" for k in range(len(table.names)))
+        cells = [*own, *(f"if({self._is(k)}, c{self.value}, NULL) AS c{k}" for k in tags)]
 
         def widen(row: list[str]) -> list[str]:
             wide = row + [""] * (max(tags) + 1 - len(row))
@@ -65,7 +66,9 @@ class Tags:
             names=self.names,
             types=table.types + [table.types[self.value]] * len(self.spellings),
             head=list(map(widen, table.head)),
-            queries=[f"SELECT *, {cells} FROM ({query})" for query in table.queries],
+            queries=[
+                f"SELECT {', '.join(cells)}, ragged FROM ({query})" for query in table.queries
+            ],
             clean_query=lambda _types: None,
         )
 

@@ -116,6 +116,11 @@ def _warnings(value: ValueModel) -> list[str]:
         beaten = [name for name, skill in _skills(validation.skill).items() if skill <= 0]
         if beaten:
             warnings.append(f"On held-out rows, V does not beat {' or '.join(beaten)}.")
+    if facts.share_cut > 0.5 and not value.interpolation.held:
+        warnings.append(
+            f"Outages take {percentage(facts.share_cut)} of the log's time, and V knows only the "
+            "rest. If the readings held across them, set reward_held=True (--reward-held)."
+        )
     if facts.unvalidated_because:
         warnings.append(f"This is a plain fit, not validated, since {facts.unvalidated_because}.")
     if value.never_ending is not None:

@@ -113,7 +113,10 @@ class RowBuffer:
         rows = self.peek(min(self.waiting, self.warm_up_rows))
         log = Log(**vars(rows) | dict[str, Any](action=None), columns=self.columns)
         return log.changed(
-            timebase=self.timebase, reward_held=self.reward_held, max_gap=self.max_gap
+            timebase=self.timebase,
+            reward_held=self.reward_held,
+            max_gap=self.max_gap,
+            is_excerpt=True,
         )
 
     def is_warm(self) -> bool:

@@ -89,7 +89,7 @@ def _lists_units(pace: Pace) -> bool:
 def _stops_at_events(pace: Pace) -> bool:
     """Purchases alone do not show how long each customer then went without buying."""
     log = pace.log
-    if len(log.episode_labels) < 3 or pace.regularity > 0.9 or log.closing.any():
+    if len(log.episode_labels) < 3 or pace.regularity > 0.9 or log.is_excerpt or log.closing.any():
         return False
     last = log.episode_ends()[1]
     last = last[~log.terminal[last]]
