@@ -12,6 +12,7 @@ _FILL_VALUE = 1e20  # such as the largest single-precision number
 _MOST_CODES, _TAIL, _SAMPLE = 4, 5, 10_000
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def suspected_codes(values: Floats, is_reading: bool = True) -> list[float]:
     """The extremes that look like codes, and stand well clear of the column's body.
 
