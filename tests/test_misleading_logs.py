@@ -177,10 +177,11 @@ def countdowns(rng, runs=60):
     return time, left
 
 
+@pytest.mark.parametrize("runs", [1, 60])
 @pytest.mark.parametrize("method", ["auto", "ctlstd"])
-def test_a_clock_that_was_not_yet_set(rng, method):
+def test_a_clock_that_was_not_yet_set(rng, method, runs):
     time, left = countdowns(rng)
-    time[0] = np.datetime64("1970-01-01")
+    time[np.flatnonzero(np.roll(left == 0, 1))[:runs]] = np.datetime64("1970-01-01")
     log = td.Log(time, left, 1, terminal=left == 0, time_unit="min")
     assert_allclose(td.fit(log, math.inf, method=method)([15, 30]), [15, 30], rtol=0.01)
 

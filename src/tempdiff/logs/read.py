@@ -1,5 +1,6 @@
 """Files and data frames become a `Log`."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -110,7 +111,8 @@ def read_log(
         cause=None if cause is None else str(cause),
     )
     wanted = [*wanted_names(request.time, request.pivot or state), *request.action]
-    parts = [read_part(table, request) for table in open_tables(source, wanted, decimal)]
+    with contextlib.closing(open_tables(source, wanted, decimal)) as tables:
+        parts = [read_part(table, request) for table in tables]
     rows = _joined(parts)
     _into_runs(rows, request, split=restarts == "split")
     if reward_held is None and any(part.holds_reward for part in parts):

@@ -73,17 +73,20 @@ def refuse_wrong_clock(pace: Pace) -> None:
 
 
 def _freaks(pace: Pace, ratio: float) -> Ints:
-    """The few gaps, longest first, that are `ratio` times as long as all the others."""
+    """The gaps, longest first, that are `ratio` times as long as all the others.
+
+    They are few, or each is longer than the others together. Weekends are neither.
+    """
     log, none = pace.log, np.empty(0, np.int64)
-    if pace.gaps.max() <= ratio * pace.median:
+    long = pace.gaps > ratio * pace.median
+    if not long.any() or len(pace) < 20:
         return none
-    runs = len(log) - len(pace)
-    most = min(max(3, runs // 10), len(pace) // 20)
-    longest = np.argpartition(-pace.gaps, most)[: most + 1]
-    longest = longest[np.argsort(-pace.gaps[longest])]
-    gaps = pace.gaps[longest]
-    steep = np.flatnonzero(gaps[:-1] > ratio * np.maximum(gaps[1:], pace.median))
-    freaks = longest[: steep[-1] + 1] if len(steep) else none
+    longest = np.flatnonzero(long)[np.argsort(-pace.gaps[long])][: len(pace) // 10]
+    others, gaps = np.delete(pace.gaps, longest), pace.gaps[longest]
+    steep = gaps > ratio * np.append(gaps[1:], others.max())
+    few = np.arange(len(gaps)) < max(3, (len(log) - len(pace)) // 10)
+    outweighs = gaps > others.sum() + np.append(gaps[:0:-1].cumsum()[::-1], 0)
+    freaks = longest[: np.flatnonzero(steep & (few | outweighs)).max(initial=-1) + 1]
     # Watching, and most runs, may well end long after the last reading.
     ends = np.count_nonzero(log.terminal[pace.later[freaks]])
     if log.closing[pace.later[freaks]].any() or 2 * ends > np.count_nonzero(log.terminal):
