@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from oracle import GRID, ou_log, ou_rows, ou_value
 
 import tempdiff as td
-from tempdiff.report.summary import summarise
 
 QUADRATIC = td.Polynomial(2)
 
@@ -40,11 +39,6 @@ def test_a_quiet_start_is_not_divergence(basis):
         learner(basis, horizon=2).fit(quiet_start()).value for learner in (td.CTTD, td.CTLSTD)
     )
     assert_allclose(online(GRID[[0, -1]]), exact(GRID[[0, -1]]), rtol=0.15)
-
-
-def test_a_warm_up_that_misses_the_range_is_reported():
-    value = td.CTLSTD(td.Gaussian(8), horizon=2).partial_fit(quiet_start()).value
-    assert "outside the range" in summarise(value).warnings[0]
 
 
 def test_the_level_does_not_lag_at_a_horizon_longer_than_the_log():

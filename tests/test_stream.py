@@ -115,7 +115,9 @@ def test_bad_lines_are_reported_and_leave_no_mark(run):
     status, out, err = run([*rows[:41], *bad, "5,1e200,1", "", "# note", "t,x,r", *rows[41:]])
     assert (status, out, coefficients()) == (0, clean, expected)
     causes = ["3 cells", "goes back", "'oops'", "UTF-8", "limit", "'soon'", "limit"]
-    for number, (line, cause) in enumerate(zip(err.splitlines(), causes, strict=True), 42):
+    *skipped, warning = err.splitlines()
+    assert warning.startswith("warning: The log covers only")
+    for number, (line, cause) in enumerate(zip(skipped, causes, strict=True), 42):
         assert line.startswith(f"line {number} skipped")
         assert cause in line
 
@@ -273,7 +275,7 @@ def test_a_held_row_that_was_cut_short_is_read_again(run):
 def test_a_shorter_replay_loses_no_held_rows(run):
     run(lines(25), "--checkpoint", "c")
     expected = coefficients()
-    assert "none that were new" in run(lines(15), "--checkpoint", "c")[2]
+    assert "ends after 15 of its 25 lines" in run(lines(15), "--checkpoint", "c")[2]
     assert coefficients() == coefficients("c") == expected
 
 
@@ -305,13 +307,6 @@ def test_a_line_ends_wherever_the_reads_do(end):
 
         found = [line for batch, _ in arrivals(read) for line in batch]
         assert found == [line + end.strip(b"\n") for line in (b"a", b"", b"b")]
-
-
-def test_a_late_category_is_reported_once(run):
-    labels = ["on", "off"] * 10_000 + ["idle"] * 3
-    _, out, err = run(["t,x,r", *(f"{k},{x},{k % 2}" for k, x in enumerate(labels))])
-    assert [row[1] != "" for row in out[-4:]] == [True, False, False, False]
-    assert err.count("x is 'idle' get no value") == 1
 
 
 def test_an_expression_sees_the_time(run):

@@ -1,9 +1,11 @@
 """How every kernel is compiled: serial, free of the GIL, and cached on disk."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -11,15 +13,31 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 
 
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A cache that cannot be read or written costs a compilation, and nothing more."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # damage can surface as almost any exception
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def compiled(function: Kernel) -> Kernel:
     """Compile on first call.
 
     The cache does not notice edits to other files, so a kernel calls only kernels in its own.
     """
-    try:
-        return cast(Kernel, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no folder is writable
-        return cast(Kernel, numba.njit(**_OPTIONS)(function))
+    kernel: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        kernel._cache = _ForgivingCache(function)
+    return cast(Kernel, kernel)
 
 
 def specialised(kernel: Kernel, *examples: Any) -> Kernel:

@@ -1,13 +1,16 @@
 """Writing to the terminal."""
 
 import json
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
+
+from ..files import is_closed_pipe
 
 if TYPE_CHECKING:
     from ..report.summary import Summary
@@ -18,6 +21,21 @@ _PATIENCE_SECONDS = 2.0
 def printable(text: str) -> str:
     """Escape control characters, so that text from a file cannot send terminal commands."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def note(message: str) -> None:
+    """A line on standard error. The work goes on even if nobody reads it any more."""
+    try:
+        click.echo(printable(message), err=True)
+    except OSError as error:
+        if not is_closed_pipe(error):
+            raise
+        discard(sys.stderr)
+
+
+def discard(closed: TextIO) -> None:
+    """Once its reader has left, Python's last flush of a pipe would fail too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), closed.fileno())
 
 
 @contextmanager

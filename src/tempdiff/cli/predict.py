@@ -32,13 +32,22 @@ def predict(
     from ..api.loading import load
     from ..logs.tables.names import column_list
     from ..logs.write import write_csv
+    from ..model import PolicyModel
     from ..prediction import predictions
+    from ..report import policy, summary
 
     value, unusable = load(model), Counter[str]()
+    about = (
+        policy.summarise(value, level)
+        if isinstance(value, PolicyModel)
+        else summary.summarise(value)
+    )
     parts = predictions(value, file, column_list(keep) if keep else [], level, missing, decimal)
     for number, (columns, problems) in enumerate(parts):
+        for warning in about.warnings if number == 0 else ():  # once the file is known to be sound
+            console.note(f"warning: {warning}")
         write_csv(sys.stdout.buffer, columns, header=number == 0)
         unusable += problems
     for reason, count in unusable.items():
         rows = "row has" if count == 1 else "rows have"
-        click.echo(f"{count:,} {rows} no value: {console.printable(reason)}", err=True)
+        console.note(f"{count:,} {rows} no value: {reason}")

@@ -1,15 +1,20 @@
 """tempdiff stream"""
 
 import os
+import re
 import sys
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import LogError
 from . import console, options
+
+if TYPE_CHECKING:
+    from ..model import ValueModel
 
 
 @click.command()
@@ -63,7 +68,7 @@ def stream(
     from ..api.learners import make_learner
     from ..logs.tables.names import column_list
     from ..model import archive
-    from ..stream import Progress, Request, Stream, follow, resume
+    from ..stream import Progress, Request, Stream, claimed, follow, resume
 
     options.check_target(checkpoint, [])
     options.check_target(output, [checkpoint] if checkpoint else [])
@@ -75,21 +80,31 @@ def stream(
     settings["missing"] = tuple(settings["missing"] or ())
     request = Request(**settings)
     progress = Progress.start(request, make_learner(method, **learning))
-    if checkpoint is not None and Path(checkpoint).exists():
-        progress = resume(checkpoint, progress)
-
-    rows = Stream(request, progress, column_list(keep) if keep else [], _report)
-    # Not sys.stdin.buffer.read1: a thread blocked in it would hold the buffer's lock at exit.
-    read = partial(os.read, os.dup(sys.stdin.fileno()))
-    stop = follow(rows, read, sys.stdout.buffer, checkpoint, checkpoint_every)
+    warned: set[str] = set()
+    with nullcontext() if checkpoint is None else claimed(checkpoint):
+        if checkpoint is not None and Path(checkpoint).exists():
+            progress = resume(checkpoint, progress)
+        rows = Stream(request, progress, column_list(keep) if keep else [], console.note)
+        # Not sys.stdin.buffer.read1: a thread blocked in it would hold the buffer's lock at exit.
+        read = partial(os.read, os.dup(sys.stdin.fileno()))
+        stop = follow(
+            rows,
+            read,
+            sys.stdout.buffer,
+            checkpoint,
+            checkpoint_every,
+            lambda: _warn(progress.snapshot, warned),
+        )
     if stop is None and not progress.rows:
         raise LogError("the input has no usable rows: check the columns")
     if output is not None and progress.rows:
         archive.write(output, model=progress.model())
-    if isinstance(stop, BrokenPipeError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
+    if isinstance(stop, OSError):
+        console.discard(sys.stdout)
     elif stop is not None:
         raise click.exceptions.Exit(128 + stop)
+    elif not isinstance(model := progress.model_or_reason(), str):
+        _warn(model, warned)
 
 
 def _require_other_than_input(target: str) -> None:
@@ -98,5 +113,11 @@ def _require_other_than_input(target: str) -> None:
         raise LogError(f"{target} is the input, and would be overwritten: choose another name")
 
 
-def _report(message: str) -> None:
-    click.echo(console.printable(message), err=True)
+def _warn(model: "ValueModel | None", warned: set[str]) -> None:
+    """Each warning once, though its figures change."""
+    from ..report.summary import summarise
+
+    for warning in summarise(model).warnings if model else ():
+        if (kind := re.sub(r"\d[\d.,e+-]*", "", warning)) not in warned:
+            warned.add(kind)
+            console.note(f"warning: {warning}")

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from ..arrays import Floats
 from ..cluster import Workers
 from ..estimation import Estimate, Moments, Traces, ValueEquation
 from ..estimation.endless import Trapped
 from ..steps import Steps, Target
+from .handover import Handover
 
 
 @dataclass
@@ -31,6 +32,10 @@ class Algorithm(ABC):
         """Learn from consecutive pieces of the log."""
 
     @abstractmethod
+    def inherit(self, old: Self, handover: Handover) -> None:
+        """Before any step, take over what was learned on other features."""
+
+    @abstractmethod
     def estimate(self, memory: float) -> Estimate:
         """c, with ρ in the constant's place for an average. Errors stay alike for `memory`."""
 
@@ -41,6 +46,11 @@ class Algorithm(ABC):
     @abstractmethod
     def mean_features(self) -> Floats:
         """The average of φ over time. Only the long-run average asks for it."""
+
+    @property
+    def is_left_alone(self) -> bool:
+        """Whether the caller wants to watch V on its way, however far off it is."""
+        return self.initial is not None
 
     def given_reading(self, moments: Moments, solution: Floats) -> Floats:
         magnitudes = self.equation.features.magnitudes

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ..arrays import Floats
 from ..estimation import Estimate, Moments, equilibrium
 from .ctlstd import LeastSquares
+from .handover import Handover
 
 
 def ct_lspe(c: Floats, G: Floats, A: Floats, b: Floats | float, dt: float) -> Floats:
@@ -64,6 +66,10 @@ class PolicyEvaluation(LeastSquares):
         self.lag, total = self.lag + moments.duration, self.folds.total
         if self.lag >= _GROWTH * total.duration > 0 and total.a[0, 0] < 0:
             self.coefficients, self.lag = self._caught_up(), 0.0
+
+    def inherit(self, old: Self, handover: Handover) -> None:
+        super().inherit(old, handover)
+        self.lag = old.folds.total.duration
 
     def estimate(self, memory: float) -> Estimate:
         """The flow's position, with the uncertainty of its equilibrium."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..estimation import Accumulator, Estimate, Folds, Moments, equilibrium
 from ..estimation.endless import Trapped, find_trap
 from ..steps import Steps
 from .algorithm import Algorithm
+from .handover import Handover
 
 
 @dataclass
@@ -34,6 +36,10 @@ class LeastSquares(Algorithm):
 
     def absorb(self, moments: Moments) -> None:
         self.folds.add(moments)
+
+    def inherit(self, old: Self, handover: Handover) -> None:
+        for part in old.folds.parts:
+            self.folds.add(handover.moments(part, handover.stretch))
 
     def penalised(self, moments: Moments) -> tuple[Floats, Floats]:
         return moments.penalised(self.equation.features.magnitudes, self.penalty, self.initial)

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -13,21 +14,25 @@ from ..bases import Features, Sample, as_basis
 from ..bases.basis import Placed, require_count
 from ..cluster import Workers, connected
 from ..errors import LogError
-from ..estimation import Instrument, Traces, ValueEquation
-from ..logs.categories import is_missing
+from ..estimation import PLAIN, Instrument, Traces, ValueEquation
+from ..logs.categories import code_of, is_missing
 from ..logs.chunks import Chunks
 from ..logs.columns import MAX_MAGNITUDE, numbers
 from ..logs.log import Log, Provenance, labelled_row
 from ..logs.times import Duration, Timebase, read_times
 from ..model import ValueModel
 from ..selection.warm_up import instrument_from
-from ..steps import Feed, RowBuffer, Target
+from ..steps import Feed, RowBuffer, Rows, Target
 from ..steps.buffer import BLOCK_ROWS
+from ..steps.interpolation import choose_interpolation
 from ..threads import serial_blas
 from .algorithm import Algorithm
+from .handover import Handover
 from .session import Session
 
 _SEQUENCES = (list, tuple)
+_USUAL_RANGE = (0.001, 0.999)
+_IDLE_WIDTH = 0.25  # the earlier range, as a share of the middle 80% of later rows
 
 
 @dataclass(eq=False)
@@ -48,7 +53,8 @@ class Learner(ABC):
 
     The warm-up is the first 16,384 rows, or more if runs are so interleaved that those hold few
     steps. In `partial_fit` and `update` it also fixes scales, centres and the reading of gaps,
-    which `fit` takes from the whole log. `basis.fit(states)` fixes the first two yourself.
+    which `fit` takes from the whole log. They are chosen again if later rows leave its range or
+    bring a new category, unless you fixed the basis with `basis.fit(states)`.
     """
 
     method: ClassVar[str]
@@ -99,7 +105,10 @@ class Learner(ABC):
                 self._add(chunk, Workers(self.threads, client), source.sample.log)
         assert self.buffer is not None, "a log has rows"
         self.session = self.session or self._start(self.buffer, source.sample.log)
-        self._snapshot = self.model
+        self._snapshot = model = self.model
+        if not isinstance(self.basis, Placed):  # for any rows that follow
+            self.session.categories = model.columns.categories
+            self.session.warm_up_range = np.stack([model.support.low, model.support.high])
         return self
 
     def partial_fit(self, log: Log) -> Self:
@@ -113,7 +122,7 @@ class Learner(ABC):
         held = self.session.feed.stepper.interpolation.held if self.session else buffer.reward_held
         if None not in (held, log.reward_held) and held != log.reward_held:
             raise LogError(f"earlier rows were read with reward_held={held}: keep it, or call fit")
-        buffer.reward_held = held if log.reward_held is None else log.reward_held
+        buffer.reward_held = buffer.reward_held if log.reward_held is None else log.reward_held
         buffer.add_log(log)
         self._snapshot = None
         self._learn(buffer, workers, whole)
@@ -165,8 +174,8 @@ class Learner(ABC):
             if self.buffer is None:
                 raise LogError("the learner has seen no rows: call fit, partial_fit or update")
             with serial_blas():
-                session = self.session or self._start(self.buffer, None)
-                self._snapshot = session.model(Workers(self.threads))
+                session = (self.session or self._start(self.buffer, None)).branch()
+                self._snapshot = self._finish(session, Workers(self.threads))
         return self._snapshot
 
     @property
@@ -191,8 +200,21 @@ class Learner(ABC):
     def _learn(self, buffer: RowBuffer, workers: Workers, whole: Log | None = None) -> None:
         if self.session is None and buffer.is_warm():
             self.session = self._start(buffer, whole)
-        if self.session is not None:
+        while self.session is not None:
             self.session.learn_full_blocks(workers)
+            if not self.session.feed.has_block:
+                return
+            self.session = self._start_again(self.session, self.session.feed.block_rows)
+
+    def _finish(self, branch: Session, workers: Workers) -> ValueModel:
+        feed = branch.feed
+        while (count := branch.typical_rows(feed.buffer.waiting)) < feed.buffer.waiting:
+            if count == 0:
+                branch = self._start_again(branch, feed.buffer.waiting)
+                break
+            steps = feed.advance(count, branch.algorithm.patience)
+            branch.algorithm.learn(feed.pieces(iter([steps])), workers)
+        return branch.finish(workers)
 
     def _log_of_row(self, t: Any, x: Any, r: float, terminal: bool, payoff: float) -> Log:
         row = labelled_row(x)
@@ -212,7 +234,7 @@ class Learner(ABC):
     def _start(self, buffer: RowBuffer, whole: Log | None) -> Session:
         """Fix everything that is taken from the data: from the `whole` log's sample, if known."""
         warm_up, target = buffer.warm_up(), self.target_for(buffer.timebase)
-        log, (trace, step, half_life) = whole or warm_up, self._spans(buffer.timebase)
+        log, (trace, step, _) = whole or warm_up, self._spans(buffer.timebase)
         feed = replace(Feed.open(Chunks.whole(log), target, step), buffer=buffer, source=None)
         sample = Sample.of(log, complete=whole is not None)
         with serial_blas():
@@ -220,13 +242,63 @@ class Learner(ABC):
             initial = self._initial_coefficients(features, sample)
             given = self.trace is not None
             z = Instrument(trace) if given else self._choose_instrument(warm_up, features, feed)
-        shared = (ValueEquation(features, self.average), Traces.of(z), half_life or math.inf)
-        algorithm = self.algorithm(target, *shared, initial, **self._own_settings())
+        algorithm = self._algorithm(feed, features, z, initial)
         session = Session(feed, algorithm, self.method, repr(self.basis), sample.unused)
         if whole is None and not isinstance(self.basis, Placed):
             session.categories = sample.labels(log.columns)
-            session.warm_up_range = np.stack([sample.states.min(axis=0), sample.states.max(axis=0)])
+            session.warm_up_range = np.quantile(sample.subset, _USUAL_RANGE, axis=0)
         return session
+
+    def _start_again(self, old: Session, count: int) -> Session:
+        """Choose again with the next `count` rows in view, and carry over what was learned."""
+        feed, before, log = old.feed, old.algorithm, old.feed.buffer.warm_up(count)
+        assert old.warm_up_range is not None
+        earlier, later = feed.survey.states, _ordinary(log)
+        every_label = _with_every_label(earlier, old)
+        some = max(map(len, (old.categories or {}).values()), default=0)
+        states = np.vstack([earlier, every_label[:some], later])
+        sample = Sample(states, log.columns.state, False, frozenset(log.columns.categories))
+        low, middle_low, middle_high, high = np.quantile(
+            later, sorted([*_USUAL_RANGE, 0.1, 0.9]), 0
+        )
+        widths = np.ptp(old.warm_up_range, axis=0)
+        moved = old.out_of_range(Rows.of(log)).mean() >= 0.01
+        idle = moved and some < 2 and all(widths <= _IDLE_WIDTH * (middle_high - middle_low))
+        z = old_z = before.traces.instrument if before.traces else PLAIN
+        with serial_blas():
+            features, old_features = self.basis.place(sample), before.equation.features
+            if idle:
+                with suppress(LogError):  # these rows do not tell
+                    feed.stepper.interpolation = choose_interpolation(
+                        log, feed.target.discount_rate
+                    )
+            if self.trace is None and (idle or z == PLAIN):
+                z = self._choose_instrument(log, features, feed)
+            seen = np.vstack([earlier, every_label])
+            handover = Handover.between(old_features, features, seen, self.average)
+            handover = handover.weighted(feed, bool(idle), old_z, z)
+            if before.initial is not None and not callable(self.initial):
+                everywhere = Handover.between(old_features, features, sample.subset, self.average)
+                initial: Floats | None = everywhere.coefficients(before.initial)
+            else:
+                initial = self._initial_coefficients(features, sample)
+            algorithm = self._algorithm(feed, features, z, initial)
+            algorithm.inherit(before, handover)
+        if algorithm.traces and before.traces and z == old_z:
+            algorithm.traces.open = {k: handover.forward @ t for k, t in before.traces.open.items()}
+        reach = np.stack(
+            [np.minimum(low, old.warm_up_range[0]), np.maximum(high, old.warm_up_range[1])]
+        )
+        return Session(
+            feed, algorithm, self.method, old.basis, {}, sample.labels(log.columns), reach
+        )
+
+    def _algorithm(
+        self, feed: Feed, features: Features, z: Instrument, initial: Floats | None
+    ) -> Algorithm:
+        half_life = self._spans(feed.buffer.timebase)[2] or math.inf
+        shared = (ValueEquation(features, self.average), Traces.of(z), half_life)
+        return self.algorithm(feed.target, *shared, initial, **self._own_settings())
 
     def _spans(self, timebase: Timebase) -> list[float]:
         """The trace's memory, the step and the half-life, with 0 for those that are off."""
@@ -252,6 +324,22 @@ class Learner(ABC):
         if given.ndim == 0:
             return np.append(given, np.zeros(size - 1))
         return np.append(np.zeros(size - len(given)), given)
+
+
+def _ordinary(log: Log) -> Floats:
+    return log.state[~log.terminal]
+
+
+def _with_every_label(states: Floats, session: Session) -> Floats:
+    """The states with the known categories dealt out in turn, since a sample misses rare ones."""
+    categories = session.categories or {}
+    dealt = np.resize(states, (4096 * bool(categories), states.shape[1]))
+    generator = np.random.default_rng(0)
+    for name, labels in categories.items():
+        codes = np.tile(list(map(code_of, labels)), (len(dealt) // len(labels) + 1, 1))
+        column = session.feed.columns.state.index(name)
+        dealt[:, column] = generator.permuted(codes, axis=1).ravel()[: len(dealt)]
+    return dealt
 
 
 def _elapsed(stamp: Any, timebase: Timebase) -> float:

@@ -1,17 +1,23 @@
 """Learning once its choices are fixed: a feed, an algorithm, and the model that they give."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..cluster import Workers
 from ..estimation import PLAIN, Estimate
 from ..estimation.endless import CHANCE_NOTICED, require_endings
+from ..logs.categories import code_of
 from ..model import Facts, ValueModel
-from ..steps import Feed
+from ..model.bounds import Bounds
+from ..steps import Feed, Rows, Steps
 from .algorithm import Algorithm
+
+_MARGIN = 0.25  # of the warm-up's range, on each side of it
+_STRANGE_SHARE = 0.01
 
 
 @dataclass
@@ -26,13 +32,45 @@ class Session:
     warm_up_range: Floats | None = None
 
     def learn_full_blocks(self, workers: Workers) -> None:
-        if self.feed.has_block:
-            blocks = self.feed.blocks(self.algorithm.patience)
-            self.algorithm.learn(self.feed.pieces(blocks), workers)
+        """It stops at rows that the basis was not placed for."""
+        feed = self.feed
 
-    def model(self, workers: Workers) -> ValueModel:
-        """From the waiting rows too, as if every open run stopped there. Nothing is changed."""
-        feed, algorithm = self.feed.branch(), deepcopy(self.algorithm)
+        def blocks() -> Iterator[Steps]:
+            while feed.has_block and (count := self.typical_rows(feed.block_rows)):
+                yield feed.advance(count, self.algorithm.patience)
+
+        if feed.has_block:
+            self.algorithm.learn(feed.pieces(blocks()), workers)
+
+    def typical_rows(self, count: int) -> int:
+        """Of the next `count` rows, how many come before a new category or a stay out of range."""
+        if self.warm_up_range is None or count == 0:
+            return count
+        rows = self.feed.buffer.peek(count)
+        strange = self.out_of_range(rows)
+        # A stay that is under way at the end may be the start of a long one.
+        if np.count_nonzero(strange) < _STRANGE_SHARE * count:
+            strange &= strange[-1] and not strange[0]
+        for name, labels in (self.categories or {}).items():
+            codes = rows.state[:, self.feed.columns.state.index(name)]
+            strange |= ~np.isin(codes, list(map(code_of, labels))) & ~rows.terminal
+        return int(strange.argmax()) if strange.any() else count
+
+    def out_of_range(self, rows: Rows) -> Bools:
+        assert self.warm_up_range is not None
+        strange = np.zeros(len(rows), np.bool_)
+        for k, (low, high) in enumerate(self.warm_up_range.T.tolist()):
+            if k not in self.feed.survey.labelled:
+                margin, values = _MARGIN * (high - low) + 1e-12 * abs(low), rows.state[:, k]
+                strange |= (values < low - margin) | (values > high + margin)
+        return strange & ~rows.terminal
+
+    def branch(self) -> "Session":
+        return replace(self, feed=self.feed.branch(), algorithm=deepcopy(self.algorithm))
+
+    def finish(self, workers: Workers) -> ValueModel:
+        """From the waiting rows too, as if every open run stopped there. Call it on a branch."""
+        feed, algorithm = self.feed, self.algorithm
         algorithm.learn(feed.pieces(feed.drain(patience=0)), workers)
         feed.require_steps()
         require_endings(feed)
@@ -56,4 +94,13 @@ class Session:
         horizons = target.discount_rate * survey.duration + survey.endings
         estimate = algorithm.estimate(survey.duration / (horizons or survey.steps))
         zero = algorithm.mean_features() if target.average else None
-        return ValueModel.of(feed, features, estimate, facts, zero, algorithm.has_intervals)
+        model = ValueModel.of(feed, features, estimate, facts, zero, algorithm.has_intervals)
+        return model if target.average or algorithm.is_left_alone else self._bounded(model)
+
+    def _bounded(self, model: ValueModel) -> ValueModel:
+        """Few rows can give wild values. A basis that fits a whole log may extrapolate freely."""
+        states = self.feed.survey.states
+        bounds, values = Bounds.surveyed(self.feed.survey, model.discount_rate), model.at(states)
+        if not np.array_equal(bounds.clip(values, states), values):
+            return replace(model, bounds=bounds).surveyed(states)
+        return model if self.warm_up_range is None else replace(model, bounds=bounds)

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ..steps import Steps
 from ..threads import ordered_map
 from .algorithm import Algorithm
 from .conditioning import MAX_CORRELATED, Conditioning, Preconditioner
+from .handover import Handover
 
 LearningRate = float | Callable[[Floats], Floats | float]
 
@@ -97,6 +99,28 @@ class Stochastic(Algorithm):
         batches: Iterable[Batch] = map(self._schedule, spread(self._prepare, tiles))
         for batch in batches if self.plain else spread(self.precondition, batches):
             self._absorb(batch)
+
+    @property
+    def is_left_alone(self) -> bool:
+        return self.plain or super().is_left_alone
+
+    def inherit(self, old: Self, handover: Handover) -> None:
+        """The average of the iterates starts again, and after an idle start so does the gain."""
+        weight, past = handover.weight, old.conditioning
+        self.level_sums = weight * handover.stretch * handover.differences(old.level_sums)
+        self.occupancy = weight * handover.forward @ old.occupancy
+        self.moments = handover.moments(old.moments)
+        self.time, self.clock, self.diverged = old.time, old.clock, old.diverged
+        self.reward_size, self.discounting = old.reward_size, weight * old.discounting
+        if old.total_weight and not handover.idle:
+            learned = old.coefficients if self.plain else old.weighted_sum / old.total_weight
+            self.coefficients = handover.coefficients(learned)
+            if past and max(handover.forward.shape) <= MAX_CORRELATED and handover.stretch == 1:
+                squares = handover.squares(past.second), handover.squares(past.motion)
+                self.conditioning = Conditioning(
+                    handover.forward @ past.first, *squares, past.discount
+                )
+        self.weighted_sum, self.total_weight = self.coefficients.copy(), 1.0
 
     def estimate(self, memory: float) -> Estimate:
         self._refuse_if_diverged()

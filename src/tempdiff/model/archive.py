@@ -24,7 +24,7 @@ class _UserError(LogError):
     """The file is sound, but the caller must do something more."""
 
 
-def write(path: PathLike, schema: Schema = MODELS, **parts: object) -> None:
+def write(path: PathLike, schema: Schema = MODELS, private: bool = False, **parts: object) -> None:
     arrays: list[np.ndarray] = []
     names = {record.kind: name for name, record in schema.items()}
 
@@ -50,11 +50,14 @@ def write(path: PathLike, schema: Schema = MODELS, **parts: object) -> None:
 
     header = {"format": "tempdiff", "version": FORMAT_VERSION}
     header |= {name: encode(part) for name, part in parts.items()}
-    with written_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+    packed = io.BytesIO()  # a zip is written by seeking, which a pipe does not allow
+    with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w") as member:
                 np.save(member, array, allow_pickle=False)
+    with written_atomically(path, private) as file:
+        file.write(packed.getbuffer())
 
 
 def read(

@@ -1,12 +1,12 @@
 """The values that a log's rewards allow."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Floats
-from ..steps import Rows
+from ..steps import Rows, Survey
 
 
 @dataclass(frozen=True)
@@ -21,21 +21,40 @@ class Bounds:
 
     @classmethod
     def of(cls, rows: Rows, discount_rate: float) -> "Bounds":
-        """V is an average of reward × horizon and the final payoff, plus any earlier payoffs."""
-        horizon = 1 / discount_rate if discount_rate else math.inf
-        final, earlier = rows.payoff[rows.terminal], rows.payoff[~rows.terminal]
-        limits = []
-        for sign in (-1, 1):
-            rate = float(np.max(sign * rows.reward))
-            most = rate * horizon if discount_rate or rate > 0 else 0.0
-            most = float(np.max(sign * final, initial=most))
-            limits.append(sign * (math.inf if np.any(sign * earlier > 0) else most))
+        limits = cls.between(
+            rows.reward, rows.payoff[rows.terminal], rows.payoff[~rows.terminal], discount_rate
+        )
         alike = np.flatnonzero((rows.state[:64] == rows.reward[:64, None]).all(axis=0))
         columns = (int(k) for k in alike if np.array_equal(rows.state[:, k], rows.reward))
         column = next(columns, None) if discount_rate else None
         extremes = (rows.reward.min(), rows.reward.max())
         flag = all(np.isin(rewards, extremes).all() for rewards in (rows.reward[:99], rows.reward))
-        return cls(limits[0], limits[1], None if flag else column, horizon, flag)
+        return replace(limits, reward_column=None if flag else column, exhaustive=flag)
+
+    @classmethod
+    def surveyed(cls, survey: Survey, discount_rate: float) -> "Bounds":
+        """From the extremes alone, where a column with the reward's range is taken to be it."""
+        (rewards, earlier), (last_rewards, final) = survey.earnings
+        alike = np.flatnonzero((survey.low == rewards[0]) & (survey.high == rewards[1]))
+        if not survey.terminal_rows:
+            last_rewards = final = np.empty(0)
+        limits = cls.between(np.append(rewards, last_rewards), final, earlier, discount_rate)
+        is_column = discount_rate and len(alike) and rewards[0] < rewards[1]
+        return replace(limits, reward_column=int(alike[0]) if is_column else None)
+
+    @classmethod
+    def between(
+        cls, rewards: Floats, final: Floats, earlier: Floats, discount_rate: float
+    ) -> "Bounds":
+        """V is an average of reward × horizon and the final payoff, plus any earlier payoffs."""
+        horizon = 1 / discount_rate if discount_rate else math.inf
+        limits = []
+        for sign in (-1, 1):
+            rate = float(np.max(sign * rewards))
+            most = rate * horizon if discount_rate or rate > 0 else 0.0
+            most = float(np.max(sign * final, initial=most))
+            limits.append(sign * (math.inf if np.any(sign * earlier > 0) else most))
+        return cls(limits[0], limits[1], horizon=horizon)
 
     def certain(self) -> tuple[float, float]:
         """Limits for intervals. A longer log might show larger rewards, but hardly a new sign."""

@@ -19,4 +19,6 @@ def upgrade(record: Saved) -> Saved:
     fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
     if record.kind == "Facts":
         fields["instrument"] = None
+    if record.kind == "ValueFunction":
+        fields["timebase"].fields["origin"] = 0
     return Saved(_KINDS.get(record.kind, record.kind), fields)

@@ -87,7 +87,7 @@ class ValueModel:
             coefficients,
             feed.target.discount_rate,
             columns,
-            feed.buffer.timebase,
+            replace(feed.buffer.timebase, origin=0),  # which was the time of a row
             feed.stepper.interpolation,
             Support.of(feed.survey, columns),
             facts,
@@ -199,6 +199,7 @@ class ValueModel:
         return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
 
     def _rows(self, log: Log) -> Rows:
+        log = log.changed(timebase=replace(log.timebase, origin=0))  # only gaps matter
         if self.history is None:
             return Rows.conformed(log, self.columns, self.timebase)
         return self.history.apply(Rows.conformed(log, self.history.readings, self.timebase), {})

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib import style
 
 from ..arrays import Floats
 from ..model import ValueModel
@@ -25,9 +26,10 @@ class Picture:
     def of(
         cls, description: str, draw: Callable[..., None], *arguments: Any, width: float = _WIDE
     ) -> "Picture":
-        figure = Chart(figsize=(width, 0.7 * width), layout="constrained")
-        draw(figure.add_subplot(), *arguments)
-        encoded = base64.b64encode(figure.svg().encode()).decode()
+        with style.context("default"):  # the user's settings are for the user's own figures
+            figure = Chart(figsize=(width, 0.7 * width), layout="constrained")
+            draw(figure.add_subplot(), *arguments)
+            encoded = base64.b64encode(figure.svg().encode()).decode()
         return cls(description, f"data:image/svg+xml;base64,{encoded}")
 
 

@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 
-from matplotlib import rc_context
+from matplotlib import rc_context, style
 from matplotlib.figure import Figure
 
 from ..arrays import Floats
@@ -22,7 +22,9 @@ class Chart(Figure):
     def svg(self) -> str:
         """Its text stays text, so the browser finds a font for every script."""
         drawing = io.StringIO()
-        settings = rc_context({"svg.fonttype": "none", "svg.hashsalt": "tempdiff"})
+        settings = rc_context(
+            {"svg.fonttype": "none", "svg.hashsalt": "tempdiff", "svg.image_inline": True}
+        )
         with settings, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             self.savefig(drawing, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
@@ -43,17 +45,19 @@ def profiles(value: ValueModel) -> Figure:
     return figure
 
 
+@style.context("default")
 def save_png(figure: Figure, path: PathLike) -> None:
     with written_atomically(path) as file:
         figure.savefig(file, format="png", dpi=120)
 
 
+@style.context("default")
 def comparison(states: Floats, exact: Floats, learned: dict[str, Floats]) -> Figure:
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
     axes.plot(states, exact, color="0.8", linewidth=6, label="exact")
-    for (name, values), colour, style in zip(learned.items(), COLOURS, ("-", "--"), strict=False):
-        axes.plot(states, values, style, color=colour, label=name)
+    for (name, values), colour, dashes in zip(learned.items(), COLOURS, ("-", "--"), strict=False):
+        axes.plot(states, values, dashes, color=colour, label=name)
     axes.set(xlabel="x", ylabel="V(x)", title="Learned and exact values")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

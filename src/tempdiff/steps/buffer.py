@@ -108,9 +108,14 @@ class RowBuffer:
                 "new run its own episode, or call fit to start afresh"
             )
 
-    def warm_up(self) -> Log:
-        """The first rows, from which an online learner makes its choices."""
-        rows = self.peek(min(self.waiting, self.warm_up_rows))
+    def cut(self, episode: Hashable) -> None:
+        """Let this label's next row begin a new run."""
+        self.run_numbers.pop(episode, None)
+        self.latest_times.pop(episode, None)
+
+    def warm_up(self, count: int | None = None) -> Log:
+        """The first waiting rows, from which an online learner makes its choices."""
+        rows = self.peek(min(self.waiting, count or self.warm_up_rows))
         log = Log(**vars(rows) | dict[str, Any](action=None), columns=self.columns)
         return log.changed(
             timebase=self.timebase, reward_held=self.reward_held, max_gap=self.max_gap

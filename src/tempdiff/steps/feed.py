@@ -56,12 +56,16 @@ class Feed:
 
     @property
     def has_block(self) -> bool:
-        return self.buffer.waiting >= self._block_rows
+        return self.buffer.waiting >= self.block_rows
 
     def blocks(self, patience: int | None = None) -> Iterator[Steps]:
         """The steps of each full block of waiting rows. For `patience`, see `Stepper.feed`."""
         while self.has_block:
-            yield self._step(self.buffer.take(self._block_rows), patience)
+            yield self.advance(self.block_rows, patience)
+
+    def advance(self, count: int, patience: int | None) -> Steps:
+        """The steps that the next `count` rows complete."""
+        return self._step(self.buffer.take(count), patience)
 
     def pieces(self, blocks: Iterator[Steps]) -> Iterator[Steps]:
         """Early blocks cut finer, so that no piece is a large share of what came before."""
@@ -71,7 +75,7 @@ class Feed:
     def drain(self, patience: int | None = None) -> Iterator[Steps]:
         """The steps of all the waiting rows. A patience of 0 stops every open run there."""
         if self.buffer.waiting:
-            yield self._step(self.buffer.take(self.buffer.waiting), patience)
+            yield self.advance(self.buffer.waiting, patience)
         elif self.stepper.carried:
             yield self._surveyed(self.stepper.carried[:0], patience)
 
@@ -113,7 +117,7 @@ class Feed:
             )
 
     @property
-    def _block_rows(self) -> int:
+    def block_rows(self) -> int:
         """A block outweighs the rows that are carried over, which keeps the work linear."""
         return max(BLOCK_ROWS, 4 * self.stepper.backlog)
 

@@ -30,6 +30,8 @@ class Survey:
     endings: int = 0
     terminal_rows: int = 0
     earns: bool = False  # whether any step that goes on has a reward
+    # The least and the most of the reward and of the payoff, on ordinary rows and on terminal ones.
+    earnings: Floats = field(default_factory=lambda: np.tile([np.inf, -np.inf], (2, 2, 1)))
 
     @classmethod
     def empty(cls, dimension: int, labelled: list[int]) -> "Survey":
@@ -49,6 +51,7 @@ class Survey:
 
     def observe(self, rows: Rows, steps: Steps) -> None:
         _widen(rows.state, np.ascontiguousarray(rows.terminal), self.low, self.high)
+        _widen_earnings(steps.rows.reward, steps.rows.payoff, steps.rows.terminal, self.earnings)
         for column in self.labelled:
             codes = steps.states[:, column]
             self.left = {(column, code): False for code in np.unique(codes).tolist()} | self.left
@@ -90,6 +93,18 @@ def _widen(states: Floats, terminal: Bools, low: Floats, high: Floats) -> None:
             if (x < least or x > most) and not terminal[row]:  # seldom, so it is well predicted
                 least, most = min(least, x), max(most, x)
         low[k], high[k] = least, most
+
+
+@compiled
+def _widen_earnings(reward: Floats, payoff: Floats, terminal: Bools, extremes: Floats) -> None:
+    for kind, amounts in enumerate((reward, payoff)):
+        least, most = extremes[0, kind]
+        for row in range(len(amounts)):
+            amount = amounts[row]
+            if amount < least or amount > most or terminal[row]:
+                ends = extremes[int(terminal[row]), kind]
+                ends[0], ends[1] = min(ends[0], amount), max(ends[1], amount)
+                least, most = extremes[0, kind]
 
 
 @compiled

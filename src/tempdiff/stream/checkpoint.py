@@ -1,11 +1,14 @@
 """A checkpoint: a model file that also holds a stream's progress."""
 
 import glob
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from ..errors import LogError
 from ..estimation import Folds, Moments, Traces, ValueEquation
@@ -20,8 +23,9 @@ from ..model.format1 import Saved
 from ..model.schema import MODELS, Record, Schema
 from ..steps import Feed, RowBuffer, Rows, Stepper, Survey, Target
 from .clock import Clock
+from .order import RunTimes
 from .parser import Spelling
-from .progress import Bookmark, Progress, RunTimes
+from .progress import Bookmark, Progress
 
 _ALGORITHM = "target equation traces half_life initial"
 
@@ -35,8 +39,8 @@ CHECKPOINTS: Schema = MODELS | {
     "Dialect": Record(Dialect, "separator names numerals starts_with_number"),
     "Numerals": Record(Numerals, "decimal either_mark"),
     "Clock": Record(Clock, "timebase ticks_per_unit format"),
-    "Bookmark": Record(Bookmark, "lines first digest next_digest"),
-    "RunTimes": Record(RunTimes, "going ended learned restarts"),
+    "Bookmark": Record(Bookmark, "lines first digest next_digest samples"),
+    "RunTimes": Record(RunTimes, "going ended learned restarts pace doubted unseen"),
     "Session": Record(
         Session, "feed algorithm method basis unused_columns categories warm_up_range"
     ),
@@ -56,7 +60,7 @@ CHECKPOINTS: Schema = MODELS | {
     "Survey": Record(
         Survey,
         "low high states keys labelled left share steps runs_begun duration endings terminal_rows "
-        "earns",
+        "earns earnings",
     ),
     "ValueEquation": Record(ValueEquation, "features average"),
     "Traces": Record(Traces, "instrument open"),
@@ -74,6 +78,20 @@ CHECKPOINTS: Schema = MODELS | {
 }
 
 
+@contextmanager
+def claimed(path: PathLike) -> Iterator[None]:
+    """One stream at a time may use a checkpoint. The system frees the lock even after a kill."""
+    target = Path(path).resolve()
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(target.with_name(f".{target.name}.lock"), timeout=0))
+        except Timeout:
+            raise LogError(
+                f"another stream is using {path}: stop it, or give this one its own --checkpoint"
+            ) from None
+        yield
+
+
 def save(path: PathLike, progress: Progress, learned: Progress) -> None:
     """The file's model is that of `learned`, which has also learned any rows held back."""
     learner, model = progress.learner, learned.model_or_reason()
@@ -81,7 +99,11 @@ def save(path: PathLike, progress: Progress, learned: Progress) -> None:
         learner.buffer.compact()
     saved = replace(progress, learned=learner.session or learner.buffer)
     archive.write(
-        path, CHECKPOINTS, model=None if isinstance(model, str) else model, progress=saved
+        path,
+        CHECKPOINTS,
+        private=True,
+        model=None if isinstance(model, str) else model,
+        progress=saved,
     )
 
 
@@ -123,6 +145,10 @@ def upgrade(record: Saved) -> Saved:
             old |= _moments(**old).fields
         case "Folds":
             old["total"] = old["total"] or _moments()
+        case "Survey":
+            old["earnings"] = np.tile([-np.inf, np.inf], (2, 2, 1))
+        case "Bookmark":
+            old["samples"] = []
         case "Clock":
             old["format"] = None
         case "CTLSPE" | "CTTD":  # a learner's settings now come from the command line alone
@@ -158,6 +184,21 @@ def _learned(learner: dict[str, Any]) -> Saved | None:
     return _kept("Session", session | {"feed": feed, "algorithm": _kept(kind, equation | state)})
 
 
+def _last_gaps(learned: Saved | None) -> dict[str, tuple[float, ...]]:
+    """Format 1 believed any stamp. A wrong one is its run's last, and the way back is this gap."""
+    if learned is None:
+        return {}
+    buffer = learned.fields["feed"].fields["buffer"] if learned.kind == "Session" else learned
+    times: dict[int, tuple[float, float]] = {}
+    for part in buffer.fields["parts"]:
+        for run, time in zip(
+            part.fields["episode"].tolist(), part.fields["time"].tolist(), strict=True
+        ):
+            times[run] = (times.get(run, (0.0, -np.inf))[1], time)
+    runs = buffer.fields["run_numbers"].items()
+    return {label or "": (-np.inf, *times[run]) for label, run in runs if run in times}
+
+
 def _progress(old: dict[str, Any]) -> dict[str, Any]:
     spelling, decimal = old["spelling"].fields, old["settings"]["decimal"]
     header = spelling["header"].fields
@@ -168,6 +209,7 @@ def _progress(old: dict[str, Any]) -> dict[str, Any]:
     dialect = Saved("Dialect", header | {"numerals": numerals, "starts_with_number": False})
     spelling |= {"dialect": dialect, "labels": {}}
     old |= old["learner"].fields | {"held": {}}
+    old["runs"].fields.update(pace=0.0, doubted={}, unseen=_last_gaps(old["learned"]))
     if spelling["on_trial"]:  # a state's kind was still open, so these few rows are read again
         spelling |= {"clock": None, "holds_text": {}}
         old |= {"learned": None, "rows": 0}

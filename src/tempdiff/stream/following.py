@@ -8,6 +8,7 @@ from threading import Thread
 from time import monotonic
 from typing import BinaryIO
 
+from ..files import is_closed_pipe
 from ..logs.tables.engine import MAX_LINE_BYTES
 from .stream import Stream
 
@@ -16,18 +17,25 @@ Read = Callable[[int], bytes]  # gives what has arrived, like `read1`, and b"" a
 _READ_BYTES = 2**16
 _READS_AHEAD = 8
 _WAKE_SECONDS = 0.1
+_REVIEW_SECONDS = 5.0
 _IDLE_SECONDS = 0.5  # this much waiting means that there is time to spare for a snapshot
 
 
 def follow(
-    stream: Stream, read: Read, output: BinaryIO, checkpoint: str | None, every: float
-) -> int | BrokenPipeError | None:
+    stream: Stream,
+    read: Read,
+    output: BinaryIO,
+    checkpoint: str | None,
+    every: float,
+    review: Callable[[], None],
+) -> int | OSError | None:
     """Gives what cut the input short, if anything did: a signal's number or a closed pipe.
 
+    `review` is called every few seconds.
     An error leaves the last checkpoint as it was, since it may strike halfway through a batch.
     """
-    progress, idle = stream.progress, 0.0
-    stop: int | BrokenPipeError | None = None
+    progress, idle, reviewed_at = stream.progress, 0.0, monotonic()
+    stop: int | OSError | None = None
     saved, saved_at = (progress.bookmark.lines, progress.rows), monotonic()
 
     def save() -> None:
@@ -43,8 +51,10 @@ def follow(
             try:
                 output.write(values)
                 output.flush()
-            except BrokenPipeError as closed:
-                stop = closed
+            except OSError as error:
+                if not is_closed_pipe(error):
+                    raise
+                stop = error
             if stop := stop or next(iter(signals), None):
                 break
             if (idle := idle + waited) >= _IDLE_SECONDS:
@@ -52,6 +62,9 @@ def follow(
                 idle = 0.0
             if monotonic() - saved_at >= every:
                 save()
+            if monotonic() - reviewed_at >= _REVIEW_SECONDS:
+                review()
+                reviewed_at = monotonic()
         save()
         stream.close(ended=stop is None)
     return stop
@@ -67,7 +80,10 @@ def _deferred_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    stops = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        stops.append(signal.SIGHUP)
+    before = {number: signal.signal(number, note) for number in stops}
     try:
         yield received
     finally:

@@ -3,21 +3,16 @@
 import zlib
 from dataclasses import dataclass, field, fields, replace
 
-import numpy as np
-
-from ..arrays import Bools
 from ..errors import DivergenceError, LogError
 from ..learners import Learner
 from ..learners.session import Session
 from ..logs.request import Request
-from ..logs.rows import Arrays
 from ..model import ValueModel
 from ..steps import RowBuffer
 from ..steps.buffer import BLOCK_ROWS
-from .decoder import Problems
+from .order import RunTimes
 from .parser import Spelling
 
-ENDED_RUNS_KEPT = 10_000
 FIRST_SNAPSHOT_ROWS = 32
 
 
@@ -32,12 +27,16 @@ class Bookmark:
     first: int = 0
     digest: int = 0
     next_digest: int = 0
+    samples: list[int] = field(default_factory=list)  # of lines 1, 2, 4, ..., to tell soon
 
     def advance(self, lines: list[bytes]) -> None:
         if lines:
             self.first = self.first if self.lines else zlib.crc32(lines[0])
             self.digest = zlib.crc32(b"\n".join([*lines[:-1], b""]), self.next_digest)
             self.next_digest = zlib.crc32(lines[-1] + b"\n", self.digest)
+            known = self.lines.bit_length() == len(self.samples)  # format 1 kept none
+            while known and (place := 2 ** len(self.samples) - self.lines) <= len(lines):
+                self.samples.append(zlib.crc32(lines[place - 1]))
             self.lines += len(lines)
 
     def began_with(self, line: bytes) -> bool:
@@ -47,61 +46,19 @@ class Bookmark:
         """Pass over the lines that `goal` has read, and give the rest."""
         count = goal.lines - self.lines
         self.advance(lines[:count])
-        if self.lines == goal.lines and self.digest != goal.digest:
-            raise LogError(
-                f"the input begins like the one in the checkpoint, but its first {goal.lines:,} "
-                "lines differ: send the same lines, or only new ones, or use a new --checkpoint"
-            )
+        pairs = zip(self.samples, goal.samples[: (goal.lines - 1).bit_length()], strict=False)
+        if any(a != b for a, b in pairs) or (
+            self.lines == goal.lines and self.digest != goal.digest
+        ):
+            raise goal.mismatch(f"its first {goal.lines:,} lines differ")
         return lines[count:]
 
-
-@dataclass
-class RunTimes:
-    """Each run's latest time, and how many of its rows had that time."""
-
-    going: dict[str, tuple[float, int]] = field(default_factory=dict)
-    ended: dict[str, tuple[float, int]] = field(default_factory=dict)
-    learned: dict[str, tuple[float, int]] = field(default_factory=dict)  # from an earlier input
-    restarts: bool = False  # whether a clock has been seen to start again after an end
-
-    def expect_overlap(self) -> None:
-        """A new input may repeat rows. Where clocks restart, an early time is a new run's."""
-        self.learned = ({} if self.restarts else self.ended) | self.going
-
-    def admit(self, rows: Arrays, problems: Problems) -> tuple[Bools, int]:
-        """Which rows are new and in order, and how many are already learned."""
-        count = len(rows["time"])
-        admitted, repeats = np.ones(count, dtype=np.bool_), 0
-        runs, ends = rows.get("episode", np.full(count, "")), rows.get("terminal", np.zeros(count))
-        columns = (runs.tolist(), rows["time"].tolist(), ends.tolist())
-        for row, (run, time, terminal) in enumerate(zip(*columns, strict=True)):
-            if run in self.learned and self._is_repeat(run, time):
-                admitted[row], repeats = False, repeats + 1
-                continue
-            latest, ties = self.going.get(run) or self._begin(run, time)
-            if time < latest:
-                admitted[row] = False
-                problems[int(rows["line"][row])] = f"time goes back by {latest - time:g}"
-                continue
-            self.going[run] = (time, ties + 1 if time == latest else 1)
-            if terminal:
-                self.ended[run] = self.going.pop(run)
-                if len(self.ended) > ENDED_RUNS_KEPT:
-                    del self.ended[next(iter(self.ended))]
-        return admitted, repeats
-
-    def _begin(self, run: str, time: float) -> tuple[float, int]:
-        latest, ties = self.ended.pop(run, (time, 0))
-        self.restarts |= time < latest
-        return time, ties if time == latest else 0
-
-    def _is_repeat(self, run: str, time: float) -> bool:
-        latest, ties = self.learned[run]
-        if time == latest and ties:
-            self.learned[run] = (latest, ties - 1)
-        elif time >= latest:
-            del self.learned[run]
-        return run in self.learned
+    @staticmethod
+    def mismatch(how: str) -> LogError:
+        return LogError(
+            f"the input begins like the one in the checkpoint, but {how}: send the same lines, "
+            "or only new ones, or use a new --checkpoint"
+        )
 
 
 @dataclass

@@ -1,10 +1,10 @@
 """Lines in, values out: each row is valued first, and learned afterwards."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..logs.tables.names import position
 from ..logs.write import csv_text, inert
 from .checkpoint import save
 from .decoder import SOURCE, HeaderSearch, Lines, Problems
+from .order import Turns
 from .parser import Parser, Spelling
 from .progress import FIRST_SNAPSHOT_ROWS, Bookmark, Progress
 
@@ -72,20 +73,21 @@ class Stream:
     def save(self, path: str) -> None:
         """Held rows are saved unlearned, so that stopping cannot change how they are read."""
         learned = self.progress
-        if learned.held:
+        if learned.held or learned.runs.doubted:
             learned = deepcopy(learned)
-            Stream(self.request, learned, (), lambda _: None)._learn_held()
+            Stream(self.request, learned, (), lambda _: None)._learn_the_rest()
         if learned.rows:
             save(path, self.progress, learned)
 
     def close(self, ended: bool) -> None:
-        if self._replayed is not None and self.progress.held:  # only some were read again
+        if (replayed := self._replayed) is not None and ended:
+            goal = self.progress.bookmark
+            raise goal.mismatch(f"it ends after {replayed.lines:,} of its {goal.lines:,} lines")
+        if replayed is not None and self.progress.held:  # only some were read again
             self.progress.held, self.progress.left_out = self._held_at_start
-        self._learn_held()
+        self._learn_the_rest()
         if ended and self._parser is None and not self.progress.rows:
             self._search.require_names()
-        if self._replayed is not None:
-            self.report(f"skipped {self._replayed.lines:,} lines, and found none that were new")
         self._report_repeats()
 
     def _numbered(self, last_lines: list[bytes]) -> Lines:
@@ -107,6 +109,11 @@ class Stream:
             self._replayed = Bookmark()
         else:
             self._learn_held()
+            if (old := progress.spelling) and (old.dialect.separator, old.dialect.names) != (
+                dialect.separator,
+                dialect.names,
+            ):
+                self._learn_the_rest()  # while their lines can still be read
             progress.bookmark = Bookmark()
             progress.runs.expect_overlap()
         spelling = progress.spelling
@@ -150,20 +157,46 @@ class Stream:
             lines, progress.held = [(k, text.encode()) for k, text in progress.held.items()], {}
             parser = Parser(self.request, progress.spelling)
             parser.decide(lines)
+            for rows in parser.parse(lines, {}):
+                progress.runs.set_pace(rows)
             self._learn(parser, lines)
 
+    def _learn_the_rest(self) -> None:
+        self._learn_held()
+        progress, problems = self.progress, Problems()
+        if progress.spelling is not None and progress.runs.doubted:
+            turns = progress.runs.release_all(problems)
+            self._take(Parser(self.request, progress.spelling), [], turns)
+            progress.leave_out("a bad line", self._report_skipped(problems))
+
     def _learn(self, parser: Parser, lines: Lines) -> str:
-        answers = ""
-        problems: Problems = {}
-        for rows in parser.parse(lines, problems):
-            admitted, repeats = self.progress.runs.admit(rows, problems)
-            self._repeats += repeats
-            if admitted.any():
-                self._report_repeats()
-                new = select(rows, admitted)
-                answers += self._written(new, self._value_and_learn(parser, new))
+        answers, problems, texts = "", Problems(), dict(lines)
+        for rows in parser.parse(texts.items(), problems):
+            turns = self.progress.runs.admit(rows, texts, problems)
+            self._repeats += len(turns.repeats)
+            answers += self._take(parser, [rows], turns)
         self.progress.leave_out("a bad line", self._report_skipped(problems))
         return answers
+
+    def _take(self, parser: Parser, parts: list[Arrays], turns: Turns) -> str:
+        if not turns.rows:
+            return ""
+        self._report_repeats()
+        parts = [*parts, *parser.parse(turns.released[::-1], {})]
+        joined = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        rows, places = select(joined, np.array(turns.rows)), np.arange(len(turns.rows))
+        learned, values = ~np.isin(places, turns.only_answered), np.empty(len(places))
+        for first, stop in pairwise(sorted({0, *turns.cuts, len(places)})):
+            if first in turns.cuts:
+                self.report(
+                    f"line {rows['line'][first]}: the clock has come back, so a new run begins"
+                )
+                if buffer := self.progress.learner.buffer:
+                    buffer.cut(turns.cuts[first] or None)
+            part = slice(first, stop)
+            values[part] = self._value_and_learn(parser, select(rows, part), learned[part])
+        answered = ~np.isin(places, turns.only_learned) if turns.only_learned else slice(None)
+        return self._written(select(rows, answered), values[answered])
 
     def _written(self, rows: Arrays, values: Floats) -> str:
         shown = [f"{value:.10g}" if math.isfinite(value) else "" for value in values.tolist()]
@@ -185,13 +218,13 @@ class Stream:
             self._said.add(topic)
             self.report(message)
 
-    def _value_and_learn(self, parser: Parser, rows: Arrays) -> Floats:
+    def _value_and_learn(self, parser: Parser, rows: Arrays, learned: Bools) -> Floats:
         """The rows are cut where a snapshot is due, so that only earlier rows value each one."""
         progress, columns, clock = self.progress, parser.roles.columns(rows), parser.spelling.clock
         assert clock is not None, "a row has a time"
         for name in columns.categories:
             self._say_once(f"text {name}", f"{name} begins with text, so it holds categories")
-        usable = self._usable(rows, columns, parser.spelling)
+        usable = self._usable(rows, columns, parser.spelling, learned)
         values, first = np.empty(len(usable)), 0
         while first < len(usable):
             if progress.rows >= progress.snapshot_due:
@@ -206,35 +239,21 @@ class Stream:
             first = part.stop
         return values
 
-    def _usable(self, rows: Arrays, columns: Columns, spelling: Spelling) -> Bools:
+    def _usable(self, rows: Arrays, columns: Columns, spelling: Spelling, learned: Bools) -> Bools:
         reasons = blank_readings(rows, columns)
         for name in set(columns.state) - set(spelling.holds_text):
             reasons[f"no {name}"][:] = True  # even a terminal row would fix the column's kind
-        gone, counts = count_left_out(reasons)
+        gone, counts = count_left_out({why: which & learned for why, which in reasons.items()})
         for reason, count in counts.items():
             self.progress.leave_out(reason, count)
-        return ~gone
+        return learned & ~gone
 
     def _values(self, rows: Arrays) -> Floats:
         values, value = np.full(len(rows["line"]), np.nan), self.progress.snapshot
         if value is not None:
             named = list(enumerate(value.columns.state))
             states = np.column_stack([value.columns.encode(n, rows["state", k]) for k, n in named])
-            for k, name in named:
-                if name in value.columns.categories:
-                    self._report_late(name, rows["state", k][np.isnan(states[:, k])])
             if (known := np.isfinite(states).all(axis=1)).any():
                 with np.errstate(all="ignore"):
                     values[known] = value.at(states[known])
         return values
-
-    def _report_late(self, name: str, unseen: Iterable[str]) -> None:
-        """During the warm-up, a new category only has to wait for the next snapshot."""
-        buffer = self.progress.learner.buffer
-        if buffer and self.progress.snapshot_rows >= (warm_up := buffer.warm_up_rows):
-            for label in filter(None, dict.fromkeys(unseen)):
-                self._say_once(
-                    f"category {name} {label}",
-                    f"rows in which {name} is {label[:60]!r} get no value, since the first "
-                    f"{warm_up:,} rows fixed the categories: start afresh from rows that hold it",
-                )

@@ -1,0 +1,150 @@
+"""Keeping each run's rows in order of time, so that a wrong stamp costs only its own row."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..logs.rows import Arrays
+from .decoder import Problems
+
+ENDED_RUNS_KEPT = 10_000
+_JUMP_PACES = 10
+_PACE_MEMORY, _LONGEST_HISTORY = 16, 1e8  # gaps
+
+Doubted = tuple[float, int, str]  # a row's time, line and text
+
+
+class Turns(NamedTuple):
+    """What to do with a batch, in order. Row −k is the k-th of the `released` lines."""
+
+    rows: list[int]
+    only_answered: list[int]  # these three hold places in `rows`
+    only_learned: list[int]
+    cuts: dict[int, str]  # where a run's clock has come back, so that it begins again
+    released: list[tuple[int, bytes]]
+    repeats: list[int]
+
+
+@dataclass
+class RunTimes:
+    """Each run's latest time, and how many of its rows had that time.
+
+    A row that jumps is answered, but is learned only if its run's next row goes on from it.
+    """
+
+    going: dict[str, tuple[float, int]] = field(default_factory=dict)
+    ended: dict[str, tuple[float, int]] = field(default_factory=dict)
+    learned: dict[str, tuple[float, int]] = field(default_factory=dict)  # from an earlier input
+    restarts: bool = False  # whether a clock has been seen to start again after an end
+    pace: float = 0.0  # the usual gap, once one is known
+    doubted: dict[str, Doubted] = field(default_factory=dict)
+    # Each run's first time, and the two ends of its widest jump. No row was seen before the
+    # first or within the jump, so one that falls there is no repeat: the clock may have been wrong.
+    unseen: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+
+    def expect_overlap(self) -> None:
+        """A new input may repeat rows. Where clocks restart, an early time is a new run's."""
+        self.learned = ({} if self.restarts else self.ended) | self.going
+
+    def set_pace(self, first_rows: Arrays) -> None:
+        times = defaultdict(list)
+        for run, time, _ in _columns(first_rows):
+            times[run].append(time)
+        gaps = np.concatenate([[], *map(np.diff, times.values())])
+        if not self.pace and np.any(gaps > 0):
+            self.pace = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
+
+    def admit(self, rows: Arrays, texts: dict[int, bytes], problems: Problems) -> Turns:
+        turns, lines = Turns([], [], [], {}, [], []), rows["line"].tolist()
+        for row, (run, time, terminal) in enumerate(_columns(rows)):
+            line = lines[row]
+            if run in self.learned and self._is_repeat(run, time, texts[line]):
+                turns.repeats.append(row)
+                continue
+            if run in self.doubted:
+                self._settle(run, time, turns, problems)
+            latest = self.going[run][0] if run in self.going else time
+            if time < latest and (
+                terminal or run in self.doubted or not self._is_unseen(run, time)
+            ):
+                problems[line] = f"time goes back by {latest - time:g}"
+                continue
+            if time < latest or (time - latest > _JUMP_PACES * self.pace > 0 and not terminal):
+                self.doubted[run] = (time, line, texts[line].decode())
+                turns.only_answered.append(len(turns.rows))
+            else:
+                self._accept(run, time, terminal)
+            turns.rows.append(row)
+        return turns
+
+    def release_all(self, problems: Problems) -> Turns:
+        """At the end of the input, nothing speaks against a jump ahead."""
+        turns = Turns([], [], [], {}, [], [])
+        for run in list(self.doubted):
+            self._settle(run, math.inf, turns, problems)
+        return turns
+
+    def _settle(self, run: str, next_time: float, turns: Turns, problems: Problems) -> None:
+        (time, line, text), latest = self.doubted[run], self.going[run][0]
+        if next_time < min(time, latest) and time > latest:
+            return  # the next row is itself out of order
+        del self.doubted[run]
+        if time > next_time >= latest:
+            problems[line] = f"time jumps ahead by {time - latest:g}, and the next row's does not"
+        elif time < latest and not time <= next_time < latest:
+            problems[line] = f"time goes back by {latest - time:g}"
+        else:
+            if time < latest:
+                turns.cuts[len(turns.rows)] = run
+                del self.going[run]
+                self.pace = min(self.pace, next_time - time) or self.pace
+            self._accept(run, time, False)
+            turns.released.append((line, text.encode()))
+            turns.only_learned.append(len(turns.rows))
+            turns.rows.append(-len(turns.released))
+
+    def _accept(self, run: str, time: float, terminal: bool) -> None:
+        latest, ties = self.going.get(run) or self._begin(run, time)
+        self.going[run] = (time, ties + 1 if time == latest else 1)
+        if self.learned:
+            self.learned.pop(run, None)
+        if gap := time - latest:
+            pace, (first, start, end) = self.pace, self.unseen.get(run, (-math.inf, 0.0, 0.0))
+            if gap > _JUMP_PACES * pace and gap > end - start:
+                self.unseen[run] = (first, latest, time)
+            self.pace = pace + (min(gap, _JUMP_PACES * pace) - pace) / _PACE_MEMORY or gap
+        if terminal:
+            self.unseen.pop(run, None)
+            self.ended[run] = self.going.pop(run)
+            if len(self.ended) > ENDED_RUNS_KEPT:
+                del self.ended[next(iter(self.ended))]
+
+    def _begin(self, run: str, time: float) -> tuple[float, int]:
+        latest, ties = self.ended.pop(run, (time, 0))
+        self.restarts |= time < latest
+        self.unseen[run] = (time, time, time)
+        return time, ties if time == latest else 0
+
+    def _is_unseen(self, run: str, time: float, lead: float = 0.0) -> bool:
+        """A time before the run's first must be so by more than `lead`."""
+        first, start, end = self.unseen.get(run, (-math.inf, 0.0, 0.0))
+        well_within = start < time and end - time > min(_JUMP_PACES * self.pace, time - start)
+        return well_within or time < first - max(lead, _JUMP_PACES * self.pace)
+
+    def _is_repeat(self, run: str, time: float, text: bytes) -> bool:
+        latest, ties = self.learned[run]
+        if time == latest and ties:
+            self.learned[run] = (latest, ties - 1)
+            return True
+        is_doubted = run in self.doubted and self.doubted[run][2] == text.decode()
+        lead = _LONGEST_HISTORY * self.pace  # another input may begin earlier than the last did
+        return is_doubted or (time < latest and not self._is_unseen(run, time, lead))
+
+
+def _columns(rows: Arrays) -> "zip[tuple[str, float, bool]]":
+    count = len(rows["time"])
+    runs, ends = rows.get("episode", np.full(count, "")), rows.get("terminal", np.zeros(count))
+    return zip(runs.tolist(), rows["time"].tolist(), ends.tolist(), strict=True)
