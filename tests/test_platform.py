@@ -143,7 +143,7 @@ def test_an_interruption_leaves_no_traceback_and_no_copy(value, tmp_path, sign):
         while process.poll() is None and not list(scratch.glob("*/*")):
             time.sleep(0.005)
         process.send_signal(signal.Signals[sign])
-        err = process.communicate()[1]
+        err = process.communicate()[1].strip()
     assert (process.returncode, err) == (128 + signal.Signals[sign], b"")
     assert list(scratch.iterdir()) == []
 

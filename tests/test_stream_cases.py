@@ -137,14 +137,25 @@ def test_an_idle_start_in_a_stream_that_is_resumed(run):
 
 
 @pytest.mark.parametrize("name", FOUR)
-def test_a_rest_keeps_its_value_and_its_share_of_the_average(name):
-    rows = after_rest(17_000, 100_000, level=-8.0)
-    rows["reward"][:17_000] = 0.0
-    log = td.Log(**rows)
+def test_a_rest_keeps_its_share_of_the_average(name):
+    log = td.Log(**after_rest(17_000, 100_000))
     learner = LEARNERS[name](BASIS, average=True).partial_fit(log)
-    assert learner.mean == pytest.approx(rows["reward"].mean(), abs=0.03)
-    if name.startswith("ctls"):
-        assert abs(LEARNERS[name](td.Gaussian(8), horizon=2).partial_fit(log).value([-8.0])) < 0.3
+    assert learner.mean == pytest.approx(log.reward.mean(), abs=0.03)
+
+
+def test_a_rest_in_a_state_of_its_own_keeps_its_value():
+    log = td.Log(**after_rest(17_000, 50_000, level=-4.5))
+    value = td.CTLSPE(td.Gaussian(12), horizon=2).partial_fit(log).value
+    assert value([-4.5]) == pytest.approx(2 * 4.5**2, rel=0.15)
+
+
+def test_many_rare_flags_are_typical():
+    flags = np.random.default_rng(0).random((40_000, 40)) < 0.0005
+    log = td.Log(np.arange(40_000.0), flags.astype(float), flags.sum(axis=1))
+    learner = td.CTLSTD(td.Polynomial(1), horizon=2)
+    first = learner.partial_fit(td.Log(log.time[:17_000], log.state[:17_000], 0.0)).value.features
+    later = td.Log(log.time[17_000:], log.state[17_000:], log.reward[17_000:])
+    assert learner.partial_fit(later).value.features is first
 
 
 @pytest.mark.parametrize("name", FOUR)
@@ -161,7 +172,7 @@ def test_noise_and_outages_that_a_rest_hid_are_found(name):
 @pytest.mark.parametrize("name", FOUR)
 def test_a_late_category_gets_values_and_the_others_keep_theirs(name):
     rows = ou_rows(160_000)
-    mode = np.repeat(["old", "new"], 80_000)
+    mode = np.repeat(["old", "new"], 80_000).astype("U4")
     mode[1000:1004] = "rare"
     x, reward = rows["state"][:, 0], rows["reward"] + 3 * (mode == "new")
     log = td.Log(rows["time"], {"x": x, "mode": mode}, reward)

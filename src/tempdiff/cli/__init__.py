@@ -20,7 +20,17 @@ from .simulate import simulate
 from .stream import stream
 
 
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # which Click would count as a failure
+            discard(sys.stdout)
+            return 0
+
+
 @click.group(
+    cls=_Commands,
     commands=[fit, predict, average, improve, stream, demo, simulate, reproduce],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -79,7 +89,7 @@ def _run(arguments: list[str] | None, signals: list[int]) -> int:
         return _fail(error.format_message(), error.exit_code)
     except click.Abort:
         return 128 + (signals[0] if signals else signal.SIGINT)
-    except SystemExit as leaving:  # how Click and Rich answer a closed pipe
+    except SystemExit as leaving:  # how Rich answers a closed pipe
         if not is_closed_pipe(leaving.__context__):
             raise
         discard(sys.stdout)

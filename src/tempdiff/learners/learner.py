@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,24 +16,23 @@ from ..bases.basis import Placed, require_count
 from ..cluster import Workers, connected
 from ..errors import LogError
 from ..estimation import PLAIN, Instrument, Traces, ValueEquation
-from ..logs.categories import code_of, is_missing
+from ..logs.categories import is_missing
 from ..logs.chunks import Chunks
 from ..logs.columns import MAX_MAGNITUDE, numbers
 from ..logs.log import Log, Provenance, labelled_row
 from ..logs.times import Duration, Timebase, read_times
 from ..model import ValueModel
 from ..selection.warm_up import instrument_from
-from ..steps import Feed, RowBuffer, Rows, Target
+from ..steps import Feed, RowBuffer, Target
 from ..steps.buffer import BLOCK_ROWS
 from ..steps.interpolation import choose_interpolation
 from ..threads import serial_blas
 from .algorithm import Algorithm
 from .handover import Handover
+from .novelty import Novelty, usual_range
 from .session import Session
 
 _SEQUENCES = (list, tuple)
-_USUAL_RANGE = (0.001, 0.999)
-_IDLE_WIDTH = 0.25  # the earlier range, as a share of the middle 80% of later rows
 
 
 @dataclass(eq=False)
@@ -246,52 +246,35 @@ class Learner(ABC):
         session = Session(feed, algorithm, self.method, repr(self.basis), sample.unused)
         if whole is None and not isinstance(self.basis, Placed):
             session.categories = sample.labels(log.columns)
-            session.warm_up_range = np.quantile(sample.subset, _USUAL_RANGE, axis=0)
+            session.warm_up_range = usual_range(sample.subset)
         return session
 
     def _start_again(self, old: Session, count: int) -> Session:
         """Choose again with the next `count` rows in view, and carry over what was learned."""
         feed, before, log = old.feed, old.algorithm, old.feed.buffer.warm_up(count)
         assert old.warm_up_range is not None
-        earlier, later = feed.survey.states, _ordinary(log)
-        every_label = _with_every_label(earlier, old)
-        some = max(map(len, (old.categories or {}).values()), default=0)
-        states = np.vstack([earlier, every_label[:some], later])
-        sample = Sample(states, log.columns.state, False, frozenset(log.columns.categories))
-        low, middle_low, middle_high, high = np.quantile(
-            later, sorted([*_USUAL_RANGE, 0.1, 0.9]), 0
-        )
-        widths = np.ptp(old.warm_up_range, axis=0)
-        moved = old.out_of_range(Rows.of(log)).mean() >= 0.01
-        idle = moved and some < 2 and all(widths <= _IDLE_WIDTH * (middle_high - middle_low))
+        novelty = Novelty.of(log, feed.survey.states, old.warm_up_range, old.categories or {})
+        sample, old_features = novelty.sample, before.equation.features
         z = old_z = before.traces.instrument if before.traces else PLAIN
+        if novelty.was_idle:
+            with suppress(LogError):  # these rows do not tell
+                feed.read_gaps_as(choose_interpolation(log, feed.target.discount_rate))
         with serial_blas():
-            features, old_features = self.basis.place(sample), before.equation.features
-            if idle:
-                with suppress(LogError):  # these rows do not tell
-                    feed.stepper.interpolation = choose_interpolation(
-                        log, feed.target.discount_rate
-                    )
-            if self.trace is None and (idle or z == PLAIN):
+            features = self.basis.place(sample)
+            if self.trace is None and (novelty.was_idle or z == PLAIN):
                 z = self._choose_instrument(log, features, feed)
-            seen = np.vstack([earlier, every_label])
-            handover = Handover.between(old_features, features, seen, self.average)
-            handover = handover.weighted(feed, bool(idle), old_z, z)
-            if before.initial is not None and not callable(self.initial):
-                everywhere = Handover.between(old_features, features, sample.subset, self.average)
-                initial: Floats | None = everywhere.coefficients(before.initial)
-            else:
+            between = partial(Handover.between, old_features, features, average=self.average)
+            handover = between(novelty.earlier).weighted(feed, novelty.was_idle, old_z, z)
+            if before.initial is None or callable(self.initial):
                 initial = self._initial_coefficients(features, sample)
+            else:
+                initial = between(sample.subset).coefficients(before.initial)
             algorithm = self._algorithm(feed, features, z, initial)
             algorithm.inherit(before, handover)
         if algorithm.traces and before.traces and z == old_z:
             algorithm.traces.open = {k: handover.forward @ t for k, t in before.traces.open.items()}
-        reach = np.stack(
-            [np.minimum(low, old.warm_up_range[0]), np.maximum(high, old.warm_up_range[1])]
-        )
-        return Session(
-            feed, algorithm, self.method, old.basis, {}, sample.labels(log.columns), reach
-        )
+        labels = sample.labels(log.columns)
+        return Session(feed, algorithm, self.method, old.basis, {}, labels, novelty.usual)
 
     def _algorithm(
         self, feed: Feed, features: Features, z: Instrument, initial: Floats | None
@@ -324,22 +307,6 @@ class Learner(ABC):
         if given.ndim == 0:
             return np.append(given, np.zeros(size - 1))
         return np.append(np.zeros(size - len(given)), given)
-
-
-def _ordinary(log: Log) -> Floats:
-    return log.state[~log.terminal]
-
-
-def _with_every_label(states: Floats, session: Session) -> Floats:
-    """The states with the known categories dealt out in turn, since a sample misses rare ones."""
-    categories = session.categories or {}
-    dealt = np.resize(states, (4096 * bool(categories), states.shape[1]))
-    generator = np.random.default_rng(0)
-    for name, labels in categories.items():
-        codes = np.tile(list(map(code_of, labels)), (len(dealt) // len(labels) + 1, 1))
-        column = session.feed.columns.state.index(name)
-        dealt[:, column] = generator.permuted(codes, axis=1).ravel()[: len(dealt)]
-    return dealt
 
 
 def _elapsed(stamp: Any, timebase: Timebase) -> float:

@@ -6,18 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ..arrays import Floats
 from ..cluster import Workers
 from ..estimation import PLAIN, Estimate
 from ..estimation.endless import CHANCE_NOTICED, require_endings
-from ..logs.categories import code_of
 from ..model import Facts, ValueModel
 from ..model.bounds import Bounds
-from ..steps import Feed, Rows, Steps
+from ..steps import Feed, Steps
 from .algorithm import Algorithm
-
-_MARGIN = 0.25  # of the warm-up's range, on each side of it
-_STRANGE_SHARE = 0.01
+from .novelty import typical_rows
 
 
 @dataclass
@@ -27,7 +24,7 @@ class Session:
     method: str
     basis: str
     unused_columns: dict[str, str]
-    # What a warm-up saw, if the basis was placed on one.
+    # What the basis was placed on, if later rows may have it placed again.
     categories: dict[str, tuple[str, ...]] | None = None
     warm_up_range: Floats | None = None
 
@@ -43,27 +40,11 @@ class Session:
             self.algorithm.learn(feed.pieces(blocks()), workers)
 
     def typical_rows(self, count: int) -> int:
-        """Of the next `count` rows, how many come before a new category or a stay out of range."""
+        """Of the next `count` rows, how many come before the first that is strange."""
         if self.warm_up_range is None or count == 0:
             return count
         rows = self.feed.buffer.peek(count)
-        strange = self.out_of_range(rows)
-        # A stay that is under way at the end may be the start of a long one.
-        if np.count_nonzero(strange) < _STRANGE_SHARE * count:
-            strange &= strange[-1] and not strange[0]
-        for name, labels in (self.categories or {}).items():
-            codes = rows.state[:, self.feed.columns.state.index(name)]
-            strange |= ~np.isin(codes, list(map(code_of, labels))) & ~rows.terminal
-        return int(strange.argmax()) if strange.any() else count
-
-    def out_of_range(self, rows: Rows) -> Bools:
-        assert self.warm_up_range is not None
-        strange = np.zeros(len(rows), np.bool_)
-        for k, (low, high) in enumerate(self.warm_up_range.T.tolist()):
-            if k not in self.feed.survey.labelled:
-                margin, values = _MARGIN * (high - low) + 1e-12 * abs(low), rows.state[:, k]
-                strange |= (values < low - margin) | (values > high + margin)
-        return strange & ~rows.terminal
+        return typical_rows(rows, self.feed.columns, self.warm_up_range, self.categories or {})
 
     def branch(self) -> "Session":
         return replace(self, feed=self.feed.branch(), algorithm=deepcopy(self.algorithm))

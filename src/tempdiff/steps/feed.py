@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..errors import LogError
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns
@@ -78,6 +80,11 @@ class Feed:
             yield self.advance(self.buffer.waiting, patience)
         elif self.stepper.carried:
             yield self._surveyed(self.stepper.carried[:0], patience)
+
+    def read_gaps_as(self, interpolation: Interpolation) -> None:
+        """From here on, also in the runs that are open."""
+        self.stepper.interpolation = interpolation
+        self.stepper.carried_limits = np.full(self.stepper.backlog, interpolation.max_gap)
 
     def branch(self) -> "Feed":
         """A copy that can be drained, while this one waits for more rows."""

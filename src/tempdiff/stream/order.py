@@ -67,12 +67,11 @@ class RunTimes:
             if run in self.doubted:
                 self._settle(run, time, turns, problems)
             latest = self.going[run][0] if run in self.going else time
-            if time < latest and (
-                terminal or run in self.doubted or not self._is_unseen(run, time)
-            ):
+            may_wait = not terminal and run not in self.doubted
+            if time < latest and not (may_wait and self._is_unseen(run, time)):
                 problems[line] = f"time goes back by {latest - time:g}"
                 continue
-            if time < latest or (time - latest > _JUMP_PACES * self.pace > 0 and not terminal):
+            if time < latest or (time - latest > _JUMP_PACES * self.pace > 0 and may_wait):
                 self.doubted[run] = (time, line, texts[line].decode())
                 turns.only_answered.append(len(turns.rows))
             else:
