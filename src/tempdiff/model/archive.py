@@ -51,12 +51,12 @@ def write(path: PathLike, schema: Schema = MODELS, private: bool = False, **part
     header = {"format": "tempdiff", "version": FORMAT_VERSION}
     header |= {name: encode(part) for name, part in parts.items()}
     packed = io.BytesIO()  # a zip is written by seeking, which a pipe does not allow
-    with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-        for number, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w") as member:
-                np.save(member, array, allow_pickle=False)
     with written_atomically(path, private) as file:
+        with zipfile.ZipFile(packed, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
+            for number, array in enumerate(arrays):
+                with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w") as member:
+                    np.save(member, array, allow_pickle=False)
         file.write(packed.getbuffer())
 
 

@@ -25,7 +25,7 @@ class Turns(NamedTuple):
     only_learned: list[int]
     cuts: dict[int, str]  # where a run's clock has come back, so that it begins again
     released: list[tuple[int, bytes]]
-    repeats: list[int]
+    repeats: list[int]  # rows that an earlier input had
 
 
 @dataclass
@@ -110,8 +110,9 @@ class RunTimes:
         self.going[run] = (time, ties + 1 if time == latest else 1)
         if self.learned:
             self.learned.pop(run, None)
-        if gap := time - latest:
-            pace, (first, start, end) = self.pace, self.unseen.get(run, (-math.inf, 0.0, 0.0))
+        gap, pace = time - latest, self.pace
+        if gap and not 0.5 * pace < gap < 2 * pace:
+            first, start, end = self.unseen.get(run, (-math.inf, 0.0, 0.0))
             if gap > _JUMP_PACES * pace and gap > end - start:
                 self.unseen[run] = (first, latest, time)
             self.pace = pace + (min(gap, _JUMP_PACES * pace) - pace) / _PACE_MEMORY or gap
