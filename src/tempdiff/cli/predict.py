@@ -5,6 +5,7 @@ from collections import Counter
 
 import click
 
+from ..errors import LogError
 from . import console, options
 
 
@@ -37,11 +38,13 @@ def predict(
     from ..report import policy, summary
 
     value, unusable = load(model), Counter[str]()
-    about = (
-        policy.summarise(value, level)
-        if isinstance(value, PolicyModel)
-        else summary.summarise(value)
-    )
+    try:
+        if isinstance(value, PolicyModel):
+            about = policy.summarise(value, level)
+        else:
+            about = summary.summarise(value)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise LogError(f"{model} is damaged: restore it or fit again") from error
     parts = predictions(value, file, column_list(keep) if keep else [], level, missing, decimal)
     for number, (columns, problems) in enumerate(parts):
         for warning in about.warnings if number == 0 else ():  # once the file is known to be sound
