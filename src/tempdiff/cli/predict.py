@@ -5,6 +5,7 @@ from collections import Counter
 
 import click
 
+from ..errors import LogError
 from . import console, options
 
 
@@ -32,13 +33,24 @@ def predict(
     from ..api.loading import load
     from ..logs.tables.names import column_list
     from ..logs.write import write_csv
+    from ..model import PolicyModel
     from ..prediction import predictions
+    from ..report import policy, summary
 
     value, unusable = load(model), Counter[str]()
+    try:
+        if isinstance(value, PolicyModel):
+            about = policy.summarise(value, level)
+        else:
+            about = summary.summarise(value)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise LogError(f"{model} is damaged: restore it or fit again") from error
     parts = predictions(value, file, column_list(keep) if keep else [], level, missing, decimal)
     for number, (columns, problems) in enumerate(parts):
+        for warning in about.warnings if number == 0 else ():  # once the file is known to be sound
+            console.note(f"warning: {warning}")
         write_csv(sys.stdout.buffer, columns, header=number == 0)
         unusable += problems
     for reason, count in unusable.items():
         rows = "row has" if count == 1 else "rows have"
-        click.echo(f"{count:,} {rows} no value: {console.printable(reason)}", err=True)
+        console.note(f"{count:,} {rows} no value: {reason}")
