@@ -33,10 +33,14 @@ def compact(dates, suffix=""):
     return [str(date).replace("-", "") + suffix for date in dates]
 
 
+def encoded(text):
+    return text if isinstance(text, bytes) else text.encode()
+
+
 @pytest.fixture
 def from_file(tmp_path):
     def read(text, time="t", state="x", reward="r", **options):
-        (tmp_path / "log.csv").write_bytes(text.encode())
+        (tmp_path / "log.csv").write_bytes(encoded(text))
         return contents([td.read_log(tmp_path / "log.csv", time, state, reward, **options)])
 
     return read
@@ -51,7 +55,7 @@ def from_pipe(monkeypatch):
         monkeypatch.setattr(td.CTLSPE, "partial_fit", lambda _, log: logs.append(log))
         progress = Progress.start(request, td.CTLSPE(td.Polynomial(1), horizon=2))
         stream = Stream(request, progress, [], said.append)
-        for lines, _ in arrivals(io.BytesIO(text.encode()).read):
+        for lines, _ in arrivals(io.BytesIO(encoded(text)).read):
             stream.feed(lines)
         stream.close(ended=True)
         return contents(logs), [message for message in said if "skipped" in message]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,15 @@ class Clock:
     format: str | None = None  # for `strptime`, if calendar stamps are not ISO 8601
 
     @classmethod
-    def of(cls, stamps: Sequence[str], unit: str | None) -> "Clock":
-        if dates.are_long_integers(stamps):
+    def of(cls, stamps: Sequence[str], unit: str | None, time_format: str | None) -> "Clock":
+        if not time_format and dates.are_long_integers(stamps):
             return cls(Timebase(False, unit, int(stamps[0])))
-        if dates.are_numbers(stamps):
+        if not time_format and dates.are_numbers(stamps):
             return cls(Timebase(False, unit))
         ticks_per_unit = 1e9 * unit_seconds(unit or "s")
-        clock = cls(Timebase(True, unit), ticks_per_unit, dates.compact_format(stamps))
+        clock = cls(
+            Timebase(True, unit), ticks_per_unit, time_format or dates.compact_format(stamps)
+        )
         for stamp in stamps:
             with suppress(ValueError):
                 return replace(clock, timebase=Timebase(True, unit, clock.nanoseconds(stamp)))
@@ -61,7 +64,7 @@ class Clock:
 
     def nanoseconds(self, stamp: str) -> int:
         if self.format:
-            moment = datetime.strptime(stamp, self.format)
+            moment = _parsed(stamp, self.format)
         elif _NANOSECONDS.search(stamp):
             return read_times([stamp], None)[1].origin
         else:
@@ -70,7 +73,26 @@ class Clock:
         return (elapsed.days * 86400 + elapsed.seconds) * 10**9 + elapsed.microseconds * 1000
 
 
-def could_be_time(stamp: str) -> bool:
+def _parsed(stamp: str, time_format: str) -> datetime:
+    """As in a file, 10224 has lost its first zero, and a stamp with no year is of 1970."""
+    parts, formats = stamp.split(" "), time_format.split(" ")
+    if len(parts) == len(formats):
+        stamp = " ".join(map(str.zfill, parts, map(_digits, formats)))
+    if not re.search("%[YyGcx]", time_format):
+        stamp, time_format = f"1970 {stamp}", f"%Y {time_format}"
+    try:
+        return datetime.strptime(stamp, time_format)
+    except re.error as error:  # a field is repeated
+        raise ValueError(time_format) from error
+
+
+@cache
+def _digits(time_format: str) -> int:
+    only_digits = re.fullmatch("(%[YymdjHMS])+", time_format)
+    return len(_EPOCHS[True].strftime(time_format)) if only_digits else 0
+
+
+def could_be_time(stamp: str, time_format: str | None) -> bool:
     """Whether any clock would read the stamp, with either decimal mark."""
-    clocks = (Clock(Timebase()), Clock.of([stamp], None))
+    clocks = [Clock.of([stamp], None, time_format)] + [Clock(Timebase())] * (not time_format)
     return any(math.isfinite(c.time(stamp, Numerals(mark))) for c in clocks for mark in ".,")

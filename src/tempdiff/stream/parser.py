@@ -15,13 +15,13 @@ from ..arrays import Floats
 from ..errors import LogError
 from ..logs.categories import require_categories
 from ..logs.columns import MAX_MAGNITUDE
-from ..logs.repairs import without_codes
+from ..logs.repairs import without_codes, words_among
 from ..logs.request import Request, Roles
 from ..logs.rows import Arrays, note_spelling, select
 from ..logs.tables.dialect import Dialect, is_filled, is_text, not_a_number
 from ..logs.tables.expressions import Expression
 from .clock import Clock
-from .decoder import SOURCE, Lines, Problems, decode
+from .decoder import SOURCE, Lines, Problems, blaming_encoding, decode
 
 _YES_OR_NO = {"yes", "no", "y", "n", "t", "f"}
 
@@ -41,29 +41,36 @@ class Parser:
 
     def __init__(self, request: Request, spelling: Spelling) -> None:
         self.request, self.spelling, self.names = request, spelling, spelling.dialect.names
-        self.roles = Roles(request, self.names, SOURCE)
+        with blaming_encoding(self.names):
+            self.roles = Roles(request, self.names, SOURCE)
+        self._words = {word.strip().lower() for word in words_among(request.missing)}
         if request.episode is not None and self.roles.episode is None:
             raise LogError(f"{SOURCE} has no files to tell runs apart: give --episode a column")
 
     def decode(self, lines: Lines, problems: Problems) -> Arrays:
-        spelling = self.spelling
-        return decode(lines, spelling.dialect, self.request.time, spelling.clock, problems)
+        """Adds the `readings`: the cells, less the words for a missing one."""
+        rows = decode(lines, self.spelling.dialect, self.request, self.spelling.clock, problems)
+        readings = rows["readings"] = rows["cells"].copy() if self._words else rows["cells"]
+        for column in set(self.roles.used).difference(self.roles.time) if self._words else ():
+            readings[[cell.lower() in self._words for cell in readings[:, column]], column] = ""
+        return rows
 
     def decide(self, first_rows: Lines) -> None:
         """Fix the numerals, the clock, each column's kind and the spelling of its labels."""
         spelling, rows = self.spelling, self.decode(first_rows, {})
         separator, cells = spelling.dialect.separator, rows["cells"].tolist()
         spelling.dialect = Dialect.of(separator, self.names, cells, self.request.decimal)
-        spelling.clock = Clock.of(rows["stamp"].tolist(), self.request.time_unit)
-        self._decide_kinds(rows["cells"])
+        stamps = rows["stamp"].tolist()
+        spelling.clock = Clock.of(stamps, self.request.time_unit, self.request.time_format)
+        self._decide_kinds(rows["readings"])
         for column in self.roles.state:
-            commonest = [label for label, _ in Counter(rows["cells"][:, column]).most_common()]
+            commonest = [label for label, _ in Counter(rows["readings"][:, column]).most_common()]
             self._check_labels(rows, column, commonest, {})
 
     def parse(self, lines: Lines, problems: Problems) -> Iterator[Arrays]:
         """The sound rows. They are cut where a column is filled for the first time."""
         rows = self.decode(lines, problems)
-        while len(cells := rows["cells"]):
+        while len(cells := rows["readings"]):
             self._decide_kinds(cells[:1])
             undecided = cells[:, self._undecided()].T
             filled = (row for each in undecided for row, cell in enumerate(each) if is_filled(cell))
@@ -109,7 +116,7 @@ class Parser:
         return _without(rows | learned, problems)
 
     def _column(self, rows: Arrays, column: int, problems: Problems) -> NDArray[Any]:
-        cells: NDArray[Any] = rows["cells"][:, column]
+        cells: NDArray[Any] = rows["readings"][:, column]
         name, clock = self.names[column], self.spelling.clock
         numerals = self.spelling.dialect.numerals
         is_time = [column] == self.roles.time and column not in self.roles.state
@@ -133,7 +140,7 @@ class Parser:
         self, rows: Arrays, column: int, labels: Iterable[str], problems: Problems
     ) -> None:
         """Of two spellings of a category, the one that comes first in `labels` stands."""
-        cells, name = rows["cells"][:, column], self.names[column]
+        cells, name = rows["readings"][:, column], self.names[column]
         if not self.spelling.holds_text.get(name):
             return
         spellings = self.spelling.labels.setdefault(name, {})
@@ -152,7 +159,7 @@ class Parser:
             problem = str(error)
         undecided = set(self._undecided()).intersection(expression.columns)
         if floats := [k for k in undecided if rows[k].dtype.kind == "f"]:  # they may be text
-            as_text = {column: rows["cells"][:, column] for column in floats}
+            as_text = {column: rows["readings"][:, column] for column in floats}
             return self._evaluate(expression, rows | as_text, problems)
         # If it fails with no rows, or with no columns, then the expression itself is at fault.
         expression.evaluate(select(rows, slice(0)), 0 if expression.columns else 1)

@@ -19,9 +19,11 @@ _FRACTION = re.compile(r"[-+−]?[\d., ]*?([.,])\d+(?:[eE][-+]?\d+)?")
 _UNCLEAR = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _UNCLEAR_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
-COMMENT_MARK = re.compile(r"^\s*(?:[#%][#%!]*|//)\s*")
+_GRACE_COMMAND = r"@(?=\s|(?:TYPE|type|target|with|version)\s)|&$"  # as in a GROMACS .xvg
+COMMENT_MARK = re.compile(rf"^\s*(?:[#%][#%!]*|//|{_GRACE_COMMAND})\s*")
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,}[!?]?")  # such as #N/A, which is no comment
 NUMBER_OR_DATE = re.compile(r"[-+]?[\d.][\d.,:/ eETZ+-]*")
+_STAMP = re.compile(r"\d(\D*+\d){2}|(\D*+\d){5}")  # unlike 1/s or l/100km
 WORD = r'"[^"]*"|\S+'
 
 
@@ -150,12 +152,39 @@ class Dialect:
         numeric = any(NUMBER_OR_DATE.fullmatch(row[0]) for row in rows if row)
         return cls(separator, tuple(names), numerals, numeric)
 
-    def is_remark(self, cells: list[str]) -> bool:
-        """Whether a line is blank or a comment. `Layout` has the same test in SQL."""
+    def is_remark(self, cells: list[str], width: int) -> bool:
+        """Whether a line among rows of `width` cells is blank or a comment."""
         if not any(cells):
             return True
-        marked = COMMENT_MARK.match(cells[0]) and not SPREADSHEET_ERROR.fullmatch(cells[0])
-        return bool(marked) and (self.starts_with_number or len(cells) != len(self.names))
+        marked = COMMENT_MARK.match(" ".join(cells[:2]).rstrip())
+        if not marked or SPREADSHEET_ERROR.fullmatch(cells[0]):
+            return False
+        return self.starts_with_number or len(cells) != width or not any(cells[1:] or cells)
+
+
+def is_number_or_date(cell: str) -> bool:
+    return bool(NUMBER_OR_DATE.fullmatch(cell)) and is_filled(cell)
+
+
+def is_mostly_numbers(cells: Iterable[str]) -> bool:
+    filled = list(filter(is_filled, cells))
+    return 2 * sum(map(is_number_or_date, filled)) > len(filled)
+
+
+def is_units(cells: list[str], numeric: Sequence[int]) -> bool:
+    """Whether a line holds no number at all, and text where only a number could be read."""
+    if any(is_number_or_date(cell) or _STAMP.match(cell) for cell in cells):
+        return False
+    return any(is_filled(cells[k]) and is_text([cells[k]]) for k in numeric if k < len(cells))
+
+
+def join(cells: list[str], separator: str | None) -> str:
+    """The line that `split` turns into these cells."""
+    if separator is None:
+        return " ".join(cell if len(cell.split()) == 1 else f'"{cell}"' for cell in cells)
+    if not re.search(f'["\n{separator}]', "".join(cells)):
+        return separator.join(cells)
+    return separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
 
 
 def split(line: str, separator: str | None) -> list[str]:

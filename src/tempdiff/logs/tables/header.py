@@ -4,44 +4,46 @@ The header is the line that holds the names that the user asked for, whatever st
 so no row is skipped on a guess.
 """
 
-import csv
 import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 
 from ...errors import LogError
-from .dialect import COMMENT_MARK, NUMBER_OR_DATE, Dialect, split
+from .dialect import COMMENT_MARK, NUMBER_OR_DATE, Dialect, is_mostly_numbers, is_units, split
 from .engine import Connection
-from .layout import WHOLE_LINE, Layout, lines_sql
+from .layout import WHOLE_LINE, Layout
 from .names import MAX_COLUMNS, folded
+from .sections import Sections, header_names
+from .tidying import aligned, lines_of, mixes_line_ends, opened
 
 HEAD_LINES = 1000
 _POSITIONAL_NAME = re.compile(r"c\d+", re.IGNORECASE)
-_MARKER = re.compile(r"fields|columns|.*:", re.IGNORECASE)  # as in "#! FIELDS time x y"
 
 
 def file_layout(
-    connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
+    _connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
 ) -> Layout:
-    fetched = connection.sql(f"FROM {lines_sql(path, 0)} LIMIT {HEAD_LINES}").fetchall()
-    lines = [line or "" for (line,) in fetched]
+    with opened(path) as file:
+        lines = list(islice(lines_of(file, path), HEAD_LINES))
+        mixed = mixes_line_ends(file)
     if not any(line.strip() for line in lines):
         raise LogError(f"{path} is empty: give a file with a header and some rows")
     layout = find_layout(lines, wanted, decimal, str(path))
-    if (separator := layout.dialect.separator) is None:
-        return layout
-    return replace(layout, skip=_records_in(lines[: layout.skip], separator, path))
-
-
-def _records_in(lines: list[str], separator: str, path: Path) -> int:
-    """DuckDB skips records, and a quoted cell can spread one over several lines."""
-    *records, last = csv.reader([*(line[:100_000] for line in lines), ""], delimiter=separator)
-    if last:
-        raise LogError(f"{path} opens a quote above its rows and never closes it: remove the quote")
-    return len(records)
+    dialect, above, below = layout.dialect, lines[: layout.skip], lines[layout.skip :]
+    if layout.sections().may_change("\n".join(below)):
+        rows = aligned(iter(below), iter(()), layout.sections())
+        head = [cells for row in rows if any(cells := split(row, dialect.separator))]
+        dialect = Dialect.of(dialect.separator, dialect.names, head, decimal)
+        layout = replace(layout, dialect=dialect, head=head)
+    cell = rf'(?:"(?:[^"]|"")*+"|[^"{dialect.separator}]*+)'
+    record = re.compile(rf"{cell}(?:[{dialect.separator}]{cell})*+")
+    well_quoted = dialect.separator is None or all(map(record.fullmatch, above))
+    return replace(layout, can_skip=well_quoted and not mixed)
 
 
 def find_layout(
@@ -55,12 +57,12 @@ def find_layout(
         return len(targets.intersection(map(folded, names))), len(names) > 1
 
     likeliest, *others = _separators(lines)
-    layout = _layout(lines, likeliest, targets, decimal)
+    layout = _layout(lines, likeliest, wanted, decimal)
     for separator in others:
         if merit(layout) < (len(targets), True):
-            layout = max(layout, _layout(lines, separator, targets, decimal), key=merit)
+            layout = max(layout, _layout(lines, separator, wanted, decimal), key=merit)
     if len(layout.dialect.names) == 1:
-        layout = _layout(lines, WHOLE_LINE, targets, decimal)
+        layout = _layout(lines, WHOLE_LINE, wanted, decimal)
     if len(layout.dialect.names) > MAX_COLUMNS:
         raise LogError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns")
     return layout
@@ -80,24 +82,40 @@ def _separators(lines: list[str]) -> list[str | None]:
 
 
 def _layout(
-    lines: list[str], separator: str | None, targets: set[str], decimal: str | None
+    lines: list[str], separator: str | None, wanted: Sequence[str], decimal: str | None
 ) -> Layout:
-    def layout(names: list[str], skip: int, body: list[list[str]]) -> Layout:
-        quoted = any('"' in line for line in lines[skip:])
-        return Layout(Dialect.of(separator, names, body, decimal), skip, body, quoted)
+    def layout(names: list[str], skip: int, below: list[int]) -> Layout:
+        """`below` are the lines that may be rows, from `skip` on."""
+        body = [rows[k] for k in below]
+        later = body[len(body) // 2 :][:20]  # clear of any units
+        numeric = [
+            k
+            for k, name in enumerate(names)
+            if folded(name) in targets and is_mostly_numbers(r[k] for r in later if k < len(r))
+        ]
+        units = next((k for k, row in enumerate(body) if not is_units(row, numeric)), 0)
+        if units:
+            skip, body = below[units - 1] + 1, body[units:]
+        dialect = Dialect.of(separator, names, body, decimal)
+        sections = partial(Sections, dialect, wanted[0], numeric, lines[:skip])
+        return Layout(dialect, skip, body, any('"' in line for line in lines[skip:]), sections)
 
+    targets = {folded(name) for name in wanted}
     rows = [split(COMMENT_MARK.sub("", line), separator) for line in lines]
     commented = [bool(COMMENT_MARK.match(line)) for line in lines]
     filled = [k for k, row in enumerate(rows) if any(row)]
     plain = [k for k in filled if not commented[k]] or filled or [0]
     width = Counter(len(rows[k]) for k in reversed(plain[len(plain) // 2 :])).most_common(1)[0][0]
 
-    def header_merit(k: int) -> tuple[int, bool, int, int]:
+    numbers = [k for k in plain if is_mostly_numbers(rows[k])]
+
+    def header_merit(k: int) -> tuple[int, int, bool, int, int]:
         """A restarted program repeats its header: take the last one above the first rows."""
         found = len(targets.intersection(map(folded, rows[k])))
-        return found, not commented[k], -bisect_left(plain, k), k
+        return found, -bisect_left(numbers, k), not commented[k], -bisect_left(plain, k), k
 
     wide = [k for k in filled if len(rows[k]) >= min(width - 1, len(targets))]
+    wide = [k for k in wide if not (commented[k] and lines[k].startswith("@"))]  # a plot's legend
     header = max(wide or plain, key=header_merit)
     if header_merit(header)[0] == 0:
         header = next(k for k in plain if len(rows[k]) >= width - 1)
@@ -105,17 +123,15 @@ def _layout(
         if numeric or all(map(_POSITIONAL_NAME.fullmatch, targets)):
             first = next((k for k in plain if is_data(rows[k], width)), header)
             names = [f"c{k + 1}" for k in range(width)]
-            return layout(names, first, [rows[k] for k in plain if k >= first])
-    body = [split(lines[k], separator) for k in plain if k > header]
-    names = rows[header]
-    if commented[header] and separator is None:
-        if len(names) > width and _MARKER.fullmatch(names[-width - 1]):
-            names = names[-width:]
-    elif len(names) == width - 1 > 1 and _has_row_names(
-        body, [lines[k] for k in plain if k > header]
-    ):
-        names = ["", *names]
-    return layout([name or f"c{k + 1}" for k, name in enumerate(names)], header + 1, body)
+            return layout(names, first, [k for k in plain if k >= first])
+    below = [k for k in plain if k > header]
+    widths = (len(rows[k]) for k in below if any(map(NUMBER_OR_DATE.fullmatch, rows[k])))
+    names = header_names(lines[header], separator, next(widths, width))
+    if len(names) == width - 1 > 1 and not (commented[header] and separator is None):
+        body = list(takewhile(lambda k: rows[k] != rows[header], below))
+        if _has_row_names([rows[k] for k in body], [lines[k] for k in body]):
+            names = [name or f"c{k + 1}" for k, name in enumerate(["", *rows[header]])]
+    return layout(names, header + 1, below)
 
 
 def is_data(row: list[str], width: int) -> bool:
