@@ -7,6 +7,7 @@ import pytest
 import test_dialect
 
 import tempdiff as td
+from tempdiff.logs.tables import open_tables
 from tempdiff.stream import Progress, Request, Stream, resume
 
 from_file, from_pipe = test_dialect.from_file, test_dialect.from_pipe
@@ -52,6 +53,8 @@ ABOVE = {
     "a doubled return": section(0, 50, end="\r\r\n"),
     "units": "t,x,r\ns,m3/h,l/100km\n" + BODY,
     "units of one column": "t,x,r\n,°C,\n" + BODY,
+    "units of the reward": "t,x,r\n,,kW\n" + BODY,
+    "a Markdown fence": f"```csv\n{PLAIN}```\n",
     "a logger's two rows of units": '"TOA5","a"\n"t","x","r"\n"TS","V",""\n"","Avg","Smp"\n' + BODY,
     "a rule and units": "t x r\n(s) (m / s) (kW)\n-----------\n" + SPACED,
     "plot commands": "# t x r\n" + XVG + SPACED + "&\n",
@@ -88,6 +91,12 @@ def test_a_row_with_a_reading_is_never_taken_for_units(first, from_file, from_pi
         from_file(text)
     found, (said,) = from_pipe(text)
     assert (found, said[:14]) == (rows(0, 50), "line 2 skipped")
+
+
+def test_a_row_of_labels_is_not_units_where_labels_are_all_that_is_read(tmp_path):
+    (path := tmp_path / "log.csv").write_text("t,mode\nstart,on\n1,off\n2,on\n")
+    found = [table.head[0] for table in open_tables(path, ["mode"], None)]
+    assert found == [["start", "on"]]
 
 
 def test_labels_are_neither_comments_nor_headers(from_file, from_pipe):

@@ -55,9 +55,7 @@ def predictions(
         else:
             columns = _columns(model, states[usable], level)
         unusable += {
-            _UNPLACED[long_form]: int(
-                np.sum(~usable & np.isfinite(part.states).all(axis=1))
-            ),
+            _UNPLACED[long_form]: int(np.sum(~usable & np.isfinite(part.states).all(axis=1))),
             "the state was never seen to end": int(np.isnan(dict(columns)["value"]).sum()),
         }
         yield [*part.kept, *((name, _spread(cells, usable)) for name, cells in columns)], unusable

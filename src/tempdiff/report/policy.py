@@ -8,7 +8,16 @@ import numpy as np
 
 from ..model import PolicyModel
 from ..model.actions import Box
-from .summary import Summary, count, duration, gap_details, instrument_detail, number, scale_of, time_unit
+from .summary import (
+    Summary,
+    count,
+    duration,
+    gap_details,
+    instrument_detail,
+    number,
+    scale_of,
+    time_unit,
+)
 
 _UNUSUAL_SHARE = 0.1
 _FEW_ENDINGS = 10

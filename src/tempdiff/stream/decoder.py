@@ -65,7 +65,7 @@ def _split(lines: Lines, dialect: Dialect, problems: Problems) -> Arrays:
             problems[line] = f"it is {NOT_UTF8.format('CP1252')}"
             continue
         # The first test is cheap, and passes every row that starts with a digit or a letter.
-        if not cells or (cells[0][:1] in "#%/@&" and dialect.is_remark(cells, width)):
+        if not cells or (cells[0][:1] in "#%/@&`" and dialect.is_remark(cells, width)):
             continue
         if len(cells) == width or (len(cells) > width and not any(cells[width:])):
             numbers.append(line)
@@ -104,7 +104,7 @@ class HeaderSearch:
         is_title = not (all(found) and self.header)
         if dialect := layout.dialect if all(found) else self.known:
             cells = split(lines[-1], dialect.separator)
-            faults = {} if is_title or is_units(cells, self._columns(dialect)) else problems
+            faults = {} if is_title or is_units(cells, range(len(cells))) else problems
             if len(decode([(line, raw)], dialect, self.request, None, faults)["line"]):
                 return dialect
         if is_title and line < HEAD_LINES:
@@ -125,11 +125,8 @@ class HeaderSearch:
 
     def sections(self, dialect: Dialect) -> Sections:
         """For the lines from the first row on. A short one may have been cut, so it is a fault."""
-        columns = self._columns(dialect)
-        return Sections(dialect, self.wanted[0], columns, self._titles, pads_short_rows=False)
-
-    def _columns(self, dialect: Dialect) -> list[int]:
-        return [column for name in self.wanted for column in matches(name, dialect.names)]
+        columns = range(len(dialect.names))  # a row with no number has no time
+        return Sections(dialect, self.wanted, columns, self._titles, pads_short_rows=False)
 
 
 def aligned(lines: list[bytes], sections: Sections) -> list[bytes]:

@@ -20,7 +20,7 @@ _UNCLEAR = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _UNCLEAR_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 _GRACE_COMMAND = r"@(?=\s|(?:TYPE|type|target|with|version)\s)|&$"  # as in a GROMACS .xvg
-COMMENT_MARK = re.compile(rf"^\s*(?:[#%][#%!]*|//|{_GRACE_COMMAND})\s*")
+COMMENT_MARK = re.compile(rf"^\s*(?:[#%][#%!]*|//|```|{_GRACE_COMMAND})\s*")
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,}[!?]?")  # such as #N/A, which is no comment
 NUMBER_OR_DATE = re.compile(r"[-+]?[\d.][\d.,:/ eETZ+-]*")
 _STAMP = re.compile(r"\d(\D*+\d){2}|(\D*+\d){5}")  # unlike 1/s or l/100km

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 
 from ...errors import LogError
@@ -90,14 +90,16 @@ def _layout(
         later = body[len(body) // 2 :][:20]  # clear of any units
         numeric = [
             k
-            for k, name in enumerate(names)
-            if folded(name) in targets and is_mostly_numbers(r[k] for r in later if k < len(r))
+            for k, cells in enumerate(zip_longest(*later, fillvalue=""))
+            if is_mostly_numbers(cells)
         ]
+        if targets.isdisjoint(folded(names[k]) for k in numeric if k < len(names)):
+            numeric = []  # a row with no number could still be read
         units = next((k for k, row in enumerate(body) if not is_units(row, numeric)), 0)
         if units:
             skip, body = below[units - 1] + 1, body[units:]
         dialect = Dialect.of(separator, names, body, decimal)
-        sections = partial(Sections, dialect, wanted[0], numeric, lines[:skip])
+        sections = partial(Sections, dialect, wanted, numeric, lines[:skip])
         return Layout(dialect, skip, body, any('"' in line for line in lines[skip:]), sections)
 
     targets = {folded(name) for name in wanted}

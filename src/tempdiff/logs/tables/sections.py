@@ -18,7 +18,7 @@ from .names import folded, matches
 
 _KEYWORD = re.compile(r"fields|columns", re.IGNORECASE)  # as in "#! FIELDS time x y"
 _TITLES_KEPT = 8
-_MARKS = ("#", "%", "//", "@", "&")
+_MARKS = ("#", "%", "//", "@", "&", "```")
 _MARKED_LINE = re.compile(rf'\n[ \t"]*(?:{"|".join(_MARKS)})')
 
 
@@ -35,14 +35,14 @@ def header_names(line: str, separator: str | None, width: int) -> list[str]:
 class Sections:
     """Rewrites lines as if the first header were the only one. A line to skip becomes empty.
 
-    The `numeric` columns are wanted and hold no text. Titles from `above` the first row may come
-    again where files were joined. A later header must name the `key` column, or be a comment.
+    Units would stand in the `numeric` columns. Titles from `above` the first row may come
+    again where files were joined. A later header is a comment, or holds the first `wanted` name.
     """
 
     def __init__(
         self,
         dialect: Dialect,
-        key: str,
+        wanted: Sequence[str],
         numeric: Sequence[int],
         above: Sequence[str],
         pads_short_rows: bool = True,
@@ -50,10 +50,10 @@ class Sections:
         self.dialect, self._numeric = dialect, numeric
         self._pads = pads_short_rows and dialect.separator is not None
         self._known = set(map(folded, dialect.names))
-        keys = [dialect.names[k] for k in matches(key, dialect.names)]
+        keys = [dialect.names[k] for name in wanted for k in matches(name, dialect.names)]
         self._keys = {
             spelling: re.compile(rf"{re.escape(spelling)}(?!\w)(?<!\w{re.escape(spelling)})")
-            for name in keys
+            for name in keys[:1]
             for spelling in (name, name.lower(), name.upper(), name.title())
         }
         separator = re.escape(dialect.separator or " ")
