@@ -1,4 +1,4 @@
-"""The same text gives the same rows from a file and from a pipe, or is refused by both."""
+"""A table gives the same rows from a file, a pipe, a frame and Parquet, or a clear refusal."""
 
 import io
 import math
@@ -6,6 +6,7 @@ from itertools import product
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 
 import tempdiff as td
@@ -106,6 +107,51 @@ ALIKE = {
 @pytest.mark.parametrize("text", ALIKE.values(), ids=ALIKE)
 def test_a_pipe_reads_what_a_file_does(text, from_file, from_pipe):
     assert from_pipe(text) == (from_file(text), [])
+
+
+# Each spelling of a time, and whether a pipe reads it without being given the format.
+STAMPS = {None: True, "%Y-%m-%dT%H:%M:%S": True, "%Y-%m-%d %H:%M:%S%z": True, "%Y%m%d%H%M": True}
+STAMPS |= dict.fromkeys(["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%b %d, %Y %H:%M"], False)
+WAYS = [",;\t| ", ".,", STAMPS, ["utf-8", "utf-8-sig", "cp1252", "utf-16"], ["\n", "\r\n", "\r"]]
+
+
+def every_pair(ways):
+    """Combinations among which any two choices meet."""
+    combinations, met = list(product(*ways)), set()
+    for k in np.random.default_rng(0).permutation(len(combinations)):
+        pairs = set(product(enumerate(combinations[k]), repeat=2))
+        if not pairs <= met:
+            met |= pairs
+            yield combinations[k]
+
+
+@pytest.mark.parametrize(("separator", "decimal", "stamp", "encoding", "end"), [*every_pair(WAYS)])
+def test_one_result_from_every_source(
+    separator, decimal, stamp, encoding, end, from_file, from_pipe, tmp_path
+):
+    rng, names = np.random.default_rng(1), ("t", "T (°C)", "r")
+    seconds = 60.0 * np.append(0, rng.integers(1, 900, COUNT - 1).cumsum())
+    expected = np.column_stack([seconds, READINGS, rng.normal(size=COUNT).round(4)]).tolist()
+    frame = pd.DataFrame(expected, columns=names)
+    if stamp:
+        frame["t"] = pd.Timestamp("2024-01-10", tz="Europe/Rome") + pd.to_timedelta(seconds, "s")
+    text = frame.to_csv(
+        sep=separator, decimal=decimal, date_format=stamp, lineterminator=end, index=False
+    )
+    frame.to_parquet(tmp_path / "log.parquet")
+    for source in (frame, tmp_path / "log.parquet"):
+        assert contents([td.read_log(source, *names)]) == expected
+    assert from_file(text.encode(encoding), *names) == expected
+
+    if encoding.startswith("utf-8"):
+        text = text.encode(encoding)
+    else:
+        with pytest.raises(td.LogError, match=f"iconv -f {encoding.upper()} "):
+            from_pipe(text.encode(encoding), *names)
+    if not STAMPS[stamp]:
+        rows, said = from_pipe(text, *names)
+        assert (rows, ["--time-format" in message for message in said]) == ([], [True] * COUNT)
+    assert from_pipe(text, *names, time_format=None if STAMPS[stamp] else stamp) == (expected, [])
 
 
 @pytest.mark.parametrize("separator", list(",;\t| "))

@@ -68,7 +68,7 @@ class Layout:
     def _read(self, text: Text, types: Sequence[str], options: str) -> str:
         columns = ", ".join(f"c{k}: '{kind}'" for k, kind in enumerate(types))
         dialect = f"delim={literal(self.dialect.separator or '')}, quote='\"', escape='\"'"
-        return _read_csv(text, f"{dialect}, {options}, columns={{{columns}}}")
+        return _read_csv(text.path, text.skip, f"{dialect}, {options}, columns={{{columns}}}")
 
     def _words(self, text: Text) -> str:
         words = (
@@ -78,8 +78,7 @@ class Layout:
         )
         width = len(self.dialect.names)
         cells = ", ".join(f"words[{k + 1}] AS c{k}" for k in range(width))
-        whole = "delim=chr(1), quote='', escape='', strict_mode=false, columns={line: 'VARCHAR'}"
-        lines = f"SELECT {words} AS words FROM {_read_csv(text, whole)}"
+        lines = f"SELECT {words} AS words FROM {lines_sql(text.path, text.skip)}"
         return (
             f"SELECT {cells}, len(words) <> {width} AS ragged FROM ({lines}) WHERE len(words) > 0"
         )
@@ -102,10 +101,15 @@ class Layout:
         )
 
 
-def _read_csv(text: Text, options: str) -> str:
-    compression = "gzip" if text.path.suffix.lower() == ".gz" else "none"
+def lines_sql(path: Path, skip: int) -> str:
+    options = "delim=chr(1), quote='', escape='', strict_mode=false, columns={line: 'VARCHAR'}"
+    return _read_csv(path, skip, options)
+
+
+def _read_csv(path: Path, skip: int, options: str) -> str:
+    compression = "gzip" if path.suffix.lower() == ".gz" else "none"
     return (
-        f"read_csv({path_literal(text.path)}, compression='{compression}', auto_detect=false, "
-        f"header=false, hive_partitioning=false, max_line_size={MAX_LINE_BYTES}, "
-        f"skip={text.skip}, {options})"
+        f"read_csv({path_literal(path)}, compression='{compression}', auto_detect=false, "
+        f"header=false, hive_partitioning=false, max_line_size={MAX_LINE_BYTES}, skip={skip}, "
+        f"{options})"
     )
