@@ -90,14 +90,15 @@ class Layout:
         rows = self._read(text, ["VARCHAR"] * (1 if lone else width + 1), options)
         extra = "false" if lone else f"trim(c{width}) <> ''"
         # A quote that is never closed swallows the rows below it into the row's last cell.
-        last = f"coalesce({', '.join(f'c{k}' for k in reversed(range(width)))})"
+        cells = [f"c{k}" for k in range(width)]
+        last = f"coalesce({', '.join(reversed(cells))})"
         separator = literal(self.dialect.separator or "")
         below = f"string_split(string_split({last}, chr(10))[2], {separator})"
         swallowed = f"if(contains({last}, chr(10)), len({below}) = {width}, false)"
         spaces = "false" if lone else f"c1 IS NULL AND c{width - 1} IS NULL AND trim(c0) = ''"
         return (
-            f"SELECT *, coalesce({extra} OR {swallowed}, false) AS ragged FROM {rows} "
-            f"WHERE ({spaces}) IS NOT true"
+            f"SELECT {', '.join(cells)}, coalesce({extra} OR {swallowed}, false) AS ragged "
+            f"FROM {rows} WHERE ({spaces}) IS NOT true"
         )
 
 
