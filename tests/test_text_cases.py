@@ -194,6 +194,20 @@ def test_lines_within_a_quoted_cell_are_its_own(from_file):
     assert from_file("t,x,r,note\n0,0.5,20,a\n# c\n" + notes) == rows(0, 9000)
 
 
+def test_an_open_quote_under_a_later_header_is_refused(from_file):
+    with pytest.raises(td.LogError, match=r"row 51 .* open quote"):
+        from_file(section(0, 50, "q t x r") + 't,x,r,q\n50,1,1,"a\n51,1,1,b\n')
+
+
+def test_names_that_differ_only_in_case_may_swap(from_file):
+    assert from_file("t,x,X\n0,1,2\nt,X,x\n1,4,3\n", reward="X") == [[0, 1, 2], [1, 3, 4]]
+
+
+@pytest.mark.parametrize("text", ["t\n0\nt\n1\n", "#! FIELDS t x\n0 5\n#! FIELDS y t\n5 1\n"])
+def test_a_header_that_shares_one_name(text, from_file):
+    assert from_file(text, state="t", reward=1) == [[0, 0, 1], [1, 1, 1]]
+
+
 def test_no_copy_of_the_rows_is_left(tmp_path, monkeypatch, from_file):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))

@@ -101,7 +101,8 @@ class Sections:
                 return ""
             self._take_header(self._header, cells)
         width = len(self.names)
-        if any(cells[width:]) or (len(cells) < width and not self._pads):
+        runs_on = self._order and "\n" in line and line.count('"') % 2  # a quote is never closed
+        if runs_on or any(cells[width:]) or (len(cells) < width and not self._pads):
             return join(["?"] * (len(dialect.names) + 1), dialect.separator)  # plainly ragged
         if self._order is None:
             return line
