@@ -170,7 +170,7 @@ def test_rows_that_lack_a_dropped_column_are_counted(tmp_path):
     assert log.provenance.left_out == {"no r": 40}
 
 
-JOINED = "".join(f"Pump 4\n\nt,x,r\ns,m,kW\n{body}" for body in (BODY, MORE))
+JOINED = "".join(f'"Pump 4\n\nt,x,r\ns,m,kW\n{body}' for body in (BODY, MORE))
 UNCLEAR = "t x r\n" + SPACED + "# t and x\n50 1 1\n"
 
 

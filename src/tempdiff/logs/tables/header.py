@@ -14,7 +14,15 @@ from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 
 from ...errors import LogError
-from .dialect import COMMENT_MARK, NUMBER_OR_DATE, Dialect, is_mostly_numbers, is_units, split
+from .dialect import (
+    COMMENT_MARK,
+    NUMBER_OR_DATE,
+    Dialect,
+    is_mostly_numbers,
+    is_number_or_date,
+    is_units,
+    split,
+)
 from .engine import Connection
 from .layout import WHOLE_LINE, Layout
 from .names import MAX_COLUMNS, folded
@@ -87,10 +95,10 @@ def _layout(
     def layout(names: list[str], skip: int, below: list[int]) -> Layout:
         """`below` are the lines that may be rows, from `skip` on."""
         body = [rows[k] for k in below]
-        later = body[len(body) // 2 :][:20]  # clear of any units
+        counted = islice((row for row in body if any(map(is_number_or_date, row))), 20)
         numeric = [
             k
-            for k, cells in enumerate(zip_longest(*later, fillvalue=""))
+            for k, cells in enumerate(zip_longest(*counted, fillvalue=""))
             if is_mostly_numbers(cells)
         ]
         if targets.isdisjoint(folded(names[k]) for k in numeric if k < len(names)):

@@ -62,7 +62,7 @@ class Sections:
         self._extra_cells = re.compile(
             rf'\n(?:{cell}){{{len(dialect.names)}}}[ "]*{separator}[ "{separator}]*+[^\r\n]'
         )
-        self._titles = set(list(filter(self._is_title, above))[-_TITLES_KEPT:])
+        self.titles = set(list(filter(self._is_title, above))[-_TITLES_KEPT:])
         self._header: str | None = None  # until a row comes below it
         self.follow(dialect.names)
 
@@ -82,7 +82,7 @@ class Sections:
             "\ufeff" in text
             or (any(mark[0] in text for mark in _MARKS) and _MARKED_LINE.search(text))
             or self._names_key(text)
-            or any(f"\n{title}" in text for title in self._titles)
+            or any(f"\n{title}" in text for title in self.titles)
             or (self.dialect.separator and self._extra_cells.search(text))
         )
 
@@ -94,7 +94,7 @@ class Sections:
         if self._is_header(line):
             self._header = line
             return ""
-        if line in self._titles or dialect.is_remark(cells, len(self.names)):
+        if line in self.titles or dialect.is_remark(cells, len(self.names)):
             return ""
         if self._header:
             if is_units(cells, self._numeric):

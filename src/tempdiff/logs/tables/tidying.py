@@ -66,7 +66,8 @@ def aligned(lines: Iterator[str], below: Iterator[str], sections: Sections) -> I
     quoted_cell = re.compile(rf'(?:^|{re.escape(separator or " ")}) *"(?:[^"]|"")*+("?)')
     for line in lines:
         parts = [line]
-        if separator and "" in quoted_cell.findall(line) and not COMMENT_MARK.match(line):
+        is_open = separator and '"' in line and "" in quoted_cell.findall(line)
+        if is_open and not (COMMENT_MARK.match(line) or line in sections.titles):
             length = len(line)
             for more in chain(lines, below):
                 parts.append(more)
