@@ -46,10 +46,10 @@ class Layout:
         """The same but faster. It fails unless every row is full and suits the `types`."""
         if self.dialect.separator in (None, WHOLE_LINE) or not self.can_skip:
             return None
-        # A row that is commented out may still suit them. Every mark sorts before 0, but for @.
-        may_be_comment = "c0 < '0' AND regexp_matches(c0, '^\\s*[#%/]') OR starts_with(c0, '@')"
+        # A row that is commented out may still suit them. The first test is the cheap one.
+        may_be_comment = "if(c0 < '0', regexp_matches(c0, '^\\s*[#%/]'), false)"
         suspect = types[0] == "VARCHAR" and self.dialect.starts_with_number
-        ragged = f"coalesce({may_be_comment}, false)" if suspect else "false"
+        ragged = may_be_comment if suspect else "false"
         rows = self._read(Text(path, self.skip, self.quoted), types, "strict_mode=true")
         return f"SELECT *, {ragged} AS ragged FROM {rows}"
 
