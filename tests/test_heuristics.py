@@ -16,6 +16,7 @@ import pytest
 from scipy.signal import lfilter
 
 import tempdiff as td
+from tempdiff import systems
 
 bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/problems.py")))
 linear, line, square, wave = bench.linear, bench.line, bench.square, bench.wave
@@ -56,6 +57,21 @@ def wear(seed):
     return bench.Case(log, math.inf, states, truth)
 
 
+def later_trend(seed):
+    case = trend(seed)
+    return replace(case, states=td.Log(np.arange(len(case.states)), case.states, 0.0))
+
+
+def blurred_square(seed):
+    """The reward is x², and x is read with noise. The truth, along a later log, is given x."""
+    rng, time = np.random.default_rng(seed), np.arange(10_000)
+    x = lfilter([math.sqrt(1 - 0.95**2)], [1, -0.95], rng.normal(size=len(time)))
+    reading = x + 0.6 * rng.normal(size=len(time))
+    truth = 10 + (x**2 - 1) / (1 / 10 - 2 * math.log(0.95))
+    log = td.Log(time[:7000], reading[:7000], x[:7000] ** 2)
+    return bench.Case(log, 10, td.Log(time[7000:], reading[7000:], 0.0), truth[7000:])
+
+
 PROBLEMS = bench.DEVELOPMENT | {
     "very coarse": partial(linear, -1, [(1, square)], 3, 30_000, 1.0),
     "six waves": partial(
@@ -66,6 +82,34 @@ PROBLEMS = bench.DEVELOPMENT | {
     "noisy spring": partial(
         linear, bench.spring(1, 1), [([1, 1], wave), (1, line)], 1, 1500, 0.05, noise=0.15
     ),
+    "noisy and slow": partial(
+        linear,
+        -np.diag([0.2, 0.2, 2, 2, 2]),
+        [([1, 1], wave), ([0, 0, 1, 1], line)],
+        3,
+        2000,
+        0.1,
+        noise=0.4,
+    ),
+    "noisy and fine": partial(
+        linear, bench.spring(1, 1), [(1, square), (1, line)], 2, 1000, 0.002, noise=0.4
+    ),
+    "short and hidden": partial(
+        linear,
+        bench.tangle(4, 8),
+        [(1, line), ([0, 1, 0, 1], line)],
+        2,
+        300,
+        0.1,
+        seen=3,
+        noise=0.3,
+    ),
+    "steep": partial(linear, -np.eye(5), [([6, 6], line), ([0, 0, 1, 1, 1], wave)], 1, 2000, 0.1),
+    "forty columns": partial(
+        linear, bench.with_idle_columns(-1, 39), [(1, square), (1, line)], 2, 1000, 0.1
+    ),
+    "long pendulum": partial(bench.solved, systems.Pendulum, 1, 20_000, 0.1),
+    "long and coarse": partial(linear, -1, [(1, bench.above_one), (1, square)], 3, 150_000, 1.0),
     "one glitch": partial(glitches, 1),
     "glitches": partial(glitches, 8),
     "far away": far_away,
@@ -101,6 +145,21 @@ GUARDS = {
     "cubics and quartics": ("regimes", 1, 0.0328),
     "wide kernels": ("one glitch", 102, 0.241),
     "ignoring gaps too small to matter": ("pendulum", 102, 0.0479),
+    "caution": ("short and hidden", 24, 0.617),
+    "a blend as the pilot": ("noisy and slow", 5, 0.364),
+    "discounting a steady slope": ("steep", 11, 0.0226),
+    "timescales that allow for noise": ("noisy and fine", 2, 0.115),
+    "a drift in many columns": ("forty columns", 1, 0.224),
+}
+HISTORY_GUARDS = {
+    "returns as the instrument": (later_trend, 0, 0.54),
+    "a quadratic test of the memories": (blurred_square, 0, 0.658),
+}
+# The limit is on the coverage, and lies midway on a plain scale.
+INTERVAL_GUARDS = {
+    "the quadrature": ("long and coarse", 14, 0.75),
+    "disagreement among the winners": ("saturating", 2, 0.85),
+    "a wrong drift": ("long pendulum", 20, 0.74),
 }
 
 
@@ -110,7 +169,24 @@ def test_the_error_is_low_thanks_to(problem, seed, limit):
     assert case.error(td.fit(case.log, case.horizon, threads=1)(case.states)) < limit
 
 
-def test_intervals_allow_for_the_quadrature_on_a_long_coarse_log():
-    case = linear(-1, [(1, bench.above_one), (1, square)], 3, 150_000, 1.0, 14)
+@pytest.mark.parametrize(
+    ("make", "seed", "limit"), HISTORY_GUARDS.values(), ids=list(HISTORY_GUARDS)
+)
+def test_the_error_with_history_is_low_thanks_to(make, seed, limit):
+    case = make(seed)
+    assert case.error(td.fit(case.log, case.horizon, history=True, threads=1)(case.states)) < limit
+
+
+@pytest.mark.parametrize(
+    ("problem", "seed", "limit"), INTERVAL_GUARDS.values(), ids=list(INTERVAL_GUARDS)
+)
+def test_intervals_allow_for(problem, seed, limit):
+    case = PROBLEMS[problem](seed)
     lower, upper = td.fit(case.log, case.horizon, threads=1).interval(case.states)
-    assert np.mean((lower < case.truth) & (case.truth < upper)) > 0.75
+    assert np.mean((lower < case.truth) & (case.truth < upper)) > limit
+
+
+def test_no_time_is_spent_on_a_drift_in_very_many_columns():
+    x = lfilter([0.43], [1, -0.9], np.random.default_rng(0).normal(size=(101, 20_000))).T
+    log = td.Log(0.1 * np.arange(len(x)), x, x[:, 0] ** 2 + x[:, 0])
+    assert td.fit(log, 2, threads=1).validation.trust_in_drift == 0
