@@ -234,3 +234,17 @@ def test_a_stream_that_never_ends_warns_once(run, monkeypatch):
     monkeypatch.setattr("tempdiff.stream.following._REVIEW_SECONDS", 0)
     _, _, err = run(lines(9000), "--horizon", "1e4")
     assert err.count("warning: The log covers only") == 1
+
+
+@pytest.mark.parametrize("rows", [800, 20_000])
+def test_a_marked_outage_gives_the_result_of_the_file(run, rows):
+    gaps = np.random.default_rng(0).exponential(1, rows)
+    readings = (np.arange(rows) % 2).astype(str)
+    readings[100::199], gaps[100::199] = "Bad", 400
+    body = [f"{t},{x},{x}" for t, x in zip(gaps.cumsum() - gaps, readings, strict=True)]
+    assert run(["t,x,r", *body], "--missing", "bad")[0] == 0
+    streamed = td.load("m.tdv")
+    log = td.read_log("input", "t", "x", "r", missing="bad")
+    expected = td.CTLSPE(td.Polynomial(2), horizon=2).partial_fit(log).value
+    assert streamed.facts.outages == expected.facts.outages == len(gaps[100:-1:199])
+    assert_allclose(streamed([0, 1]), expected([0, 1]), rtol=1e-9)

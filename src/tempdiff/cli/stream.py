@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     help="Rows are events, or samples. By default the first gaps decide.",
 )
 @options.max_gap
+@options.time_format
 @options.decimal
 @options.keep
 @click.option("--checkpoint", metavar="FILE", help="Save progress here, and resume from it.")

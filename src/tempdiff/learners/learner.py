@@ -20,6 +20,7 @@ from ..logs.categories import is_missing
 from ..logs.chunks import Chunks
 from ..logs.columns import MAX_MAGNITUDE, numbers
 from ..logs.log import Log, Provenance, labelled_row
+from ..logs.pace import shortest_outage
 from ..logs.times import Duration, Timebase, read_times
 from ..model import ValueModel
 from ..selection.warm_up import instrument_from
@@ -116,6 +117,20 @@ class Learner(ABC):
         for chunk in Chunks.whole(log) if isinstance(log, Log) else Chunks.of(log):
             self._add(self.with_own_settings(chunk), Workers(self.threads))
         return self
+
+    def note_blank(self, elapsed: float, episode: Hashable) -> None:
+        """In an event log, a row with an empty reading starts an outage."""
+        if self.buffer is None:
+            return
+        stepper = self.session.feed.stepper if self.session else None
+        held = stepper.interpolation.held if stepper else self._warm_up_holds(self.buffer)
+        if held:
+            self.buffer.close(episode, elapsed, stepper.carried if stepper else None)
+            self._snapshot = None
+
+    @staticmethod
+    def _warm_up_holds(buffer: RowBuffer) -> bool:
+        return shortest_outage(buffer.warm_up()) is not None
 
     def _add(self, log: Log, workers: Workers, whole: Log | None = None) -> None:
         buffer = self.buffer or self._open(log)

@@ -77,3 +77,15 @@ class Pace:
 
 def share_near(gaps: Floats, usual: float) -> float:
     return np.count_nonzero(np.abs(gaps - usual) <= 0.1 * usual) / max(len(gaps), 1)
+
+
+def shortest_outage(log: Log) -> float | None:
+    """How long blanks must last to cut a run. None if no reading would be held across them."""
+    if log.reward_held is False or log.earns_steadily:
+        return None
+    pace = Pace.of(log)
+    if not pace.median or not (log.reward_held or pace.looks_like_events):
+        return None
+    if log.max_gap is not None:
+        return log.max_gap
+    return OUTAGE_MEDIANS * pace.median if pace.is_regular else 0.0

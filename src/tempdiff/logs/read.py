@@ -15,7 +15,7 @@ from . import closing, repairs
 from .categories import as_labels, note_spelling
 from .columns import Code, Columns
 from .log import Log, Provenance, as_array
-from .pace import OUTAGE_MEDIANS, Pace
+from .pace import shortest_outage
 from .part import Part, read_part
 from .request import EACH_FILE, Request
 from .rows import (
@@ -231,18 +231,6 @@ class _Assembly:
 
     def _provenance(self, rows: Arrays) -> Provenance:
         return Provenance(rows["row"], {}, self.sources, rows.get("file"))
-
-
-def shortest_outage(log: Log) -> float | None:
-    """How long blanks must last to cut a run. None if no reading would be held across them."""
-    if log.reward_held is False or log.earns_steadily:
-        return None
-    pace = Pace.of(log)
-    if not (log.reward_held or pace.looks_like_events):
-        return None
-    if log.max_gap is not None:
-        return log.max_gap
-    return OUTAGE_MEDIANS * pace.median if pace.is_regular else 0.0
 
 
 def _nothing_left(left_out: Counter[str]) -> str:

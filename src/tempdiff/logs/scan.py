@@ -10,7 +10,8 @@ from .categories import as_labels
 from .chunks import Chunks, is_long
 from .codes import code_advice, suspected_codes
 from .log import Log
-from .read import read_log, require_one_spelling, shortest_outage, wanted_names
+from .pace import shortest_outage
+from .read import read_log, require_one_spelling, wanted_names
 from .repairs import as_codes, may_hide_codes
 from .tables import open_tables
 from .tables.windows import count_rows, windows

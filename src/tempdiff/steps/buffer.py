@@ -113,6 +113,18 @@ class RowBuffer:
         self.run_numbers.pop(episode, None)
         self.latest_times.pop(episode, None)
 
+    def close(self, episode: Hashable, t: float, carried: Rows | None) -> None:
+        """Add a closing row to an open run, whose last row waits here or has been `carried`."""
+        self._gather_singles()
+        number = self.run_numbers.get(episode, -1)
+        for rows in filter(None, [*reversed(self.parts), carried]):
+            if len(last := rows[np.flatnonzero(rows.episode == number)[-1:]]):
+                if not last.closing[0]:
+                    last = replace(last, payoff=np.zeros(1), closing=~last.closing)
+                    self.parts.append(replace(last, time=np.array([t])))
+                    self.received, self.waiting = self.received + 1, self.waiting + 1
+                return
+
     def warm_up(self, count: int | None = None) -> Log:
         """The first waiting rows, from which an online learner makes its choices."""
         rows = self.peek(min(self.waiting, count or self.warm_up_rows))

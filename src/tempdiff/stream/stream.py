@@ -226,18 +226,32 @@ class Stream:
             self._say_once(f"text {name}", f"{name} begins with text, so it holds categories")
         usable = self._usable(rows, columns, parser.spelling, learned)
         values, first = np.empty(len(usable)), 0
+        blanks = np.flatnonzero(learned & ~usable & self._readings_matter(parser))
         while first < len(usable):
             if progress.rows >= progress.snapshot_due:
                 self.refresh()
             due = progress.snapshot_due - progress.rows
-            part = slice(first, first + int(np.searchsorted(usable[first:].cumsum(), due)) + 1)
+            stop = first + int(np.searchsorted(usable[first:].cumsum(), due)) + 1
+            session = progress.learner.session
+            held = session is None or session.feed.stepper.interpolation.held
+            blanks = blanks[(blanks >= first) & held]
+            part = slice(first, min([stop, *blanks[:1] + 1]))
             values[part] = self._values(select(rows, part))
             if len(chosen := first + np.flatnonzero(usable[part])):
                 log = as_log(select(rows, chosen), columns)
                 progress.learner.partial_fit(log.changed(timebase=clock.timebase))
                 progress.rows += len(chosen)
+            if part.stop - 1 in blanks[:1]:
+                run = rows["episode"][blanks[0]] if "episode" in rows else None
+                progress.learner.note_blank(rows["time"][blanks[0]], run)
             first = part.stop
         return values
+
+    def _readings_matter(self, parser: Parser) -> bool:
+        """Whether a reading that was held across an outage could earn what it should not."""
+        learner, formulas = self.progress.learner, parser.roles.expressions
+        varies = any(each.columns for role, each in formulas.items() if role != "terminal")
+        return varies and learner.reward_held is not False and learner.max_gap is None
 
     def _usable(self, rows: Arrays, columns: Columns, spelling: Spelling, learned: Bools) -> Bools:
         reasons = blank_readings(rows, columns)

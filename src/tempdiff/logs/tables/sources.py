@@ -59,7 +59,7 @@ def _paths(source: Any) -> list[Path]:
     patterns = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         raise LogError(f"a list must hold only paths: {SOURCES}")
-    for pattern in map(os.fspath, patterns):
+    for pattern in map(os.path.expanduser, patterns):
         found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
         if not found:
             raise LogError(f"there is no file {pattern}")
