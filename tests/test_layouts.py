@@ -68,10 +68,21 @@ def test_the_time_between_spans_is_not_life():
     assert "57.1% of the elapsed time was cut" in value.summary()
 
 
-def test_a_span_with_no_state_is_left_out_with_its_time():
-    log = spans((1, 0, 10, 0, 0, 0), (1, 10, 30, None, 1, 0), (2, 0, 5, 0, 1, 0))
-    assert log.provenance.left_out == {"no x": 1}
-    assert_allclose(td.fit(log, math.inf, basis=CONSTANT)([0]), 15)
+def test_a_span_with_no_state_keeps_its_runs_last_and_its_ending():
+    log = spans(
+        (1, 0, 9, 4, 0, 0), (2, 0, 7, None, 0, 0), (1, 9, 30, None, 1, 0), (2, 7, 9, 5, 1, 0)
+    )
+    assert (log.provenance.left_out, log.state[:, 0].tolist()) == ({"no x": 1}, [4, 4, 4, 5, 5])
+    assert_allclose(td.fit(log, math.inf, basis=CONSTANT)([4]), 16)
+
+
+def test_an_open_span_does_not_stop_when_someone_else_joins():
+    frame = table("joined quit x", (0, 10, 1), (3, 9999, 1), (5, 7, 1))
+    options = {"terminal": "quit < 99", "until": "quit", "observed_until": 50, "missing": 9999}
+    with pytest.raises(td.LogError, match=r"row 2 .*--episode"):
+        td.read_log(frame, "joined", "x", 1, **options)
+    log = td.read_log(frame, "joined", "x", 1, "index", **options)
+    assert_allclose(td.fit(log, math.inf, basis=CONSTANT)([1]), 29.5)
 
 
 @pytest.mark.parametrize(
@@ -122,11 +133,16 @@ def test_one_row_for_each_unit(command):
     assert len(command(frame, "predict m.tdv log.csv")[1].splitlines()) == 1 + len(frame)
 
 
-@pytest.mark.parametrize("arrangement", ["as it came", "sorted", "longest first", "with ids"])
+@pytest.mark.parametrize(
+    "arrangement", ["as it came", "sorted", "longest first", "with ids", "by kind"]
+)
 def test_a_table_of_units_is_refused_with_the_way_to_read_it(arrangement):
     frame, episode = lives(300), "id" if arrangement == "with ids" else None
     if arrangement in ("sorted", "longest first"):
         frame = frame.sort_values("days", ascending=arrangement == "sorted")
+    if arrangement == "by kind":  # and most are still alive
+        frame = frame.assign(died=frame.died & (frame.id % 3 == 0)).sort_values(["kind", "days"])
+        episode = "kind"
     with pytest.raises(td.LogError, match="until='days'"):
         td.fit(td.read_log(frame, "days", "kind", 1, episode, "died"), math.inf)
 
@@ -168,6 +184,24 @@ def test_purchases_alone_are_refused_where_the_silence_matters(command):
     assert "give a number, a time" in command(purchases(9), f"{line} --observed-until soon")[2]
 
 
+def test_sign_ups_free_orders_and_a_few_known_limits_do_not_hide_the_silence():
+    frame = purchases(300)
+    frame["spend"] *= frame.id.duplicated() & (frame.index % 5 > 0)
+    frame["end"] = frame.end.where(frame.id < 30)
+    for limit in (None, "end"):
+        log = td.read_log(frame, "date", "x", episode="id", payoff="spend", observed_until=limit)
+        with pytest.raises(td.LogError, match="observed_until"):
+            td.fit(log, "100d")
+
+
+def test_steps_that_each_pay_are_not_purchases():
+    rng = np.random.default_rng(0)
+    time = [rng.uniform(0.5, 1.5, n).cumsum() for n in rng.integers(20, 45, 50)]
+    run = np.repeat(np.arange(50), list(map(len, time)))
+    log = td.Log(np.concatenate(time), 0 * run, episode=run, payoff=-np.ones(len(run)))
+    assert_allclose(td.fit(log, 5, basis=CONSTANT)([0]), -4.5, atol=0.2)
+
+
 def test_purchases_that_are_still_arriving_are_not_refused():
     log = td.read_log(purchases(300), "date", "x", episode="id", payoff="spend")
     assert td.CTLSTD(CONSTANT, horizon="100d").partial_fit(log).value.facts.rows == len(log)
@@ -189,7 +223,7 @@ def test_runs_that_ended_or_have_no_limit_get_no_closing_row():
 
 TAGS = table(
     "t tag value",
-    *[(0, "flow", "1"), (1, "Temp", "20"), (1, "mode", "on"), (3, "flow", "2"), (3, "other", "x")],
+    *[(0, "flow", "1"), (1, "temp", "20"), (1, "mode", "on"), (3, "flow", "2"), (3, "other", "x")],
     *[(4, "sold", "5"), (6, "temp", "21"), (6, "flow", "3"), (7, "other", "y"), (8, "mode", "off")],
 )
 
@@ -232,7 +266,25 @@ def test_tags_are_not_held_from_one_run_into_another_nor_lost_at_one_stamp():
     assert_array_equal(log.state, [[1, 2], [3, 2], [4, 5]])
 
 
+def test_tags_hold_from_one_file_into_the_next(tmp_path):
+    (tmp_path / "1.csv").write_text("t,tag,v\n0,a,1\n0,b,on\n")
+    (tmp_path / "2.csv").write_text("t,tag,v\n1,a,2\n2,a,3\n")
+    log = td.read_log(tmp_path / "*.csv", "t", ["a", "b"], "a", pivot="tag,v")
+    assert (log.reward.tolist(), log.provenance.left_out) == ([1, 2, 3], {})
+
+
+@pytest.mark.parametrize("unit", [None, "datetime64[s]"])
+def test_a_tag_on_a_schedule_is_not_held_across_an_outage(unit):
+    minutes = np.arange(400) + 20_000 * (np.arange(400) > 199)
+    frame = pd.DataFrame({"t": (60 * minutes[:, None] + [0, 7]).ravel().astype(unit)})
+    frame["tag"], frame["v"] = ["a", "b"] * 400, np.arange(800) // 2 % 100
+    log = td.read_log(frame, "t", ["a", "b"], "a", pivot="tag,v")
+    assert abs(td.average_reward(log, basis=CONSTANT).mean - 49.5) < 0.3
+
+
 def test_tags_that_are_not_there():
+    with pytest.raises(td.LogError, match="spell them alike"):
+        td.read_log(TAGS.replace({"other": "Flow"}), "t", "flow", 1, pivot=("tag", "value"))
     with pytest.raises(td.LogError, match="did you mean 'flow'"):
         td.read_log(TAGS, "t", "flw", 1, pivot=("tag", "value"))
     with pytest.raises(td.LogError, match="name tags as columns"):

@@ -45,6 +45,19 @@ def test_silence_while_idle(rng, cycles, on, jitter):
     )
 
 
+def test_idle_spells_with_a_heartbeat(rng):
+    running = np.tile(np.arange(75) < 65, 100)
+    with pytest.raises(td.LogError, match="reward_held"):
+        average(log_with_gaps(np.where(running, 1, 56), running * rng.normal(10, 0.3, 7500)))
+
+
+def test_a_market_that_closes_on_its_busiest_minute(rng):
+    minute = np.tile(np.arange(78), 60)
+    volume = rng.normal(1, 0.1, len(minute)) + 5 * (minute == 77)
+    mean = average(log_with_gaps(np.where(minute == 77, 211, 1), volume))
+    assert abs(mean - 1) < 0.05
+
+
 @pytest.mark.parametrize("nights", [1, 3, 200])
 def test_nights_that_begin_at_any_reading_are_outages(rng, nights):
     gaps = np.ones(20_000)
@@ -75,6 +88,14 @@ def test_no_reading_is_held_across_a_marked_outage(rng, tmp_path, marker, missin
     assert abs(result.mean - truth) < 0.5
     assert result.relative_value.facts.outages == 4
     assert_allclose(result.relative_value.facts.gaps.time_cut, 12 * 86400)
+
+
+def test_a_word_for_missing_is_unknown_to_an_expression(rng):
+    frame, truth = switch(rng, -1)
+    frame["s"], frame["x"] = frame.power.map({0: "off", 100: "on", -1: "Bad"}), np.arange(800) % 2
+    log = td.read_log(frame, "t", "x", "100 * (s = 'on')::INT", None, "s < 'a'", missing="bad")
+    assert not log.terminal.any()
+    assert abs(td.average_reward(log).mean - truth) < 0.5
 
 
 def test_a_short_lapse_in_regular_held_rows_is_bridged():
@@ -108,13 +129,17 @@ def test_a_code_is_known_by_its_digits_and_its_gap(rng, role, code, rows):
 
 def test_every_code_of_a_column_is_named_at_once(rng):
     x = np.append(rng.normal(20, 2, 2000), [-9999, -999.9, -999.9, 9999]).astype(np.float32)
-    with pytest.raises(td.LogError, match=r"missing=\[-9999, -999.9, 9999\]"):
+    with pytest.raises(td.LogError, match="--missing=unavailable,-9999,-999.9,9999"):
         read_readings(x, missing="unavailable")
 
 
-def test_a_code_among_flags():
-    with pytest.raises(td.LogError, match="missing"):
-        read_readings(np.append(np.arange(100) % 2, -9999))
+def test_a_code_among_flags_whole_degrees_or_dry_days(rng):
+    rain = rng.exponential(2, 500) * (rng.random(500) < 0.2)
+    for body, code, role in [(np.arange(99) % 2, -9999, "state"), (rain, -9999, "reward")]:
+        with pytest.raises(td.LogError, match="missing"):
+            read_readings(np.append(body, code), role)
+    with pytest.raises(td.LogError, match="--missing=-200,65535"):
+        read_readings(np.append(rng.integers(18, 25, 500), [-200, 65535]), missing=-200)
 
 
 def innocent_columns():
@@ -131,6 +156,7 @@ def innocent_columns():
         "prices": ("state", np.append(rng.integers(5, 60, 2000) - 0.01, 999.99)),
         "huge numbers": ("state", 1e22 * rng.pareto(1, 2000)),
         "a rare penalty": ("reward", np.where(rare, -999.0, 0)),
+        "a rare penalty among others": ("reward", np.where(rare, -100, amounts)),
         "rare payoffs": ("payoff", np.append(rare * amounts, [-1000, -1000, 9999])),
     }
 
@@ -145,7 +171,7 @@ def test_real_extremes_are_not_codes(name):
 def test_a_forgotten_episode(rng, arrangement):
     x, time = wander(rng, 2000, 5), np.arange(2000).repeat(5)
     x = (rng.permuted(x, axis=1) if arrangement == "shuffled" else x).ravel()
-    kept = rng.random(len(x)) > 0.05 * (arrangement == "with lost rows")
+    kept = rng.random(len(x)) > 0.3 * (arrangement == "with lost rows")
     with pytest.raises(td.LogError, match="--episode"):
         td.fit(td.Log(time[kept], x[kept], x[kept]), 20)
 
@@ -207,6 +233,30 @@ def test_an_outage_is_not_counted_as_life(rng, gaps, method):
         time[np.flatnonzero(left == 10)[-9 - k] :] += gap
     log = td.Log(time, left, 1, terminal=left == 0, time_unit="min")
     assert_allclose(td.fit(log, math.inf, method=method)([15, 30]), [15, 30], rtol=0.01)
+
+
+def test_many_gaps_that_dwarf_a_life_are_refused(rng):
+    time, left = countdowns(rng, 200)
+    time += 1000 * np.cumsum((left == 10) & (rng.random(len(left)) < 0.3))
+    log = td.Log(time, left, 1, terminal=left == 0, time_unit="min")
+    with pytest.raises(td.LogError, match="max_gap"):
+        td.fit(log, math.inf)
+    assert_allclose(td.fit(log, math.inf, max_gap=10)([15]), 15, rtol=0.01)
+
+
+@pytest.mark.parametrize(("steps", "prize"), [((-0.1, -0.01, -0.03), 100), ((-1, -10), 10)])
+def test_a_prize_that_few_runs_win(rng, steps, prize):
+    left = countdowns(rng)[1]
+    won = (left == 0) & (rng.random(len(left)) < 0.2)
+    reward = np.where(won, prize, rng.choice(steps, len(left)))
+    with pytest.raises(td.LogError, match="payoff"):
+        td.fit(td.Log(np.arange(len(left)), left, reward, terminal=left == 0), 50)
+
+
+def test_short_runs_that_end_at_random_are_not_a_table_of_units(rng):
+    time, ends = rng.exponential(size=3000).cumsum(), rng.random(3000) < 0.3
+    life = td.fit(td.Log(time, wander(rng, 3000), 1, terminal=ends), math.inf, basis=LINE)([0])
+    assert abs(life - 1 / 0.3) < 3 / 0.3 / math.sqrt(600)
 
 
 def test_weekends_and_late_endings_are_life(rng):

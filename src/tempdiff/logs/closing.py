@@ -33,6 +33,9 @@ def close_spans(rows: Arrays, name: str, where: Where) -> Arrays:
     if stop.dtype.kind == "f":  # as when a stop is a start plus a length
         stop = np.where(goes_on & np.isclose(stop, next_start, 1e-12, 0), next_start, stop)
     faults = {
+        f"{name} is empty, and no column says whose span comes next: give episode (--episode)": (
+            blank & goes_on & ("terminal" in rows and "episode" not in rows)
+        ),
         f"{name} is empty; fill it in, or if the run was still going, say how long it was watched "
         "with observed_until (--observed-until)": is_blank(stop),
         f"{name} is before the span's start; correct that row or leave it out": stop < start,
@@ -50,6 +53,21 @@ def close_spans(rows: Arrays, name: str, where: Where) -> Arrays:
     if "payoff" in rows:
         opened["payoff"][following[joined]] = rows["payoff"][joined]
     return _with_closing_rows(opened, ~joined, rows | {"time": stop})
+
+
+def with_states_carried(rows: Arrays) -> Arrays:
+    """A span with an empty reading keeps its run's last. Leaving it out could lose an ending."""
+    codes, count = _runs(rows)
+    order = np.arange(count) if codes is None else np.argsort(codes, kind="stable")
+    begins = np.roll(last_rows(codes, count)[order], 1)
+    if "terminal" in rows:
+        begins |= np.roll(rows["terminal"][order] != 0, 1)
+    carried = rows.copy()
+    for key in (key for key in readings(rows) if key[0] == "state"):
+        known = begins | ~is_blank(rows[key])[order]
+        carried[key] = rows[key].copy()
+        carried[key][order] = rows[key][order[np.maximum.accumulate(np.arange(count) * known)]]
+    return carried
 
 
 def _inclusive(next_start: NDArray[Any], stop: NDArray[Any], goes_on: Bools) -> Bools:

@@ -1,32 +1,34 @@
 """Telling a code for a missing value from a real extreme: by its digits, and by an empty gap."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..arrays import Floats, sample_indices
+from .columns import Code
 
 _NINES = re.compile(r"9{3,}\d?|\d9{3,}|99925|([1-8])\1{3,}")  # -999.9, 6999, -999.25, 8888
 _INTEGER_LIMITS = np.array([2.0**bits - less for bits in (15, 16, 31, 32, 63) for less in (0, 1)])
+_USUAL = (99, 255, -9.9, -273.15)
 _FILL_VALUE = 1e20  # such as the largest single-precision number
 _MOST_CODES, _TAIL, _SAMPLE = 4, 5, 10_000
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def suspected_codes(values: Floats, is_reading: bool = True) -> list[float]:
+def suspected_codes(values: Floats, is_reading: bool, given: Sequence[Code] | None) -> list[float]:
     """The extremes that look like codes, and stand well clear of the column's body.
 
     A column that is not a reading holds only rewards or payoffs, which may be rare and round.
+    Once the user has `given` a number, only unmistakable codes count; if none at all, none do.
     """
     found: list[float] = []
-    for extreme, side in ((np.fmin, -1), (np.fmax, 1)):
+    is_open = given is None or all(isinstance(code, str) for code in given)
+    for extreme, side in ((np.fmin, -1), (np.fmax, 1)) if given is None or given else ():
         body, peeled = values, list[float]()
         for _ in range(_MOST_CODES):  # -9999 may hide -999
             code = float(extreme.reduce(body, initial=0.0))
-            if not (_is_unmistakable(code) or _is_round(code)):
-                break
-            repeated = np.count_nonzero(body == code) > 1
-            if not (repeated or _is_unmistakable(code)):
+            if not (_is_unmistakable(code) or (is_open and _is_likely(code, body, is_reading))):
                 break
             body, peeled = body[(body != code) & np.isfinite(body)], [*peeled, code]
             if _stands_clear(side * code, side * body, is_reading, side):
@@ -34,11 +36,13 @@ def suspected_codes(values: Floats, is_reading: bool = True) -> list[float]:
     return found
 
 
-def code_advice(codes: list[float]) -> str:
-    spelled = [_spelled(code) for code in codes]
+def code_advice(codes: list[float], given: Sequence[Code] | None) -> str:
+    listed = [*(given or ()), *codes]
+    typed = [code if isinstance(code, str) else _spelled(code) for code in listed]
+    quoted = (repr(code) if isinstance(code, str) else _spelled(code) for code in listed)
     return (
-        f"{spelled[0]}, which looks like a code for a missing value; leave such rows out with "
-        f"missing=[{', '.join(spelled)}] (--missing={','.join(spelled)}), or keep them with "
+        f"{_spelled(codes[0])}, which looks like a code for a missing value; leave such rows out "
+        f"with missing=[{', '.join(quoted)}] (--missing={','.join(typed)}), or keep them with "
         "missing=[] (--missing none)"
     )
 
@@ -64,18 +68,23 @@ def _is_unmistakable(code: float) -> bool:
     return bool(_NINES.fullmatch(_digits(code)) or at_a_limit or abs(code) >= _FILL_VALUE)
 
 
-def _is_round(code: float) -> bool:
-    return (code <= -9 and code.is_integer()) or code in (99, -9.9)
+def _is_likely(code: float, values: Floats, is_reading: bool) -> bool:
+    """A round number must repeat. As a reward it must also last, as a sensor's lapse does."""
+    if not ((code <= -9 and code.is_integer()) or code in _USUAL):
+        return False
+    rows = np.flatnonzero(values == code)
+    if len(rows) < 2:
+        return False
+    return is_reading or code in (*_USUAL, -9, -99) or bool(np.mean(np.diff(rows) == 1) > 0.3)
 
 
 def _stands_clear(code: float, body: Floats, is_reading: bool, side: int) -> bool:
     """Both are signed so that the code is above the body."""
     sample = body[sample_indices(len(body), _SAMPLE)]
-    distinct = np.unique(sample)
-    beside_flags = is_reading and side < 0 and _is_unmistakable(code)
-    if len(distinct) < (1 if beside_flags else 10):
-        return False
-    if not is_reading and np.mean(sample == 0) >= 0.5:
+    distinct, unmistakable = np.unique(sample), _is_unmistakable(code)
+    fewest = 10 if not unmistakable else 1 if is_reading and side < 0 else 4  # flags have fewer
+    is_rare = not is_reading and np.count_nonzero(sample) <= len(sample) / 2
+    if len(distinct) < fewest or (is_rare and not (unmistakable and side < 0)):
         return False
     if side > 0 and np.mean([_digits(x).endswith("9") for x in distinct[-20:]]) > 0.7:
         return False  # prices

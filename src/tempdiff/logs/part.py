@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats
 from ..errors import LogError
 from ..threads import ordered_map
 from . import repairs
 from .codes import code_advice, suspected_codes
-from .columns import Columns
+from .pace import OUTAGE_MEDIANS, share_near
 from .pivot import Reports, Tags
 from .request import Request, Roles
 from .rows import Arrays, Reasons, count_left_out, episode_codes, select
@@ -21,38 +22,39 @@ from .tables.expressions import Expression
 
 _LONGEST_CLOCK_TIME = np.datetime64("1990")  # durations are read as stamps from 1970
 _HELD_SHARE = 0.1
+_UNKNOWN = "\x01missing"  # a cell that held one of the words in `missing`
 
 
 @dataclass(frozen=True)
 class Part:
     source: str
-    columns: Columns
-    rows: Arrays  # those that have a time and a run, oldest first
+    roles: Roles
+    rows: Arrays  # those that have a time and a run: oldest first, or with `tags` as they came
     left_out: Counter[str]
-    holds_reward: bool  # whether the layout says that the reward stays until the next row
+    tags: Tags | None
 
 
-def read_part(table: Table, request: Request) -> Part:
-    tags = Tags.of(table, request.pivot) if request.pivot else None
+def read_part(table: Table, request: Request, known_tags: list[str]) -> Part:
+    tags = Tags.of(table, request.pivot, known_tags) if request.pivot else None
     roles = Roles(request, tags.names if tags else table.names, table.source)
     table = tags.widened(roles.used) if tags else table
     readings = [column for column in roles.used if column not in roles.clocks]
-    found = _fetch(table.without_words(repairs.words_among(request.missing), readings), roles, tags)
+    words = repairs.words_among(request.missing)
+    found = _fetch(table.without_words(words, [*readings, *roles.limits.values()]), roles, tags)
     cleared = ordered_map(lambda k: _cleared(found[k], table, k, roles), readings)
     found |= zip(readings, cleared, strict=True)
+    _mark_words(found, table, roles, words)
     _complete(found, table, roles)
 
     gone, left_out = count_left_out(_unplaced(found, roles))
     if left_out:
         found = select(found, ~gone)
-    holds_reward = request.until is not None
     if tags:
-        rows, holds_reward = _pivoted(found, roles, tags)
-    else:
-        rows = _arranged(found, roles)
-        if roles.time and repairs.is_newest_first(rows["time"], episode_codes(rows)):
-            rows = {key: values[::-1] for key, values in rows.items()}
-    return Part(table.source, roles.columns(rows), rows, left_out, holds_reward)
+        return Part(table.source, roles, select(found, found["tag"] >= 0), left_out, tags)
+    rows = _arranged(found, roles)
+    if roles.time and repairs.is_newest_first(rows["time"], episode_codes(rows)):
+        rows = {key: values[::-1] for key, values in rows.items()}
+    return Part(table.source, roles, rows, left_out, None)
 
 
 def _fetch(table: Table, roles: Roles, tags: Tags | None) -> Arrays:
@@ -116,17 +118,28 @@ def _compared_with_text(table: Table, roles: Roles) -> set[int]:
 
 def _cleared(values: NDArray[Any], table: Table, column: int, roles: Roles) -> NDArray[Any]:
     """The values without the codes for missing ones. If none was given, a likely one is refused."""
-    if values.dtype.kind == "f" and repairs.may_hide_codes(roles.request.missing):
-        is_reading = column in (*roles.state, *roles.action)
-        if codes := suspected_codes(values, is_reading):
-            row = table.where(int(np.argmax(values == codes[0])))
-            raise LogError(f"{row}: {table.names[column]} is {code_advice(codes)}")
-    return repairs.without_codes(values, roles.request.missing)
+    missing = roles.request.missing
+    values = repairs.without_codes(values, missing)
+    is_reading = column in (*roles.state, *roles.action)
+    if values.dtype.kind == "f" and (codes := suspected_codes(values, is_reading, missing)):
+        row = table.where(int(np.argmax(values == codes[0])))
+        raise LogError(f"{row}: {table.names[column]} is {code_advice(codes, missing)}")
+    return values
+
+
+def _mark_words(found: Arrays, table: Table, roles: Roles, words: list[str]) -> None:
+    """To an expression, empty text is no event, but a word for "missing" leaves it unknown."""
+    inputs = {k for each in roles.expressions.values() for k in each.columns}
+    texts = [k for k in sorted(inputs) if words and found[k].dtype.kind == "O"]
+    written = table.fetch([f"NOT {table.text_sql(k)} = ''" for k in texts]) if texts else []
+    for k, filled in zip(texts, written, strict=True):
+        found[k] = np.where(filled & (found[k] == ""), _UNKNOWN, found[k])
 
 
 def _complete(found: Arrays, table: Table, roles: Roles) -> None:
     """Add what no column holds, and put every time on one kind of clock."""
     request = roles.request
+    found |= {role: repairs.without_codes(found[role], request.missing) for role in roles.limits}
     if not roles.time:
         found["time"] = np.zeros_like(until := found["until"])
         if until.dtype.kind == "M" and (until > _LONGEST_CLOCK_TIME).any():
@@ -147,12 +160,14 @@ def _moment(request: Request, time: NDArray[Any], roles: Roles) -> NDArray[Any]:
     text = str(request.observed_until)
     if time.dtype.kind != "M":
         with suppress(ValueError, OverflowError):
-            return np.array([text]).astype(time.dtype)
+            if np.isfinite(moment := np.array([text]).astype(time.dtype)).all():
+                return moment
     for table in open_tables({"observed_until": np.array([text], dtype=object)}, [], None):
         for spelling in dict.fromkeys([request.time_format, None]):
             with suppress(LogError):
                 field = fields.time_field(table, [0], request.lead, request.timezone, spelling)
-                if not fields.is_blank(moment := fields.fetch(table, {0: field})[0]).any():
+                moment = fields.fetch(table, {0: field})[0]
+                if moment.dtype.kind == "M" and not fields.is_blank(moment).any():
                     return np.asarray(moment)
     raise LogError(
         f"observed_until is {text!r}: give a number, a time such as 2024-01-31 13:45, or one of "
@@ -185,13 +200,22 @@ def _unplaced(found: Arrays, roles: Roles) -> Reasons:
 
 
 def _arranged(found: Arrays, roles: Roles) -> Arrays:
-    rows = roles.arrange(found, lambda expression: expression.evaluate(found, len(found["row"])))
-    return rows | {key: values for key, values in found.items() if isinstance(key, str)}
+    texts = [k for k in roles.used if roles.request.missing and found[k].dtype.kind == "O"]
+    unknown = {k: found[k] == _UNKNOWN for k in texts}
+    found = found | {k: np.where(unknown[k], "", found[k]) for k in texts}
+
+    def evaluate(expression: Expression) -> Floats:
+        values = expression.evaluate(found, len(found["row"]))
+        for k in unknown.keys() & expression.columns:
+            values = np.where(unknown[k], np.nan, values)
+        return values
+
+    marks = {key: values for key, values in found.items() if isinstance(key, str)}
+    return roles.arrange(found, evaluate) | marks
 
 
-def _pivoted(found: Arrays, roles: Roles, tags: Tags) -> tuple[Arrays, bool]:
-    """A row for each stamp, and whether the reward's tags are often silent."""
-    found = select(found, found["tag"] >= 0)
+def pivoted(found: Arrays, roles: Roles, tags: Tags) -> tuple[Arrays, dict[str, Any]]:
+    """A row for each stamp, and the settings for gaps that the reward's tags call for."""
     run, tag = episode_codes(found), found.pop("tag")
     if found["time"].ndim == 2:
         series = tag if run is None else run * len(roles.names) + tag
@@ -204,7 +228,19 @@ def _pivoted(found: Arrays, roles: Roles, tags: Tags) -> tuple[Arrays, bool]:
         for role, expression in roles.expressions.items()
         if (own := tags.among(expression.columns))
     }
-    for role in {"terminal", "payoff"}.intersection(reported):  # each happens once
+    for role in {"terminal", "payoff"}.intersection(reported, rows):  # each happens once
         rows[role] = np.where(reported[role], rows[role], 0.0)
-    silent = np.count_nonzero(~reported["reward"]) if "reward" in reported else 0
-    return rows, bool(silent > _HELD_SHARE * len(rows["time"]))
+    if "reward" not in reported or reported["reward"].mean() >= 1 - _HELD_SHARE:
+        return rows, {}
+    own = tags.among(roles.expressions["reward"].columns)
+    outages = [_outage(rows["time"][reports.has_any([k])]) for k in own]
+    return rows, {"reward_held": True, "max_gap": min(filter(None, outages), default=None)}
+
+
+def _outage(time: NDArray[Any]) -> Any:
+    """The silence that shows a tag to be down, if it reports on a schedule."""
+    ticks = np.diff(time).astype(np.float64)
+    if len(ticks := ticks[ticks > 0]) < 10 or share_near(ticks, usual := np.median(ticks)) < 0.5:
+        return None
+    limit = OUTAGE_MEDIANS * float(usual)
+    return np.timedelta64(int(limit), "ns") if time.dtype.kind == "M" else limit

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Bools, Ints
 from ..errors import LogError
+from .categories import note_spelling
 from .tables import Table, fields
 from .tables.engine import literal
 from .tables.names import MAX_COLUMNS, folded, position
@@ -18,38 +19,31 @@ _NEW_ROW = np.ones(1, np.bool_)
 
 @dataclass(frozen=True)
 class Tags:
-    """Tags stand as columns after the table's own. Their spellings are matched as names are."""
+    """Tags stand as columns after the table's own."""
 
     table: Table
     tag: int
     value: int
-    spellings: list[list[str]]
+    tags: list[str]
 
     @classmethod
-    def of(cls, table: Table, pivot: Sequence[str]) -> "Tags":
+    def of(cls, table: Table, pivot: Sequence[str], tags: list[str]) -> "Tags":
         tag, value = (position(name, table.names, table.source) for name in pivot)
-        select = f"SELECT DISTINCT {table.text_sql(tag)} AS tag FROM"
-        found = sorted(filter(None, table.run(select, f"LIMIT {MAX_COLUMNS + 2}")["tag"]))
-        if len(found) > MAX_COLUMNS:
-            raise LogError(
-                f"{table.source} has more than the limit of {MAX_COLUMNS:,} tags in "
-                f"{table.names[tag]}: give pivot the column of tags first, and then the values"
-            )
-        spellings: dict[str, list[str]] = {}
-        for name in found:
-            spellings.setdefault(folded(name), []).append(name)
-        return cls(table, tag, value, list(spellings.values()))
+        return cls(table, tag, value, tags)
 
     @property
     def names(self) -> list[str]:
-        return [*self.table.names, *(spellings[0] for spellings in self.spellings)]
+        return [*self.table.names, *self.tags]
 
     def among(self, columns: Iterable[int]) -> list[int]:
         return [column for column in columns if column >= len(self.table.names)]
 
     def widened(self, columns: Iterable[int]) -> Table:
         """The table with these columns of tags, each empty in the rows of other tags."""
-        table, tags = self.table, self.among(columns)
+        table, tags, names = self.table, self.among(columns), self.names
+        used = {folded(names[k]): names[k] for k in tags}
+        for name in (name for name in self.tags if folded(name) in used):
+            note_spelling(names[self.tag], name, used)
         if not tags:
             raise LogError(f"with pivot, name tags as columns, such as {self.names[-1]!r}")
         own = (f"c{k}" for k in range(len(table.names)))
@@ -58,13 +52,13 @@ class Tags:
         def widen(row: list[str]) -> list[str]:
             wide = row + [""] * (max(tags) + 1 - len(row))
             for k in tags:
-                wide[k] = wide[self.value] if wide[self.tag] in self._spellings(k) else ""
+                wide[k] = wide[self.value] if wide[self.tag] == names[k] else ""
             return wide
 
         return replace(
             table,
-            names=self.names,
-            types=table.types + [table.types[self.value]] * len(self.spellings),
+            names=names,
+            types=table.types + [table.types[self.value]] * len(self.tags),
             head=list(map(widen, table.head)),
             queries=[
                 f"SELECT {', '.join(cells)}, ragged FROM ({query})" for query in table.queries
@@ -77,12 +71,23 @@ class Tags:
         cases = " ".join(f"WHEN {self._is(k)} THEN {k}" for k in self.among(columns))
         return fields.Field([f"(CASE {cases} ELSE -1 END)::BIGINT"], np.asarray)
 
-    def _spellings(self, column: int) -> list[str]:
-        return self.spellings[column - len(self.table.names)]
-
     def _is(self, column: int) -> str:
-        listed = ", ".join(map(literal, self._spellings(column)))
-        return f"{self.table.text_sql(self.tag)} IN ({listed})"
+        return f"{self.table.text_sql(self.tag)} = {literal(self.names[column])}"
+
+
+def tags_in(tables: Iterable[Table], column: str) -> list[str]:
+    """Those of all the files, since a slow tag may be silent throughout one."""
+    found: set[str] = set()
+    for table in tables:
+        tag = table.text_sql(position(column, table.names, table.source))
+        distinct = table.run(f"SELECT DISTINCT {tag} AS tag FROM", f"LIMIT {MAX_COLUMNS + 2}")
+        found.update(filter(None, distinct["tag"]))
+        if len(found) > MAX_COLUMNS:
+            raise LogError(
+                f"{table.source} has more than the limit of {MAX_COLUMNS:,} tags in {column}: "
+                "give pivot the column of tags first, and then the values"
+            )
+    return sorted(found)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from .categories import as_labels, note_spelling
 from .columns import Code, Columns
 from .log import Log, Provenance, as_array
 from .pace import shortest_outage
-from .part import Part, read_part
+from .part import Part, pivoted, read_part
+from .pivot import tags_in
 from .request import EACH_FILE, Request
 from .rows import (
     Arrays,
@@ -111,15 +112,23 @@ def read_log(
         cause=None if cause is None else str(cause),
     )
     wanted = [*wanted_names(request.time, request.pivot or state), *request.action]
+    tags: list[str] = []
+    if request.pivot:
+        with contextlib.closing(open_tables(source, wanted, decimal)) as tables:
+            tags = tags_in(tables, request.pivot[0])
     with contextlib.closing(open_tables(source, wanted, decimal)) as tables:
-        parts = [read_part(table, request) for table in tables]
-    rows = _joined(parts)
+        parts = [read_part(table, request, tags) for table in tables]
+    rows, first = _joined(parts), parts[0]
+    settings: dict[str, Any] = {"reward_held": True if until is not None else None, "max_gap": None}
+    if first.tags:
+        rows, implied = pivoted(rows, first.roles, first.tags)
+        settings |= implied
+    if reward_held is not None:
+        settings = {"reward_held": reward_held, "max_gap": None}
+    settings |= {"action_held": action_held, "time_unit": time_unit}
+    settings |= {} if max_gap is None else {"max_gap": max_gap}
     _into_runs(rows, request, split=restarts == "split")
-    if reward_held is None and any(part.holds_reward for part in parts):
-        reward_held = True
-    settings: dict[str, Any] = {"action_held": action_held, "reward_held": reward_held}
-    settings |= {"time_unit": time_unit, "max_gap": max_gap}
-    log = _Assembly(parts, request, settings).log(rows)
+    log = _Assembly(parts, first.roles.columns(rows), settings).log(rows)
     require_one_spelling(log.columns)
     return log
 
@@ -191,13 +200,14 @@ def _into_runs(rows: Arrays, request: Request, split: bool) -> None:
 class _Assembly:
     """Makes a log of rows, without those that it cannot use, and with its closing rows."""
 
-    def __init__(self, parts: list[Part], request: Request, settings: dict[str, Any]) -> None:
-        self.request, self.settings = request, settings
+    def __init__(self, parts: list[Part], columns: Columns, settings: dict[str, Any]) -> None:
+        self.request, self.columns, self.settings = parts[0].roles.request, columns, settings
         self.sources = tuple(part.source for part in parts)
-        self.columns = max((part.columns for part in parts), key=lambda each: len(each.categories))
         self.left_out = sum((part.left_out for part in parts), Counter[str]())
 
     def log(self, rows: Arrays) -> Log:
+        if "until" in rows:
+            rows = closing.with_states_carried(rows)
         blank, counts = count_left_out(blank_readings(rows, self.columns))
         self.left_out.update(counts)
         if not counts:
@@ -252,6 +262,8 @@ def _joined(parts: list[Part]) -> Arrays:
         raise NothingLeftError(f"{parts[0].source}: {_nothing_left(left_out)}", left_out)
     if len(parts) == 1:
         return parts[0].rows
+    if parts[0].tags and (odd := [p for p in parts if p.roles.names != parts[0].roles.names]):
+        raise LogError(f"with pivot, give {odd[0].source} the same columns as {parts[0].source}")
     parts = [part for _, part in filled]
     rows = {key: np.concatenate(_one_kind(key, parts)) for key in parts[0].rows}
     rows["file"] = np.repeat([k for k, _ in filled], [len(part.rows["row"]) for _, part in filled])
@@ -268,7 +280,9 @@ def _one_kind(key: Any, parts: list[Part]) -> list[NDArray[Any]]:
     filled = [k for k, array in enumerate(arrays) if not fields.is_blank(array).all()] or [0]
     kind = arrays[filled[0]].dtype
     if odd := [k for k in filled if arrays[k].dtype != kind]:
-        name = getattr(parts[0].columns, key[0])[key[1]] if isinstance(key, tuple) else key
+        roles = parts[0].roles
+        column = getattr(roles, key[0])[key[1]] if isinstance(key, tuple) else key
+        name = roles.names[column] if isinstance(column, int) else column
         raise LogError(
             f"{name} is of one kind in {parts[filled[0]].source} and of another in "
             f"{parts[odd[0]].source}: use numbers, text or dates throughout"

@@ -32,11 +32,6 @@ def words_among(codes: Sequence[Code] | None) -> list[str]:
     return [code for code in codes or () if isinstance(code, str)]
 
 
-def may_hide_codes(codes: Sequence[Code] | None) -> bool:
-    """Whether the user has left it open which numbers are codes."""
-    return codes is None or 0 < len(codes) == len(words_among(codes))
-
-
 def _in_runs(episode: Ints | None, rows: int) -> tuple[Ints | slice, Bools]:
     """An order that groups rows by run, and whether each row in it continues the one before."""
     if episode is None:

@@ -9,10 +9,11 @@ from ..errors import LogError, NothingLeftError
 from .categories import as_labels
 from .chunks import Chunks, is_long
 from .codes import code_advice, suspected_codes
+from .columns import Code
 from .log import Log
 from .pace import shortest_outage
 from .read import read_log, require_one_spelling, wanted_names
-from .repairs import as_codes, may_hide_codes
+from .repairs import as_codes
 from .tables import open_tables
 from .tables.windows import count_rows, windows
 
@@ -61,7 +62,7 @@ def scan_log(
             sample = scanned.sample
             holds = lost and (holds_actions or shortest_outage(sample.log) is not None)
             if sample.is_usable and not holds:
-                _check_across_chunks(sample.log, may_hide_codes(as_codes(options.get("missing"))))
+                _check_across_chunks(sample.log, as_codes(options.get("missing")))
                 return scanned
     return read_log(source, time, state, **options)
 
@@ -71,12 +72,14 @@ def _counting(log: Log, more: Counter[str]) -> Log:
     return log.changed(provenance=replace(log.provenance, left_out=left_out))
 
 
-def _check_across_chunks(sample: Log, suspect_codes: bool) -> None:
+def _check_across_chunks(sample: Log, missing: Sequence[Code] | None) -> None:
     """Checks for faults that span chunks. The sample holds every category and every extreme."""
     columns = sample.columns
     require_one_spelling(columns)
     readings = zip((*columns.state, columns.reward), (*sample.state.T, sample.reward), strict=True)
-    for name, values in readings if suspect_codes else ():
+    for name, values in readings:
         is_reading = name in columns.state
-        if name not in columns.categories and (codes := suspected_codes(values, is_reading)):
-            raise LogError(f"{name} holds {code_advice(codes)}")
+        if name not in columns.categories and (
+            codes := suspected_codes(values, is_reading, missing)
+        ):
+            raise LogError(f"{name} holds {code_advice(codes, missing)}")

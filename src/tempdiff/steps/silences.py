@@ -8,7 +8,7 @@ from ..logs.pace import OUTAGE_MEDIANS, Pace, share_near
 from ..logs.times import unit_seconds
 
 _SLIGHT_SHARE = 0.01  # of the log's time
-_WRONG_CLOCK_RATIO = 300
+_WRONG_CLOCK_RATIO, _MANY_LIVES = 300, 3
 _DECADES = 20 * unit_seconds("y")
 _HELD_OR_SAMPLED = (
     "set reward_held=True (--reward-held) if the reward stays as it is across them, or "
@@ -20,9 +20,10 @@ def refuse_idle_spells(pace: Pace) -> None:
     """Outages are rare, or regular like nights, and they begin at any reading."""
     limit = OUTAGE_MEDIANS * pace.median
     long = np.flatnonzero(pace.gaps > limit)
-    if not len(long) or np.mean(np.diff(long, prepend=-2) == 1) > 0.8:  # slower sampling
+    if not len(long):
         return
-    if _are_too_many(pace.sample, limit):
+    slower_sampling = np.mean(np.diff(long, prepend=-2) == 1) > 0.8
+    if not slower_sampling and _are_too_many(pace.sample, limit):
         raise LogError(
             f"{len(long) / len(pace):.0%} of the gaps are over {OUTAGE_MEDIANS} times the usual "
             f"one, too many for outages: {_HELD_OR_SAMPLED}"
@@ -32,7 +33,10 @@ def refuse_idle_spells(pace: Pace) -> None:
     distance = abs(resting.mean() - usual.mean())
     # One or two readings show no spread of their own, so they borrow the log's.
     spread = np.sqrt(resting.var() + usual.var() / len(long))
-    if distance > 3 * spread and share * distance > 0.1 * usual.std() and share > _SLIGHT_SHARE:
+    matters = share > _SLIGHT_SHARE and share * distance > 0.1 * usual.std()
+    # A market may close on its busiest minute, but a rest is near 0, or one exact value.
+    is_still = abs(resting.mean()) < 0.5 * abs(usual.mean()) or np.ptp(resting) == 0
+    if distance > 3 * spread and matters and is_still:
         raise LogError(
             f"{share:.0%} of the time lies in long gaps that begin when {pace.log.columns.reward} "
             f"is near {resting.mean():.4g}, as after {_row(pace, pace.earlier[long[0]])}, so they "
@@ -51,7 +55,27 @@ def _are_too_many(sample: Pace, limit: float) -> bool:
 def longest_credible_gap(pace: Pace) -> float:
     """A constant reward is known across any gap, but a freak one must not outweigh the log."""
     rest = np.delete(pace.gaps, _freaks(pace, OUTAGE_MEDIANS))
-    return float(max(OUTAGE_MEDIANS * rest.max(), _SLIGHT_SHARE * rest.sum()))
+    limit = float(max(OUTAGE_MEDIANS * rest.max(), _SLIGHT_SHARE * rest.sum()))
+    if rest.max() > OUTAGE_MEDIANS * pace.median and pace.is_regular:
+        _refuse_gaps_of_many_lives(pace, limit)
+    return limit
+
+
+def _refuse_gaps_of_many_lives(pace: Pace, limit: float) -> None:
+    """Whether such gaps count as life decides the answer, and the log does not say."""
+    log, gaps = pace.log, pace.gaps
+    if not (log.reward[0] and log.terminal.any() and log.earns_steadily):
+        return
+    usual = gaps <= OUTAGE_MEDIANS * pace.median
+    life = gaps[usual].sum() / np.count_nonzero(log.terminal)
+    within = ~(log.terminal | log.closing)[pace.later] & ~usual
+    long = np.flatnonzero(within & (gaps > _MANY_LIVES * life) & (gaps <= limit))
+    if (share := gaps[long].sum() / gaps[gaps <= limit].sum()) > 5 * _SLIGHT_SHARE:
+        raise LogError(
+            f"{share:.0%} of the time lies in gaps that are longer than several runs, as after "
+            f"{_row(pace, pace.earlier[long[0]])}: cut them with max_gap (--max-gap) if they are "
+            "outages, or count them with max_gap=inf"
+        )
 
 
 def refuse_wrong_clock(pace: Pace) -> None:

@@ -114,7 +114,11 @@ def decimal_advice(cell: str) -> str | None:
 
 def not_a_number(name: str, quoted: str) -> str:
     cell = quoted.strip("'")
-    advice = "remove the unit from the whole column" if AMOUNT.fullmatch(cell) else "empty it"
+    advice = (
+        "remove the unit from the whole column"
+        if AMOUNT.fullmatch(cell)
+        else "empty it, or name it in missing (--missing)"
+    )
     return (
         f"{name} is {quoted}, which is not a plain number; correct the cell, or "
         f"{decimal_advice(cell) or advice}"
