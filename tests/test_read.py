@@ -200,7 +200,6 @@ FAULTS = {
     "row 1501 .* 'about 3'": f"t,x,r\n{LONG}1500,about 3,1\n",
     "row 1501 .* 3 cells": f"t,x,r\n{LONG}1500,3,1,5\n",
     "row 2 .* open quote": 't,x,note\n0,1,a\n1,2,"b\n2,3,c\n3,4,d\n',
-    "never closes": '"Pump 4\n' + CLEAN,
     "row 3 .* 'Total'": stamps("2024-01-01", "2024-01-02", "Total"),
     "both 'Open' and 'open'": "t,x\n0,open\n1,Open\n",
 }

@@ -158,23 +158,26 @@ def all_rows(text):
 
 
 @CHANGES
-def test_a_file_follows_a_later_header(text, from_file):
+def test_a_later_header_is_followed(text, from_file, from_pipe):
     assert from_file(text) == all_rows(text)
+    assert from_pipe(text) == (all_rows(text), [])
 
 
-def test_rows_that_lack_a_dropped_column_are_counted(tmp_path):
+def test_rows_that_lack_a_dropped_column_are_counted(tmp_path, from_pipe):
     path = tmp_path / "COLVAR.gz"
     path.write_bytes(gzip.compress(changing(5, "x t", STYLES["fields"]).encode()))
     log = td.read_log(path, "t", "x", "r")
     assert log.time.tolist() == [*range(5), *range(45, 50)]
     assert log.provenance.left_out == {"no r": 40}
+    assert from_pipe(gzip.decompress(path.read_bytes())) == (rows(0, 5) + rows(45, 50), [])
 
 
 JOINED = "".join(f'"Pump 4\n\nt,x,r\ns,m,kW\n{body}' for body in (BODY, MORE))
 UNCLEAR = "t x r\n" + SPACED + "# t and x\n50 1 1\n"
 
 
-def test_joined_files_may_repeat_titles_and_units(from_file):
+def test_joined_files_may_repeat_titles_and_units(from_file, from_pipe):
+    assert from_pipe(JOINED) == (rows(0, 60), [])
     assert from_file(JOINED) == rows(0, 60)
 
 
@@ -184,9 +187,15 @@ def test_joined_files_from_r(from_file):
     assert from_file("".join('"t" "x" "r"\n' + part for part in lines)) == rows(0, 6)
 
 
-def test_a_comment_that_could_be_a_header_is_refused(from_file):
-    with pytest.raises(td.LogError, match=r"'# t and x' could be a new header.*FIELDS"):
-        from_file(UNCLEAR)
+def test_a_comment_that_could_be_a_header_is_refused(from_file, from_pipe):
+    for read in (from_file, from_pipe):
+        with pytest.raises(td.LogError, match=r"'# t and x' could be a new header.*FIELDS"):
+            read(UNCLEAR)
+
+
+def test_a_pipe_skips_a_row_cut_short_under_a_later_header(from_pipe):
+    found, (said,) = from_pipe(PLAIN + "t,r,x,q\n50,20,1.\n")
+    assert (found, said[:15]) == (rows(0, 50), "line 53 skipped")
 
 
 def test_lines_within_a_quoted_cell_are_its_own(from_file):
@@ -267,6 +276,16 @@ def test_words_and_a_time_format_survive_a_checkpoint(stop, tmp_path):
     for k, rest in enumerate([lines, lines[stop:]]):
         found = learned(request, tmp_path / str(k), "".join(lines[:stop]), "".join(rest))
         assert found == (50, pytest.approx(whole[1]))
+
+
+@pytest.mark.parametrize(("cut", "stop"), [(5, 3), (5, 20), (5, 40), (40, 60)])
+def test_a_checkpoint_remembers_a_later_header(cut, stop, tmp_path):
+    request, text = Request(("t",), ("x",), "r"), changing(cut, "r q x t", STYLES["fields"])
+    count, coefficients = learned(request, tmp_path / "whole", section(0, cut + 45))
+    lines = text.splitlines(keepends=True)
+    for k, rest in enumerate([lines, lines[stop:]]):
+        found = learned(request, tmp_path / str(k), "".join(lines[:stop]), "".join(rest))
+        assert found == (count, pytest.approx(coefficients))
 
 
 def test_a_pipe_in_another_encoding_names_the_way_out(from_pipe):

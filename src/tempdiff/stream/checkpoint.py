@@ -35,7 +35,7 @@ CHECKPOINTS: Schema = MODELS | {
         "settings learned spelling bookmark runs left_out rows snapshot snapshot_rows "
         "snapshot_due held",
     ),
-    "Spelling": Record(Spelling, "dialect clock holds_text labels"),
+    "Spelling": Record(Spelling, "dialect clock holds_text labels latest_names"),
     "Dialect": Record(Dialect, "separator names numerals starts_with_number"),
     "Numerals": Record(Numerals, "decimal either_mark"),
     "Clock": Record(Clock, "timebase ticks_per_unit format"),
@@ -210,7 +210,7 @@ def _progress(old: dict[str, Any]) -> dict[str, Any]:
         "Numerals", {"decimal": "," if decimal == "," else ".", "either_mark": either_mark}
     )
     dialect = Saved("Dialect", header | {"numerals": numerals, "starts_with_number": False})
-    spelling |= {"dialect": dialect, "labels": {}}
+    spelling |= {"dialect": dialect, "labels": {}, "latest_names": header["names"]}
     old |= old["learner"].fields | {"held": {}}
     old["runs"].fields.update(pace=0.0, doubted={}, unseen=_last_gaps(old["learned"]))
     if spelling["on_trial"]:  # a state's kind was still open, so these few rows are read again

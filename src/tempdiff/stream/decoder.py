@@ -37,8 +37,6 @@ def decode(
         rows["time"] = clock.times(stamps, dialect.numerals)
         timed = np.isfinite(rows["time"])
     for row in np.flatnonzero(~timed):
-        if rows["cells"][row, first] == name:
-            continue  # the header again
         fault = _stamp_fault(stamps[row], request.time_format, clock)
         problems[int(rows["line"][row])] = f"{name} is {stamps[row][:60]!r}, which {fault}"
     return select(rows, timed)

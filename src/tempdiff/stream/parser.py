@@ -34,6 +34,7 @@ class Spelling:
     clock: Clock | None = None
     holds_text: dict[str, bool] = field(default_factory=dict)  # lacks a column never yet filled
     labels: dict[str, dict[str, str]] = field(default_factory=dict)  # see `note_spelling`
+    latest_names: tuple[str, ...] = ()  # for an input that goes on with no header
 
 
 class Parser:

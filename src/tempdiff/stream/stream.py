@@ -16,7 +16,7 @@ from ..logs.tables.dialect import Dialect
 from ..logs.tables.names import position
 from ..logs.write import csv_text, inert
 from .checkpoint import save
-from .decoder import SOURCE, HeaderSearch, Lines, Problems
+from .decoder import SOURCE, HeaderSearch, Lines, Problems, aligned
 from .order import Turns
 from .parser import Parser, Spelling
 from .progress import FIRST_SNAPSHOT_ROWS, Bookmark, Progress
@@ -38,7 +38,8 @@ class Stream:
     ) -> None:
         self.request, self.progress, self.keep, self.report = request, progress, keep, report
         spelling = progress.spelling
-        self._search = HeaderSearch(request, spelling.dialect if spelling else None)
+        known = replace(spelling.dialect, names=spelling.latest_names) if spelling else None
+        self._search = HeaderSearch(request, known)
         self._parser: Parser | None = None
         self._kept: list[int] = []
         self._lines = 0
@@ -59,9 +60,12 @@ class Stream:
             time = " ".join(parser.names[column] for column in parser.roles.time)
             header = [time, "value", *(parser.names[column] for column in self._kept)]
             answers = csv_text([map(inert, header)])
-        lines = self._unread(self._parser, lines)
-        self.progress.bookmark.advance(lines)
-        return (answers + self._answer(self._parser, self._numbered(lines))).encode()
+        rows = aligned(lines, self._sections)
+        self._parser.spelling.latest_names = self._sections.names
+        new = self._unread(self._parser, lines, rows)
+        self.progress.bookmark.advance(new)
+        numbered = self._numbered(rows[len(rows) - len(new) :])
+        return (answers + self._answer(self._parser, numbered)).encode()
 
     def refresh(self) -> None:
         """Let the next rows be valued by all that has been learned."""
@@ -126,13 +130,14 @@ class Stream:
             spelling.dialect = dialect
         self._kept = [position(name, dialect.names, SOURCE) for name in self.keep]
         self._parser = Parser(self.request, spelling)
+        self._sections = self._search.sections(dialect)
 
-    def _unread(self, parser: Parser, lines: list[bytes]) -> list[bytes]:
+    def _unread(self, parser: Parser, lines: list[bytes], rows: list[bytes]) -> list[bytes]:
         if (replayed := self._replayed) is None:
             return lines
         progress, new = self.progress, replayed.catch_up(self.progress.bookmark, lines)
         if self._rereads:  # held rows are read again, since the last may have been cut short
-            self._answer(parser, islice(self._numbered(lines), len(lines) - len(new)))
+            self._answer(parser, islice(self._numbered(rows), len(lines) - len(new)))
         if replayed.lines == progress.bookmark.lines:
             self.report(f"resumed: skipped {replayed.lines:,} rows that were already read")
             progress.bookmark, self._replayed = replayed, None

@@ -45,10 +45,10 @@ class TextFile:
         self.copy = self._as_utf8()
         return reader(self.copy)
 
-    def run(self, fetch: Callable[[str], Result], sql: str) -> Result:
+    def run(self, fetch: Callable[[str, Path], Result], sql: str) -> Result:
         """Fetch SQL that names the file, from its copy if it needs one."""
         named = path_literal(self.path)
-        return self.read(lambda path: fetch(sql.replace(named, path_literal(path))))
+        return self.read(lambda path: fetch(sql.replace(named, path_literal(path)), path))
 
     def _as_utf8(self) -> Path:
         copy, packed = self.scratch() / self.path.name, self.path.suffix.lower() == ".gz"

@@ -23,7 +23,6 @@ from .dialect import (
     is_units,
     split,
 )
-from .engine import Connection
 from .layout import WHOLE_LINE, Layout
 from .names import MAX_COLUMNS, folded
 from .sections import Sections, header_names
@@ -33,9 +32,7 @@ HEAD_LINES = 1000
 _POSITIONAL_NAME = re.compile(r"c\d+", re.IGNORECASE)
 
 
-def file_layout(
-    _connection: Connection, path: Path, wanted: Sequence[str], decimal: str | None
-) -> Layout:
+def file_layout(path: Path, wanted: Sequence[str], decimal: str | None) -> Layout:
     with opened(path) as file:
         lines = list(islice(lines_of(file, path), HEAD_LINES))
         mixed = mixes_line_ends(file)

@@ -1,11 +1,8 @@
 """Where the table is in a text file, and the SQL that reads its cells."""
 
-import tempfile
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from shutil import rmtree
 
 from .dialect import WORD, Dialect
 from .engine import MAX_LINE_BYTES, literal, path_literal
@@ -13,6 +10,8 @@ from .sections import Sections
 from .tidying import is_tidy, tidied
 
 WHOLE_LINE = "\x01"  # a separator that no line holds
+# They stand for `Layout`'s slower queries, which cost a pass over the file to write.
+DEFERRED_QUERIES = {"\0in parallel": True, "\0in order": False}
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,16 @@ class Layout:
     can_skip: bool = True  # whether the engine would skip just those lines
     _tidy: Text | None = field(default=None, init=False)
 
-    def query(self, path: Path, parallel: bool) -> str:
-        """SQL for the columns c0, c1 and so on as text, and whether each row is `ragged`.
-
-        The first call reads the whole file, and copies it if it is untidy.
-        """
-        text = self._tidy = self._tidy or self._tidied(path)
-        return self._words(text) if self.dialect.separator is None else self._cells(text, parallel)
+    def completed(self, scratch: Callable[[], Path], sql: str, path: Path) -> str:
+        """Put in SQL for the columns c0, c1 and so on as text, and whether a row is `ragged`."""
+        for token, parallel in DEFERRED_QUERIES.items():
+            if token in sql:
+                text = self._tidy = self._tidy or self._tidied(path, scratch)
+                spaced = self.dialect.separator is None
+                sql = sql.replace(
+                    token, self._words(text) if spaced else self._cells(text, parallel)
+                )
+        return sql
 
     def clean_query(self, path: Path, types: Sequence[str]) -> str | None:
         """The same but faster. It fails unless every row is full and suits the `types`."""
@@ -53,12 +55,10 @@ class Layout:
         rows = self._read(Text(path, self.skip, self.quoted), types, "strict_mode=true")
         return f"SELECT *, {ragged} AS ragged FROM {rows}"
 
-    def _tidied(self, path: Path) -> Text:
+    def _tidied(self, path: Path, scratch: Callable[[], Path]) -> Text:
         if self.can_skip and is_tidy(path, self.skip, self.sections()):
             return Text(path, self.skip, self.quoted)
-        folder = tempfile.mkdtemp()
-        weakref.finalize(self, rmtree, folder, ignore_errors=True)
-        copy, quoted = Path(folder, "rows.txt"), False
+        copy, quoted = scratch() / "rows.txt", False
         with copy.open("w", encoding="utf-8", newline="") as file:
             for piece in tidied(path, self.skip, self.sections()):
                 file.write(piece)

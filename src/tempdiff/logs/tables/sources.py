@@ -18,6 +18,7 @@ from .formats import format_of
 from .frames import FRAME, SOURCES, frame_table
 from .header import file_layout
 from .json_lines import json_table
+from .layout import DEFERRED_QUERIES
 from .parquet import parquet_table
 from .table import Table
 from .workbooks import sheets_as_text
@@ -88,35 +89,44 @@ def _file_tables(
         if kind == "json lines":
             return json_table(connection, file, source, decimal)
         try:
-            return _text_table(connection, file, source, wanted, decimal)
+            return _text_table(connection, file, source, wanted, decimal, scratch)
         except LogError as error:
             raise LogError(str(error).replace(str(file), source)) from None
+
+    def text_table(source: str, path: Path) -> Table:
+        file = TextFile(path, scratch)
+        return replace(file.read(partial(text, source)), file=file)
 
     kind = format_of(path)
     if kind == "parquet":
         return [parquet_table(connection, path, decimal)]
     if kind == "workbook":
         sheets = sheets_as_text(path, wanted, decimal, scratch())
-        tables = [text(*sheet) for sheet in sheets.items()]
+        tables = [text_table(*sheet) for sheet in sheets.items()]
         if decimal is None and any(table.numerals.decimal == "," for table in tables):
             return _file_tables(connection, path, wanted, ",", scratch)  # numbers must match text
         return tables
-    file = TextFile(path, scratch)
-    return [replace(file.read(partial(text, str(path))), file=file)]
+    return [text_table(str(path), path)]
 
 
 def _text_table(
-    connection: Connection, path: Path, source: str, wanted: Sequence[str], decimal: str | None
+    connection: Connection,
+    path: Path,
+    source: str,
+    wanted: Sequence[str],
+    decimal: str | None,
+    scratch: Callable[[], Path],
 ) -> Table:
-    layout = file_layout(connection, path, wanted, decimal)
+    layout = file_layout(path, wanted, decimal)
     return Table(
         connection,
         source,
         list(layout.dialect.names),
         ["VARCHAR"] * len(layout.dialect.names),
         layout.head,
-        [layout.query(path, parallel) for parallel in (True, False)],
+        list(DEFERRED_QUERIES),
         layout.dialect.numerals,
         partial(layout.clean_query, path),
         path,
+        complete=partial(layout.completed, scratch),
     )

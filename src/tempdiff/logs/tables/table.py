@@ -31,6 +31,7 @@ class Table:
     numbered: str | None = None  # like a query, with each row's `position`, if that is cheap
     skipped: int = 0  # rows of the source before this table's first
     file: TextFile | None = None
+    complete: Callable[[str, Path], str] = lambda sql, _file: sql
 
     def presumed_clean(self, columns: Iterable[int]) -> "Table | None":
         """A faster table, which fails if a column that begins with plain numbers holds others."""
@@ -119,7 +120,8 @@ class Table:
     def run(self, before: str, after: str = "") -> dict[str, NDArray[Any]]:
         """Run the statement that has this table between `before` and `after`."""
 
-        def fetch(statement: str) -> dict[str, NDArray[Any]]:
+        def fetch(statement: str, file: Path | None = None) -> dict[str, NDArray[Any]]:
+            statement = self.complete(statement, file) if file else statement
             return dict(self.connection.execute(statement).fetchnumpy())
 
         with explained(self.source):
