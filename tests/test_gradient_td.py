@@ -46,3 +46,24 @@ def test_only_gradient_td_survives_an_expanding_flow():
     assert gradient == pytest.approx(exact, rel=0.05)
     with pytest.raises(td.DivergenceError, match="CTGTD"):
         td.CTTD(td.Polynomial(1), discount_rate=0.5).fit(log)
+
+
+def wearing_out(seed):
+    """150 runs drift from 5 to 0 at unit speed, so the time left at x is x."""
+    random, runs = np.random.default_rng(seed), []
+    for run in range(150):
+        wear = 5 - np.cumsum(0.01 + 0.03 * random.normal(size=1500))
+        rows = np.arange(np.argmax(wear <= 0) + 1)
+        runs.append([0.01 * rows, wear[rows], rows * 0 + 1, rows * 0 + run, rows == rows[-1]])
+    return td.Log(*map(np.concatenate, zip(*runs, strict=True)))
+
+
+@pytest.mark.parametrize("horizon", [np.inf, 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_gradient_td_survives_runs_that_end_far_from_their_start(seed, horizon):
+    log, states = wearing_out(seed), [1.0, 2.5, 4.0]
+    exact, gradient = (
+        learner(td.Polynomial(3), horizon=horizon).fit(log).value(states)
+        for learner in (td.CTLSTD, td.CTGTD)
+    )
+    assert gradient == pytest.approx(exact, abs=0.3)

@@ -16,6 +16,7 @@ from .stochastic import Batch, Stochastic
 
 _LEAK = 1.0  # it damps the oscillation between c and w
 _BOOST = 2.0  # the pair settles at half the pace of a single recursion
+_MAX_TURN = 0.25  # in radians; twice this is unstable, and half of it biases V
 
 
 @dataclass
@@ -36,6 +37,13 @@ class GradientDescent(Stochastic):
             metric, leak = batch.steps.duration.copy(), 0.0
         else:
             pulls = batch.preconditioner.apply(pulls)
+            # Each step turns c and w about each other. The preconditioner knows nothing of the
+            # jump in V where a run ends, so that turn could be wide enough to throw both outwards.
+            ended = batch.steps.ended
+            jumps = np.sum(pulls[ended] * differences[ended, :-1], axis=1)
+            spreads = np.sum(batch.terms.z[ended] * batch.directions[ended], axis=1)
+            turns = batch.gains[ended] * np.sqrt(np.abs(jumps * spreads))
+            batch.gains[ended] /= np.maximum(turns / _MAX_TURN, 1.0)
             metric, leak = np.zeros(len(pulls)), _LEAK
         per_step = (
             batch.terms.z,
