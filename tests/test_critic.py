@@ -1,6 +1,8 @@
 """For people who bring their own loop or network."""
 
+import copy
 import math
+import pickle
 
 import numpy as np
 import oracle
@@ -68,6 +70,101 @@ def test_its_value_is_a_snapshot_that_saves_and_disturbs_nothing(tmp_path):
     critic.value.save(tmp_path / "model")
     assert_array_equal(td.load(tmp_path / "model")(GRID), undisturbed.value(GRID))
     assert_allclose(critic.gradient(1.0), critic.value.gradient([1.0])[0])
+
+
+def path(rows, seed=0):
+    """Rows 0.05 apart of dx = −x dt + √2 dW from 0. For r = x² and a horizon of 2, V(1) is 2."""
+    kept, states = math.exp(-0.05), [0.0]
+    for shock in np.random.default_rng(seed).normal(size=rows - 1):
+        states.append(kept * states[-1] + math.sqrt(1 - kept**2) * shock)
+    return np.array(states)
+
+
+def values_along(critic, states, noise=0.0):
+    """V(1) after each row."""
+    rewards = states**2 + noise * np.random.default_rng(5).normal(size=len(states))
+    for row, (x, r) in enumerate(zip(states.tolist(), rewards.tolist(), strict=True)):
+        critic.update(0.05 * row, x, r)
+        yield critic(1.0)
+
+
+STARTS = {
+    "still": np.zeros(1100),
+    "idling": 0.01 * np.random.default_rng(1).normal(size=1100),
+    "narrow": 0.5 + 0.05 * path(1100, seed=1),
+    "paused": np.append(path(100, seed=1), np.zeros(1000)),
+}
+
+
+@pytest.mark.parametrize("noise", [0, 3])  # a noisy reward hides the first motion from δ
+@pytest.mark.parametrize("recipe", [td.Polynomial(2), td.Gaussian(16)], ids=repr)
+@pytest.mark.parametrize("start", STARTS)
+def test_it_survives_a_quiet_spell(start, recipe, noise):
+    critic = td.Critic(recipe.fit(path(2000, seed=2)), horizon=2)
+    values = list(values_along(critic, np.append(STARTS[start], path(3000)), noise))[1100:]
+    assert np.abs(values).max() < 5
+    assert values[-1] == pytest.approx(2, abs=1)
+
+
+def test_it_survives_a_jump_in_scale():
+    states = np.append(path(1100, seed=1), 30 * path(3000))
+    values = list(values_along(td.Critic(BASIS, horizon=2), states))
+    assert np.abs(values).max() < 2 * 1440  # V(1) is now 0.4 + 1.6 × 30²
+
+
+def test_a_runaway_is_an_error_from_then_on():
+    """Each run is one step of an expanding flow, on which CT-TD is unstable."""
+    critic, values = td.Critic(td.Polynomial(1).fit(path(100)), horizon=2, learning_rate=10), []
+
+    def expand():
+        for x in np.random.default_rng(0).normal(size=10_000):
+            critic.reset()
+            critic.update(0.0, x, x)
+            critic.update(1.0, 10 * x, x)
+            values.append(critic(1.0))
+
+    for call in (
+        expand,
+        expand,
+        lambda: critic(1),
+        lambda: critic.gradient(1),
+        lambda: critic.value,
+    ):
+        with pytest.raises(td.DivergenceError, match="learning_rate"):
+            call()
+    assert np.abs(values).max() < 1e4
+
+
+@pytest.mark.parametrize("recipe", [td.Polynomial(2), td.Gaussian(8)], ids=repr)
+@pytest.mark.parametrize("rows", [0, 1000])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda c: pickle.loads(pickle.dumps(c))]
+)
+def test_a_copy_goes_on_as_the_original_does_and_apart_from_it(clone, rows, recipe):
+    states = path(3000).tolist()
+
+    def fed(critic, span):
+        return [(critic.update(0.05 * k, states[k], states[k] ** 2), critic(1.0)) for k in span]
+
+    original, untouched = (td.Critic(recipe.fit(states), horizon=2, trace=0.3) for _ in range(2))
+    fed(original, range(rows))
+    twin, rest = clone(original), range(rows, 3000)
+    assert fed(twin, rest) == fed(original, rest) == fed(untouched, range(3000))[rows:]
+    assert_array_equal(twin.value(GRID), untouched.value(GRID))
+
+
+def test_categories_are_refused_and_their_positions_work():
+    modes = np.repeat(np.tile(["on", "off"], 50), 20)
+    log = td.Log(0.1 * np.arange(2000), {"x": path(2000), "mode": modes}, 1.0 * (modes == "on"))
+    for recipe in (td.Polynomial(1), td.Indicator(columns="mode"), td.Gaussian(300)):
+        with pytest.raises(td.LogError, match=r"categories.*Indicator"):
+            td.Critic(recipe.fit(log), horizon=1)
+    states = td.transitions(log, 1).state
+    basis = (td.Polynomial(2, columns=0) * td.Indicator(columns=1)).fit(states)
+    critic = td.Critic(basis, horizon=1)
+    for row, x in enumerate(states):
+        critic.update(0.1 * row, x, x[1])
+    assert critic([0, 1]) - critic([0, 0]) == pytest.approx(0.5, abs=0.2)
 
 
 def test_an_actor_finds_the_best_gain():

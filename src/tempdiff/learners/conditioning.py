@@ -76,8 +76,12 @@ class Conditioning:
         pairs = zip(vars(self).values(), vars(past).values(), strict=True)
         return Conditioning(*(new + kept * old for new, old in pairs))
 
-    def preconditioner(self, magnitudes: Floats) -> Preconditioner:
-        """The precision inverts the symmetric part of −A: (1 − β) Cov φ + ½ E (φ' − φ)²."""
+    def preconditioner(self, magnitudes: Floats, prior: float = 0.0) -> Preconditioner:
+        """The precision inverts the symmetric part of −A: (1 − β) Cov φ + ½ E (φ' − φ)².
+
+        `prior` is the least that its sum over the steps counts as, in `magnitudes` squared. It is
+        for a precision that will meet steps which it has not seen.
+        """
         full = self.second.ndim == 2
         square = np.outer if full else np.multiply
         center, units = self.first / self.count, square(magnitudes, magnitudes)
@@ -92,11 +96,12 @@ class Conditioning:
         # A quiet stretch must not magnify the features far past the scale that they were given.
         quietness = max(_QUIET_VARIANCE / max(mean_variance, 1e-14), 1.0)
         floor = max(_FLOOR * mean_stiffness * quietness, 1e-14)
+        floor = max(floor if full else 100 * floor, prior / self.count)
         if full:
             precision = np.linalg.inv(stiffness + floor * np.eye(len(center))) / units
             precision[:, 0] = 0.0
         else:
-            precision = 1 / (stiffness + 100 * floor) / units
+            precision = 1 / (stiffness + floor) / units
         precision[0] = 0.0
         return Preconditioner(center, precision, max(float(np.sum(precision * covariance)), 1.0))
 

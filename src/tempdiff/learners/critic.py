@@ -1,20 +1,22 @@
 """CT-TD that learns from each row at once, for people who write their own actor-critic.
 
 A kernel takes each step and notes the row. Now and then those rows go through the usual feed,
-to renew the preconditioner and the gain.
+to renew the preconditioner and the gain: ever more seldom, until a δ comes as a surprise.
 """
 
 import math
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..arrays import Floats, sample_indices
 from ..bases.basis import Placed
+from ..bases.cells import Cells
+from ..bases.features import Features
 from ..compiled import specialised
-from ..errors import LogError
+from ..errors import DivergenceError, LogError
 from ..estimation import Accumulator, Estimate, Instrument, Traces, ValueEquation
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns, numbers
@@ -43,6 +45,10 @@ from .cttd import (
 
 _GAIN = 1.5  # 1 would be a running mean, but slow where the preconditioner falls short
 _HORIZONS_REMEMBERED = 1000  # the gain falls no further, so that V follows a policy that changes
+_PRIOR = 1.0  # a state that has hardly moved may yet move as widely as the basis was placed
+_SURPRISE = 4.0  # a δ this many times the last surprise shows that the preconditioner is stale
+_FIRST_INTERVAL = 8
+_RUNAWAY = 100.0  # times the most that the rewards so far could add up to
 
 
 class OnlineCritic:
@@ -69,6 +75,12 @@ class OnlineCritic:
     ) -> None:
         if not isinstance(basis, Placed):
             raise LogError("a critic learns from its first row, so give it basis.fit(states)")
+        if _has_categories(basis.features):
+            raise LogError(
+                "a critic's state is numbers, but this basis was fitted to categories: number "
+                "them, as td.transitions does, and give that column an Indicator, as in "
+                "(Polynomial(2, columns=0) * Indicator(columns=1)).fit(states)"
+            )
         if not 0 < numbers(learning_rate, "learning_rate") < math.inf:
             raise LogError(f"learning_rate must be a positive number, not {learning_rate!r}")
         timebase, features = Timebase(declared_unit=time_unit), basis.features
@@ -76,20 +88,37 @@ class OnlineCritic:
         self._target, self._unit = Target.parse(timebase, horizon, discount_rate), time_unit
         self._size, self._dimension = size, width = features.size, features.dimension
         height = PRECISION + (size if size <= MAX_CORRELATED else 1)
-        self._work = work = np.zeros((height, 4 * math.ceil(max(size, width, 9) / 4)))  # for SIMD
-        self._scalars, self._state, self._c = work[SCALARS], work[STATE, :width], work[C, :size]
-        self._fill = features.filler(self._state[None], work[PHI, None, :size])
+        self._work = np.zeros((height, 4 * math.ceil(max(size, width, 9) / 4)))  # for SIMD
+        self._rows = np.zeros((BLOCK_ROWS, 5 + width))
+        self._bind()
         self._set_precision(Preconditioner.initial(features.magnitudes), 1.0, 1 / size)
         self._scalars[[RATE, MEMORY]] = (
             self._target.discount_rate,
             timebase.span(trace or 0, "trace"),
         )
-        self._rows = np.empty((BLOCK_ROWS, 5 + width))
-        self._step = specialised(critic_step, 0.0, 0.0, False, 0.0, size, work, self._rows)
-        self._fed, self._until_renewal = 0, 8
+        self._fed, self._interval, self._until_renewal = 0, _FIRST_INTERVAL, _FIRST_INTERVAL
+        self._surprising = self._largest_reward = self._largest_payoff = self._duration = 0.0
+        self._diverged = False
         self._latest: object = None  # the state at which the kernel has left V
         self._feed: Feed | None = None
         self._conditioning: Conditioning | None = None
+
+    def _bind(self) -> None:
+        """Make the views of `_work`, and the calls on them, which no copy can take along."""
+        work, size, width = self._work, self._size, self._dimension
+        self._scalars, self._state, self._c = work[SCALARS], work[STATE, :width], work[C, :size]
+        self._fill = self._basis.features.filler(self._state[None], work[PHI, None, :size])
+        self._step = specialised(critic_step, 0.0, 0.0, False, 0.0, size, work, self._rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(("_scalars", "_state", "_c", "_fill", "_step"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._bind()
+
+    def __copy__(self) -> Self:
+        return deepcopy(self)
 
     def update(
         self, t: float, x: Any, r: float, *, terminal: bool = False, payoff: float = 0.0
@@ -105,8 +134,12 @@ class OnlineCritic:
             delta = self._step(t, r, terminal, payoff, self._size, self._work, self._rows)
         except (TypeError, ValueError):
             raise LogError(f"t, r and payoff must be numbers, not {(t, r, payoff)}") from None
-        if delta != delta:
-            self._refuse(t, r, terminal, payoff)
+        if not abs(delta) <= self._surprising:
+            self._refuse_if_diverged()
+            if delta != delta:
+                self._refuse(t, r, terminal, payoff)
+            self._surprising = _SURPRISE * abs(delta)
+            self._interval, self._until_renewal = _FIRST_INTERVAL, 1
         self._latest = None if terminal else key
         self._until_renewal -= 1
         if not self._until_renewal:
@@ -121,18 +154,21 @@ class OnlineCritic:
         """The current V at one state."""
         if (x.tobytes() if type(x) is np.ndarray else self._read(x)) == self._latest:
             return float(self._scalars[VALUE])
+        self._refuse_if_diverged()
         self._read(x)
         self._fill()
         return float(self._work[PHI, : self._size].dot(self._c))
 
     def gradient(self, x: Any) -> Floats:
         """The current ∂V/∂x at one state, as a (d,) array."""
+        self._refuse_if_diverged()
         self._read(x)
         return np.asarray(self._basis.features.slope(self._state[None], self._c)[0])
 
     @property
     def model(self) -> ValueModel:
         """The numbers of the current V."""
+        self._refuse_if_diverged()
         if self._feed is None and not self._scalars[COUNT]:
             raise LogError("the critic has seen no rows: call update")
         feed = self._opened().branch()
@@ -179,7 +215,8 @@ class OnlineCritic:
 
     def _renew(self) -> None:
         feed, count, features = self._opened(), int(self._scalars[COUNT]), self._basis.features
-        feed.buffer.add_log(self._log(self._fed))
+        log = self._log(self._fed)
+        feed.buffer.add_log(log)
         with serial_blas():
             if count == BLOCK_ROWS and self._chooses_trace:
                 # A lag cannot give V for the reading step by step, so whole returns stand in.
@@ -189,8 +226,28 @@ class OnlineCritic:
             for steps in feed.drain():
                 if len(steps):
                     self._precondition(steps.by_run())
+                    self._duration += float(steps.duration.sum())
         self._fed = self._scalars[COUNT] = count % BLOCK_ROWS
-        self._until_renewal = min(feed.buffer.received, BLOCK_ROWS)
+        self._until_renewal = min(self._interval, BLOCK_ROWS - self._fed)
+        self._interval = min(2 * self._interval, BLOCK_ROWS)
+        self._check_for_divergence(log)
+
+    def _check_for_divergence(self, log: Log) -> None:
+        """A runaway soon brings a surprising δ, and so this check."""
+        self._largest_reward = np.abs(log.reward[~log.terminal]).max(initial=self._largest_reward)
+        self._largest_payoff = np.abs(log.payoff).max(initial=self._largest_payoff)
+        lasting = self._duration / max(self._duration * self._target.discount_rate, 1.0)
+        possible = self._largest_reward * lasting + self._largest_payoff
+        if not np.max(np.abs(self._c) * self._basis.features.magnitudes) <= _RUNAWAY * possible:
+            self._diverged, self._latest, self._surprising = True, None, -1.0
+        self._refuse_if_diverged()
+
+    def _refuse_if_diverged(self) -> None:
+        if self._diverged:
+            raise DivergenceError(
+                "the critic diverged: make a new one with a lower learning_rate, a shorter "
+                "horizon, or a basis fitted to the states that it meets"
+            )
 
     def _precondition(self, steps: Steps) -> None:
         features, traces = self._basis.features, Traces.of(Instrument(self._scalars[MEMORY]))
@@ -201,9 +258,17 @@ class OnlineCritic:
         if past := self._conditioning:
             total = total.after(past, math.exp(-total.discount / _HORIZONS_REMEMBERED))
         self._conditioning, level = total, total.count / max(total.discount, 1.0)
-        self._set_precision(total.preconditioner(features.magnitudes), level, _GAIN / total.count)
+        preconditioner = total.preconditioner(features.magnitudes, _PRIOR)
+        self._set_precision(preconditioner, level, _GAIN / total.count)
 
     def _set_precision(self, preconditioner: Preconditioner, level: float, gain: float) -> None:
         precision = preconditioner.with_level(level)
         self._work[PRECISION : PRECISION + len(precision), : self._size] = precision
         self._scalars[GAIN] = self._learning_rate * gain
+
+
+def _has_categories(features: Features) -> bool:
+    """A basis holds a category as its label's hash, which is a whole number of 48 bits."""
+    if isinstance(features, Cells):
+        return bool(np.any((features.cells > 2**32) & (features.cells < 2**48)))
+    return any(_has_categories(v) for v in vars(features).values() if isinstance(v, Features))
