@@ -21,4 +21,7 @@ def upgrade(record: Saved) -> Saved:
         fields |= {"instrument": None, "gaps": None}
     if record.kind == "ValueFunction":
         fields["timebase"].fields["origin"] = 0
+        if validation := fields["validation"]:
+            instrument = {"memory": validation.fields["memory"], "lagged": False}
+            fields["facts"].fields["instrument"] = Saved("Instrument", instrument)
     return Saved(_KINDS.get(record.kind, record.kind), fields)
