@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import LEARNERS, ou_rows, steered_log, update_with
+from scipy.signal import lfilter
 
 import tempdiff as td
 from tempdiff import gym, systems
@@ -166,6 +167,21 @@ class TestWhereTheLoggedControllerActed:
         results = [td.lqr(steered_log(40_000, 0.2, k, reads=reads), 1, 1) for k in range(10)]
         assert all(result.sensor_noise for result in results)
         assert_unbiased([[each.A.item(), each.B.item()] for each in results], [0, 1], 0.02)
+
+    @pytest.mark.parametrize(("shape", "noise"), [("drifts", 0.2), ("waves", 0.2), ("steps", 0.1)])
+    def test_a_dither_that_lingers_is_not_taken_for_feedback(self, reads, shape, noise):
+        time, found = 0.05 * np.arange(40_000), []
+        for seed in range(8):
+            white, shocks, errors = np.random.default_rng(seed).normal(size=(3, len(time)))
+            dither = {
+                "drifts": lfilter([0.62], [1, -0.95], white),
+                "waves": 1.4 * np.sin(np.outer(time + 9, [0.5, 1.3, 3.1, 7.0])).sum(axis=1),
+                "steps": 2 * white[np.arange(len(time)) // 10],
+            }[shape] - reads * noise * errors
+            x = lfilter([0, 1], [1, -0.95], 0.05 * dither + 0.05**0.5 * shocks)
+            log = td.Log(time, x + noise * errors, x**2, action=dither - x)
+            found.append(td.lqr(log, 1, 1).B.item())
+        assert_unbiased(found, 1.0, 0.006)
 
     def test_improve(self, reads):
         grid, actions, covered = np.linspace(-5, 5, 201), [], []

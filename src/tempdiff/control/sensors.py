@@ -22,6 +22,10 @@ from .joint import ActionTerms, Joint
 
 _STEPS_INSPECTED, _FEWEST_STEPS = 65_536, 100
 _MOST_FEATURES = 300
+_DITHER_LAGS = (1, 2, 3)
+# A controller is taken to read unless its lead is this many standard errors short of this share
+# of the noise that it would pass on. With a smooth dither, one that does not read nearly ties.
+_DOUBT, _LEAST_GAP = 2.0, 0.65
 _PRESENT = 0.15  # this much of the latest reading in z keeps features with no memory in check
 
 
@@ -55,9 +59,7 @@ class Sensors:
         """ψ(u) at each step, less what the latest reading added to it."""
         if not self._controller_reads_them:
             return lambda steps: terms(steps.action)
-        phi, psi, later = self._smooth(self.steps.state), terms(self.steps.action), self._later
-        design = np.hstack([phi[later], phi[later - 1, 1:], psi[later - 1]])
-        feedback = _regress(design, psi[later])[: self._smooth.size]
+        feedback = self._feedback(self._smooth(self.steps.state), terms(self.steps.action))
         return lambda steps: terms(steps.action) - self._smooth.combine(steps.state, feedback)
 
     def denoised(self, steps: Steps) -> Steps:
@@ -132,20 +134,34 @@ class Sensors:
         steadied = (1 - _PRESENT) * z + _PRESENT * design
         return _solve(steadied.T @ design, -z.T @ self._fitted[1][later])
 
+    def _feedback(self, phi: Floats, psi: Floats) -> Floats:
+        """What the latest state adds to ψ(u). The row before stands for a dither that lingers."""
+        later = self._later
+        design = np.hstack([phi[later], phi[later - 1, 1:], psi[later - 1]])
+        return _regress(design, psi[later])[: self._smooth.size]
+
     @cached_property
     def _controller_reads_them(self) -> bool:
-        """Whether actions follow the readings more closely than they follow the filtered state."""
-        before, after = (self._fitted[1][self._later - back, :-1] for back in (1, 0))
-        psi = self.terms(self.steps.action)
-        read = self.steps.state[self._later]
-        filtered = read.copy()  # a surprise that the next step takes back was noise
-        filtered[:, self.sample.numeric] += before @ _regress(before, after)
+        """Whether actions follow the readings rather than the filtered state.
 
-        def unexplained(states: Floats) -> float:
-            design, actions = self._simple(states, psi[self._later - 1]), psi[self._later]
-            return float(np.sum((actions - design @ _regress(design, actions)) ** 2))
+        The wrong one leaves noise in the dither, which the dither's own past cannot foretell.
+        """
+        steps, later, psi = self.steps, self._later, self.terms(self.steps.action)
+        before, after = (self._fitted[1][later - back, :-1] for back in (1, 0))
+        states = steps.state  # a surprise that the next step takes back was noise
+        states[later[:, None], self.sample.numeric] += before @ _regress(before, after)
+        read, filtered = self._smooth(steps.state), self._smooth(states)
 
-        return unexplained(read) < unexplained(filtered)
+        def unexplained(phi: Floats) -> Floats:
+            dither = psi - phi @ self._feedback(phi, psi)
+            past = np.hstack([phi[later, :1], *(dither[later - k] for k in _DITHER_LAGS)])
+            return np.asarray(
+                np.sum((dither[later] - past @ _regress(past, dither[later])) ** 2, 1)
+            )
+
+        gaps = unexplained(filtered) - unexplained(read)
+        passed_on = np.sum(((filtered - read) @ self._feedback(read, psi)) ** 2)
+        return bool(gaps.sum() + _DOUBT * np.linalg.norm(gaps) > _LEAST_GAP * passed_on)
 
 
 def _regress(design: Floats, outcomes: Floats) -> Floats:
