@@ -14,6 +14,8 @@ from scipy.signal import lfilter
 
 import tempdiff as td
 from tempdiff import gym, systems
+from tempdiff.estimation.echo import Surprises
+from tempdiff.steps import Interpolation, Rows, Stepper
 
 ENDS = np.array([-1.5, 1.5])
 
@@ -90,6 +92,48 @@ def test_short_runs_are_too_short_for_returns_and_get_a_lag(basis):
     log = td.Log(**noisy_rows(0, 0.3, 150_000, 0.05, runs=15_000))
     slope = np.ptp(td.fit(log, 2, basis=basis)(ENDS)) / 3
     assert slope == pytest.approx(1 / 1.09 / 1.5, rel=0.1)  # a plain z gives under half of that
+
+
+def independent_columns(seed, rows=100_000, gap=0.01):
+    """The times, two unit Ornstein-Uhlenbeck paths, and white noise."""
+    *shocks, errors = np.random.default_rng(seed).normal(size=(3, rows))
+    kept = math.exp(-gap)
+    return gap * np.arange(rows), *lfilter([math.sqrt(1 - kept**2)], [1, -kept], shocks), errors
+
+
+def test_noise_is_found_in_a_column_that_it_has_all_but_removed_from_the_value():
+    found = []
+    for seed in range(10):
+        time, a, b, errors = independent_columns(seed)
+        log = td.Log(time, np.column_stack([a, b + 0.15 * errors]), a + 0.25 * b)
+        found.append(td.fit(log, 2, basis=td.Polynomial(1)).gradient([[0, 0]])[0])
+    assert_unbiased(found, np.array([1, 0.25 / (1 + 0.15**2)]) / 1.5, 0.01)
+
+
+@pytest.mark.parametrize(("held", "noise"), [(2, 0.15), (10, 0.4)])
+def test_a_slow_sensor_whose_reading_is_held(held, noise):
+    found = []
+    for seed in range(10):
+        time, x, _, errors = independent_columns(seed)
+        readings = (x + noise * errors)[::held].repeat(held)
+        found.append(td.fit(td.Log(time, readings, x), 2, basis=td.Polynomial(1)).gradient([0.0]))
+    staleness = np.mean(np.exp(-0.01 * np.arange(held)))
+    assert_unbiased(found, staleness / (1 + noise**2) / 1.5, 0.012)
+
+
+def test_an_angle_that_wraps_is_not_taken_for_noise():
+    time, *paths, turns = independent_columns(0, 17_000, 0.05)
+    paths += independent_columns(1, 17_000, 0.05)[1:3]
+    angle = np.cumsum(0.065 + 0.2 * turns) % (2 * np.pi)
+    log = td.Log(time, np.column_stack([*paths, angle]), paths[0])
+    assert td.fit(log, 2, basis=td.Polynomial(1)).facts.instrument.memory == 0
+
+
+def test_chance_in_one_of_many_clean_columns_is_not_taken_for_noise():
+    """Of 20,000 columns, about five pass the limit that suits one."""
+    steps = Stepper(0.5, Interpolation(held=True), 0.0).feed(Rows.of(td.Log(**ou_rows(400, 0.05))))
+    moves = np.random.default_rng(0).normal(size=(20_000, len(steps)))
+    assert not Surprises(steps, moves, moves, moves).show_noise
 
 
 def test_a_hidden_variable_calls_for_returns():

@@ -49,7 +49,7 @@ class AdvantageEquation(Equation):
         assert isinstance(differences, np.ndarray)
         if self.noise:
             differences -= (
-                self.noise.echo.noise_share * duration / 2 * self._noise_in_policy(steps, phi)
+                self.noise.surprises.noise_share * duration / 2 * self._noise_in_policy(steps, phi)
             )
         differences[:, :size] = steps.decay[:, None] * phi[1] - phi[0]
         if self.target.average:

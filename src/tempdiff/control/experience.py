@@ -47,7 +47,7 @@ class Experience:
 
     @property
     def instrument(self) -> Instrument:
-        return self.noise.instrument if self.noise else PLAIN
+        return self.noise.surprises.lag if self.noise else PLAIN
 
     @cached_property
     def some(self) -> Steps:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import logm
 
-from ..arrays import Bools, Floats, Ints, sample_indices
+from ..arrays import Floats, Ints, sample_indices
 from ..errors import LogError
 from ..estimation import Equation, Moments, Terms
+from ..estimation.echo import shows_motion
 from ..logs.log import Log
 from ..steps import Steps
 from ..steps.quadrature import across_windows
@@ -64,7 +65,7 @@ class PlantEquation(Equation):
 
     def nonlinearity(self, steps: Steps) -> float:
         """The most that a linear plant misses of any state's predictable rate, as an RMS share."""
-        usable = _is_usable(steps)
+        usable = shows_motion(steps)
         first, last = steps.first_row[usable], steps.last_row[usable]
         linear = self._readings(steps, first)
         rates = self._change(steps, first, last) / steps.duration[usable, None]
@@ -143,7 +144,7 @@ class HeldActions(PlantEquation):
         for power in range(1, self.powers):
             terms.append(terms[-1] * excess / power)
         change = self._change(steps, steps.first_row, steps.last_row)
-        return np.asarray(np.hstack([*terms, change]) * _is_usable(steps)[:, None])
+        return np.asarray(np.hstack([*terms, change]) * shows_motion(steps)[:, None])
 
     def _drift(self, regressors: Floats, change: Floats) -> Floats:
         sums = np.hsplit(regressors, self.powers)
@@ -163,7 +164,7 @@ class HeldActions(PlantEquation):
 
 def plant_equation(seen: Experience, log: Log) -> PlantEquation:
     steps, size = seen.folded.steps, log.state.shape[1]
-    usable = np.flatnonzero(_is_usable(steps))
+    usable = np.flatnonzero(shows_motion(steps))
     if len(usable) == 0:
         raise LogError("every step that takes time leads to a terminal row: check terminal")
     some = steps.first_row[usable[sample_indices(len(usable), 16 * _TILE)]]
@@ -183,14 +184,9 @@ def plant_equation(seen: Experience, log: Log) -> PlantEquation:
     return HeldActions(*shared, float(gaps.mean()), 1 if regular else _SERIES_TERMS)
 
 
-def _is_usable(steps: Steps) -> Bools:
-    """A step must take time, and its end state must be known."""
-    return ~steps.ended & (steps.duration > 0)
-
-
 def _window_starts(steps: Steps, length: int) -> Ints:
     """The steps that begin this many usable ones in a row."""
-    usable = _is_usable(steps)
+    usable = shows_motion(steps)
     breaks = np.cumsum(steps.fresh | ~usable)
     starts = np.flatnonzero(usable[: max(len(steps) - length + 1, 0)])
     return starts.compress(breaks[starts + length - 1] == breaks[starts])

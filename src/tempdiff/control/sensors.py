@@ -13,14 +13,22 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..bases import Features, Gaussian, Indicator, Polynomial, Sample
-from ..estimation import FoldedSteps, Instrument, equilibrium
-from ..estimation.echo import Echo, echo
+from ..bases import Features, Gaussian, Indicator, Sample
+from ..estimation import FoldedSteps
+from ..estimation.echo import (
+    STEPS_INSPECTED,
+    Surprises,
+    can_echo,
+    fit_rates,
+    regress,
+    shows_motion,
+    smooth_features,
+    solve,
+)
 from ..selection.dictionary import count_states
 from ..steps import Steps
 from .joint import ActionTerms, Joint
 
-_STEPS_INSPECTED, _FEWEST_STEPS = 65_536, 100
 _MOST_FEATURES = 300
 _DITHER_LAGS = (1, 2, 3)
 # A controller is taken to read unless its lead is this many standard errors short of this share
@@ -39,21 +47,15 @@ class Sensors:
 
     @classmethod
     def if_noisy(cls, folded: FoldedSteps, sample: Sample, terms: ActionTerms) -> "Sensors | None":
-        steps = folded.thinned(_STEPS_INSPECTED).steps
-        usable = np.flatnonzero(~steps.ended & (steps.duration > 0))
-        if np.count_nonzero(~steps.fresh[usable]) < _FEWEST_STEPS:
+        steps = folded.thinned(STEPS_INSPECTED).steps
+        if not can_echo(steps):
             return None
-        sensors = cls(steps.take(usable), sample, terms)
-        return sensors if sensors.echo.is_sensor_noise else None
+        sensors = cls(steps.take(np.flatnonzero(shows_motion(steps))), sample, terms)
+        return sensors if sensors.surprises.show_noise else None
 
     @cached_property
-    def echo(self) -> Echo:
-        readings, surprises = self.steps.state[:, self.sample.numeric], self._fitted[1][:, :-1]
-        return echo(self.steps, readings, self._moves(self.steps), surprises)
-
-    @property
-    def instrument(self) -> Instrument:
-        return self.echo.lag(self.steps)
+    def surprises(self) -> Surprises:
+        return Surprises.of_columns(self.steps, self.sample.numeric, self._drift(self.steps))
 
     def without_feedback(self, terms: ActionTerms) -> Callable[[Steps], Floats]:
         """ψ(u) at each step, less what the latest reading added to it."""
@@ -69,7 +71,8 @@ class Sensors:
         typical that noise adds to both, and the echo tells how much of each surprise is noise.
         """
         state, ends = steps.state, steps.next_state
-        surprises = self._moves(steps) - self._design(steps) @ self._fitted[0][:, :-1]
+        rates = self._drift(steps) @ self._fitted[0][:, :-1]
+        surprises = self._moves(steps) - rates * steps.duration[:, None]
         pull = ~steps.ended[:, None] * (self._simple(state, self.terms(steps.action)) @ self._pull)
         ends[:, self.sample.numeric] -= (
             pull[:, :-1] + self._spurious * surprises * ~steps.ended[:, None]
@@ -85,9 +88,7 @@ class Sensors:
 
     @cached_property
     def _smooth(self) -> Features:
-        return Polynomial({1: 3, 2: 3, 3: 2, 4: 2}.get(len(self.sample.numeric), 1)).place(
-            self.sample
-        )
+        return smooth_features(self.sample)
 
     @cached_property
     def _local(self) -> Features:
@@ -97,13 +98,14 @@ class Sensors:
     def _simple(self, states: Floats, psi: Floats) -> Floats:
         return np.hstack([self._smooth(states), psi])
 
-    def _design(self, steps: Steps) -> Floats:
+    def _drift(self, steps: Steps) -> Floats:
         """Enough features of the drift that its surprises are not for want of more."""
         psi = self.terms(steps.action)
         coupled = psi.shape[1] * (self._smooth.size * (1 + psi.shape[1]) <= _MOST_FEATURES)
         joint = Joint(self._smooth, self.terms, coupled, psi.shape[1] - coupled)
-        features = joint.of(self._smooth(steps.state), psi), self._local(steps.state)[:, 1:]
-        return np.hstack(features) * steps.duration[:, None]
+        return np.hstack(
+            [joint.of(self._smooth(steps.state), psi), self._local(steps.state)[:, 1:]]
+        )
 
     def _moves(self, steps: Steps) -> Floats:
         return (steps.next_state - steps.state)[:, self.sample.numeric]
@@ -111,10 +113,8 @@ class Sensors:
     @cached_property
     def _fitted(self) -> tuple[Floats, Floats]:
         """The coefficients and the residuals of each column's move, and last of the reward."""
-        design = self._design(self.steps)
         outcomes = np.column_stack([self._moves(self.steps), self.steps.reward])
-        coefficients = _regress(design, outcomes)
-        return coefficients, outcomes - design @ coefficients
+        return fit_rates(self.steps, self._drift(self.steps), outcomes)
 
     @cached_property
     def _spurious(self) -> Floats:
@@ -132,13 +132,13 @@ class Sensors:
         z = self._simple(states[later - 1], own[later] + (psi - own)[later - 1])
         design = self._simple(states[later], psi[later])
         steadied = (1 - _PRESENT) * z + _PRESENT * design
-        return _solve(steadied.T @ design, -z.T @ self._fitted[1][later])
+        return solve(steadied.T @ design, -z.T @ self._fitted[1][later])
 
     def _feedback(self, phi: Floats, psi: Floats) -> Floats:
         """What the latest state adds to ψ(u). The row before stands for a dither that lingers."""
         later = self._later
         design = np.hstack([phi[later], phi[later - 1, 1:], psi[later - 1]])
-        return _regress(design, psi[later])[: self._smooth.size]
+        return regress(design, psi[later])[: self._smooth.size]
 
     @cached_property
     def _controller_reads_them(self) -> bool:
@@ -149,24 +149,14 @@ class Sensors:
         steps, later, psi = self.steps, self._later, self.terms(self.steps.action)
         before, after = (self._fitted[1][later - back, :-1] for back in (1, 0))
         states = steps.state  # a surprise that the next step takes back was noise
-        states[later[:, None], self.sample.numeric] += before @ _regress(before, after)
+        states[later[:, None], self.sample.numeric] += before @ regress(before, after)
         read, filtered = self._smooth(steps.state), self._smooth(states)
 
         def unexplained(phi: Floats) -> Floats:
             dither = psi - phi @ self._feedback(phi, psi)
             past = np.hstack([phi[later, :1], *(dither[later - k] for k in _DITHER_LAGS)])
-            return np.asarray(
-                np.sum((dither[later] - past @ _regress(past, dither[later])) ** 2, 1)
-            )
+            return np.asarray(np.sum((dither[later] - past @ regress(past, dither[later])) ** 2, 1))
 
         gaps = unexplained(filtered) - unexplained(read)
         passed_on = np.sum(((filtered - read) @ self._feedback(read, psi)) ** 2)
         return bool(gaps.sum() + _DOUBT * np.linalg.norm(gaps) > _LEAST_GAP * passed_on)
-
-
-def _regress(design: Floats, outcomes: Floats) -> Floats:
-    return _solve(design.T @ design, design.T @ outcomes)
-
-
-def _solve(products: Floats, sums: Floats) -> Floats:
-    return equilibrium(products + 1e-10 * np.diag(np.diag(products) + 1e-200), -sums)

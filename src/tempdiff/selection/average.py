@@ -7,7 +7,6 @@ import numpy as np
 from ..arrays import Floats
 from ..bases import Basis, Sample
 from ..estimation import (
-    PLAIN,
     Estimate,
     FoldedSteps,
     Moments,
@@ -17,13 +16,13 @@ from ..estimation import (
     choose,
     equilibrium,
 )
+from ..estimation.echo import STEPS_INSPECTED
 from ..logs.chunks import Chunks
 from ..model.average import Average, Value
 from ..steps import Feed, Target, Timescales
-from .warm_up import echoes
+from .warm_up import Diagnosis
 
 _MANY_RUNS = 10
-_STEPS_INSPECTED = 65_536
 
 
 def estimate_mean(
@@ -35,14 +34,13 @@ def estimate_mean(
     The corrected average does not, so long as the basis holds the slow modes. The larger of
     their two errors is used.
     """
-    target, features = Target(0.0, average=True), basis.place(Sample.of(source.sample.log))
+    target, sample = Target(0.0, average=True), Sample.of(source.sample.log)
+    features = basis.place(sample)
     timescales = Timescales.of(source.sample, 0.0)
     feed = Feed.open(source, target, timescales.step, interpolation=relative_value.interpolation)
     folded = FoldedSteps.cut(feed.sample(), timescales.memory)
-    some = folded.thinned(_STEPS_INSPECTED).steps
-    echo = echoes(some, features, target)[0]
-    instrument = echo.lag(some) if echo.is_sensor_noise else PLAIN
     equation = ValueEquation(features, average=True)
+    instrument = Diagnosis.of(folded.thinned(STEPS_INSPECTED).steps, sample, equation).lag
     folds = accumulate(equation, all_steps(feed, folded), instrument, half_life)
 
     def plain_and_corrected(moments: Moments) -> Floats:

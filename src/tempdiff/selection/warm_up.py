@@ -4,24 +4,25 @@ The basis's own errors clear most clean logs at little cost. An echo in them may
 basis's misfit, so it must still be there with richer features.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..bases import Features, Sample
 from ..cluster import Workers
-from ..estimation import PLAIN, Accumulator, Instrument, ValueEquation, equilibrium
-from ..estimation.echo import Echo, echo
+from ..estimation import PLAIN, Instrument, ValueEquation
+from ..estimation.echo import Surprises, can_echo, smooth_features
 from ..logs.chunks import Chunks
 from ..logs.log import Log
 from ..steps import Feed, Rows, Stepper, Steps, Target, Timescales
 from .cross_validation import CrossValidation
-from .dictionary import build_dictionary
+from .dictionary import Dictionary, build_dictionary
 from .directions import MOST_COLUMNS
 from .fold_sums import FoldSums
 from .instrument import lag_or_returns
 
-_FEWEST_STEPS, _FEWEST_ENDINGS = 200, 40
+_FEWEST_ENDINGS = 40
 _MOST_FEATURES = 300  # past this many, the basis's own errors are not cheap
-_SPANS = (1, 8, 64)  # steps
 _LAG_MARGIN, _LAG_VARIANCE = 3.0, 2.0  # generous, since a lag gains as the log goes on
 
 
@@ -35,35 +36,46 @@ def instrument_from(log: Log, features: Features, feed: Feed) -> Instrument:
         stepper = Stepper(target.discount_rate, interpolation, length)
         return stepper.feed(Rows.of(log), patience=0).by_run()
 
-    steps = steps_of(step)
-    if np.count_nonzero(~steps.fresh & (steps.duration > 0)) < _FEWEST_STEPS:
-        return PLAIN
-    if features.size <= _MOST_FEATURES and not _heard(echoes(steps, features, target)):
-        return PLAIN
-    sample = Sample.of(log)
-    dictionary = build_dictionary(sample, sample.numeric[:MOST_COLUMNS], None)
-    if not _heard(found := echoes(steps, dictionary.features, target)):
+    steps, sample = steps_of(step), Sample.of(log)
+    found = Diagnosis.of(steps, sample, ValueEquation(features, target.average))
+    if found.is_clean:
         return PLAIN
 
     timescales = Timescales.of(Chunks.whole(log).sample, target.discount_rate)
     joined = steps_of(timescales.step) if timescales.step > step else steps
     validation = CrossValidation.of(joined, sample, timescales, target, Workers(threads=1))
-    chosen = lag_or_returns(FoldSums(dictionary, validation), _LAG_MARGIN, _LAG_VARIANCE)
-    return max(chosen, found[0].lag(steps), key=lambda z: z.memory)
+    if found.noise_lasts and not validation.runs_are_short:
+        return validation.returns
+    chosen = lag_or_returns(FoldSums(_rich(sample), validation), _LAG_MARGIN, _LAG_VARIANCE)
+    return max(chosen, found.lag, key=lambda z: z.memory)
 
 
-def echoes(steps: Steps, features: Features, target: Target) -> list[Echo]:
-    """Of a plain fit's errors, over one step and then over longer spans."""
-    equation = ValueEquation(features, target.average)
-    terms = equation.terms(steps)
-    moments = Accumulator(equation).sum(steps, terms, 0.0, 0)
-    solution = equilibrium(*moments.penalised(features.magnitudes, 1e-6))
-    varying = np.append(0.0, solution[1:])
-    changes, errors = (terms.differences @ np.column_stack([[*varying, 0], [*solution, 1]])).T
-    values = terms.features @ varying
-    changes += (1 - steps.decay) * values.mean()
-    return [echo(steps, values[:, None], changes[:, None], errors[:, None], n) for n in _SPANS]
+class Diagnosis(NamedTuple):
+    lag: Instrument = PLAIN  # for noise in the latest reading, if there is any
+    noise_lasts: bool = False
+    state_is_hidden: bool = False
+
+    @property
+    def is_clean(self) -> bool:
+        return self == Diagnosis()
+
+    @classmethod
+    def of(cls, steps: Steps, sample: Sample, equation: ValueEquation) -> "Diagnosis":
+        def hear(of_value: Features, of_drift: Features) -> Diagnosis:
+            value = Surprises.of_value(steps, ValueEquation(of_value, equation.average))
+            columns = Surprises.of_columns(steps, numeric, of_drift(steps.state))
+            lags = (each.lag for each in (value, columns) if each.show_noise)
+            lag = max(lags, key=lambda z: z.memory, default=PLAIN)
+            return cls(lag, columns.show_lasting_noise, value.show_hidden_state)
+
+        if not can_echo(steps):
+            return cls()
+        own, numeric = equation.features, sample.numeric[:MOST_COLUMNS]
+        if own.size <= _MOST_FEATURES and hear(own, smooth_features(sample)).is_clean:
+            return cls()
+        rich = _rich(sample).features
+        return hear(rich, rich)
 
 
-def _heard(found: list[Echo]) -> bool:
-    return found[0].is_sensor_noise or any(each.is_hidden_state for each in found)
+def _rich(sample: Sample) -> Dictionary:
+    return build_dictionary(sample, sample.numeric[:MOST_COLUMNS], None)
