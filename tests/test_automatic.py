@@ -207,7 +207,8 @@ def test_awkward_logs_give_sane_values_or_a_clear_error(seed):
     try:
         value = td.fit(log, horizon, history=history)
     except td.LogError as error:
-        assert any(cause in str(error) for cause in ("no run ends", "no time passes"))  # noqa: PT017
+        causes = ["no run ends", "no time passes"] + ["payoff"] * (not log.reward.any())
+        assert any(cause in str(error) for cause in causes)  # noqa: PT017
         return
     values, (lower, upper) = value(log), value.interval(log)
     valued = ~np.isnan(values)

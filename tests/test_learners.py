@@ -162,3 +162,9 @@ def test_streams_of_unix_nanoseconds_and_calendar_stamps(dtype, unit):
     learner = oracle.update_with(td.CTLSTD(QUADRATIC, horizon="2us", time_unit=unit), rows)
     microsecond = {"ns": 1e3, None: 1e-6, "h": 1e-6 / 3600}[unit]
     assert_allclose(learner.value(GRID), expected * microsecond, rtol=1e-8)
+
+
+def test_a_whole_learning_rate_is_that_number():
+    log = ou_log(2000)
+    whole, real = (td.CTTD(horizon=2, learning_rate=rate).fit(log).value for rate in (1, 1.0))
+    assert_allclose(whole(GRID), real(GRID))

@@ -129,7 +129,7 @@ def test_a_code_is_known_by_its_digits_and_its_gap(rng, role, code, rows):
 
 def test_every_code_of_a_column_is_named_at_once(rng):
     x = np.append(rng.normal(20, 2, 2000), [-9999, -999.9, -999.9, 9999]).astype(np.float32)
-    with pytest.raises(td.LogError, match="--missing=unavailable,-9999,-999.9,9999"):
+    with pytest.raises(td.LogError, match=r"--missing=unavailable,-9999,-999\.9,9999"):
         read_readings(x, missing="unavailable")
 
 

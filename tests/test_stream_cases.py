@@ -47,7 +47,7 @@ def test_a_clock_that_was_wrong_for_a_while_comes_back(run, wrong):
 @pytest.mark.parametrize("first", [101, 500])
 def test_a_real_jump_is_accepted(run, first):
     rows = stamped(lines(500), {k: 1e6 + k / 8 for k in range(first, 501)})
-    assert run(rows, "--checkpoint", "c")[2] == ""
+    assert run(rows, "--checkpoint", "c")[2].startswith("warning: Outages take over 99.9%")
     expected = td.CTLSPE(td.Polynomial(2), horizon=2).partial_fit(
         td.read_log("input", "t", "x", "r")
     )

@@ -177,7 +177,7 @@ class Stochastic(Algorithm):
                     "such as np.minimum"
                 ) from error
         else:
-            batch.gains = np.full(len(duration), rate or (_PLAIN_GAIN if self.plain else 1.0))
+            batch.gains = np.full(len(duration), float(rate or (_PLAIN_GAIN if self.plain else 1)))
         self.time += float(duration.sum())
         if batch.conditioning is not None:
             total, past = batch.conditioning, self.conditioning

@@ -5,12 +5,24 @@ Whole returns are right if the runs are long enough to show them.
 """
 
 from ..estimation import PLAIN, Estimate, Instrument, choose
+from ..estimation.echo import Surprises, can_echo, smooth_features
+from ..steps.buffer import BLOCK_ROWS
 from .fold_sums import FoldSums
 from .tuning import LAG_MARGIN
 
 
 def choose_instrument(sums: FoldSums) -> Instrument:
-    return PLAIN if _one_step_holds(sums) else lag_or_returns(sums, LAG_MARGIN)
+    holds = _one_step_holds(sums) and not _a_column_is_noisy(sums)
+    return PLAIN if holds else lag_or_returns(sums, LAG_MARGIN)
+
+
+def _a_column_is_noisy(sums: FoldSums) -> bool:
+    """The bias in one minor column is lost among the errors of V as a whole."""
+    steps, sample = sums.validation.folded.thinned(BLOCK_ROWS).steps, sums.validation.sample
+    return can_echo(steps) and all(
+        Surprises.of_columns(steps, sample.numeric, drift(steps.state)).show_noise
+        for drift in (smooth_features(sample), sums.dictionary.features)
+    )
 
 
 def _one_step_holds(sums: FoldSums) -> bool:
