@@ -284,7 +284,9 @@ def test_a_tag_on_a_schedule_is_not_held_across_an_outage(unit):
 
 def test_tags_that_are_not_there():
     with pytest.raises(td.LogError, match="spell them alike"):
-        td.read_log(TAGS.replace({"other": "Flow"}), "t", "flow", 1, pivot=("tag", "value"))
+        td.read_log(TAGS.replace({"other": "Flow."}), "t", "flow", 1, pivot=("tag", "value"))
+    log = td.read_log(TAGS.replace({"other": ""}), "t", "flow", 1, pivot=("tag", "value"))
+    assert log.provenance.left_out == {"no tag": 2}
     with pytest.raises(td.LogError, match="did you mean 'flow'"):
         td.read_log(TAGS, "t", "flw", 1, pivot=("tag", "value"))
     with pytest.raises(td.LogError, match="name tags as columns"):

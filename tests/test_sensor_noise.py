@@ -110,6 +110,12 @@ def test_noise_is_found_in_a_column_that_it_has_all_but_removed_from_the_value()
     assert_unbiased(found, np.array([1, 0.25 / (1 + 0.15**2)]) / 1.5, 0.01)
 
 
+def test_the_automatic_fit_finds_it_where_the_errors_of_the_value_do_not():
+    time, a, b, errors = independent_columns(7)
+    value = td.fit(td.Log(time, np.column_stack([a, b + 0.15 * errors]), a + 0.25 * b), 2)
+    assert abs(value.gradient([[0, 0]])[0, 1] - 0.163) < 3 * 0.012  # the spread over seeds
+
+
 @pytest.mark.parametrize(("held", "noise"), [(2, 0.15), (10, 0.4)])
 def test_a_slow_sensor_whose_reading_is_held(held, noise):
     found = []

@@ -40,14 +40,14 @@ def predict(
     value, unusable = load(model), Counter[str]()
     try:
         if isinstance(value, PolicyModel):
-            about = policy.summarise(value, level)
+            warnings = policy.warnings_of(value, level)
         else:
-            about = summary.summarise(value)
+            warnings = summary.warnings_of(value)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise LogError(f"{model} is damaged: restore it or fit again") from error
     parts = predictions(value, file, column_list(keep) if keep else [], level, missing, decimal)
     for number, (columns, problems) in enumerate(parts):
-        for warning in about.warnings if number == 0 else ():  # once the file is known to be sound
+        for warning in warnings if number == 0 else ():  # once the file is known to be sound
             console.note(f"warning: {warning}")
         write_csv(sys.stdout.buffer, columns, header=number == 0)
         unusable += problems

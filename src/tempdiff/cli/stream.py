@@ -116,9 +116,9 @@ def _require_other_than_input(target: str) -> None:
 
 def _warn(model: "ValueModel | None", warned: set[str]) -> None:
     """Each warning once, though its figures change."""
-    from ..report.summary import summarise
+    from ..report.summary import warnings_of
 
-    for warning in summarise(model).warnings if model else ():
+    for warning in warnings_of(model) if model else ():
         if (kind := re.sub(r"\d[\d.,e+-]*", "", warning)) not in warned:
             warned.add(kind)
             console.note(f"warning: {warning}")

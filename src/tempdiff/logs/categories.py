@@ -66,9 +66,13 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def spelling_key(label: str) -> str:
+    return folded(label).rstrip(".")
+
+
 def note_spelling(name: str, label: str, spellings: dict[str, str]) -> None:
     """Add a label to a column's `spellings`, unless it is a second way to write one of them."""
-    if (twin := spellings.setdefault(folded(label).rstrip("."), label)) != label:
+    if (twin := spellings.setdefault(spelling_key(label), label)) != label:
         raise LogError(
             f"{name} has both {twin!r} and {label!r}: spell them alike if they are one "
             "category, and rename one if they are two"

@@ -196,6 +196,8 @@ def _unplaced(found: Arrays, roles: Roles) -> Reasons:
         reasons = {"empty row": untimed & np.all(stateless, axis=0), **reasons}
     if "episode" in found:
         reasons["no episode"] = fields.is_blank(found["episode"])
+    if "tag" in found:
+        reasons["no tag"] = found["tag"] == -2
     return reasons
 
 

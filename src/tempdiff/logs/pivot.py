@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from ..arrays import Bools, Ints
 from ..errors import LogError
-from .categories import note_spelling
+from .categories import note_spelling, spelling_key
 from .tables import Table, fields
 from .tables.engine import literal
-from .tables.names import MAX_COLUMNS, folded, position
+from .tables.names import MAX_COLUMNS, position
 
 _NEW_ROW = np.ones(1, np.bool_)
 
@@ -41,8 +41,8 @@ class Tags:
     def widened(self, columns: Iterable[int]) -> Table:
         """The table with these columns of tags, each empty in the rows of other tags."""
         table, tags, names = self.table, self.among(columns), self.names
-        used = {folded(names[k]): names[k] for k in tags}
-        for name in (name for name in self.tags if folded(name) in used):
+        used = {spelling_key(names[k]): names[k] for k in tags}
+        for name in (name for name in self.tags if spelling_key(name) in used):
             note_spelling(names[self.tag], name, used)
         if not tags:
             raise LogError(f"with pivot, name tags as columns, such as {self.names[-1]!r}")
@@ -67,9 +67,12 @@ class Tags:
         )
 
     def field(self, columns: Iterable[int]) -> fields.Field:
-        """The column that each row reports, or -1 if it is none of these."""
+        """The column that each row reports, or -1 if it is another, or -2 if it has no tag."""
         cases = " ".join(f"WHEN {self._is(k)} THEN {k}" for k in self.among(columns))
-        return fields.Field([f"(CASE {cases} ELSE -1 END)::BIGINT"], np.asarray)
+        untagged = f"{self.table.text_sql(self.tag)} = ''"
+        return fields.Field(
+            [f"(CASE {cases} WHEN {untagged} THEN -2 ELSE -1 END)::BIGINT"], np.asarray
+        )
 
     def _is(self, column: int) -> str:
         return f"{self.table.text_sql(self.tag)} = {literal(self.names[column])}"

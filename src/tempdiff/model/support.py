@@ -34,6 +34,7 @@ class Support:
 
     def __post_init__(self) -> None:
         require_shapes((self.high, self.low.shape), (self.whitening, 2 * self.low.shape))
+        require_shapes(*((path, (len(path), *self.low.shape)) for path in self.paths))
 
     @classmethod
     def of(cls, survey: Survey, columns: Columns) -> "Support":
@@ -56,7 +57,8 @@ class Support:
         slack = 1e-9 * np.maximum(np.abs(self.low), np.abs(self.high))
         beyond = np.any((states < self.low - slack) | (states > self.high + slack), axis=1)
         white = (np.clip(states, self.low, self.high) - self.low) @ self.whitening
-        far = squared_distances(white, self.anchors).min(axis=1) > self.radius**2
+        with np.errstate(over="ignore"):
+            far = squared_distances(white, self.anchors).min(axis=1) > self.radius**2
         return np.asarray(beyond | far)
 
 

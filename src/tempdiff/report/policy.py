@@ -36,7 +36,7 @@ def summarise(policy: PolicyModel, level: float = 0.95) -> Summary:
         "Interval": "covers the noise in the log, and how far coarser bases disagree",
     }
     details |= {f"Left out ({why})": count(rows, "row") for why, rows in facts.left_out.items()}
-    return Summary(_warnings(policy, level), [_headline(policy, level)], [], details)
+    return Summary(warnings_of(policy, level), [_headline(policy, level)], [], details)
 
 
 def record(policy: PolicyModel, level: float = 0.95) -> dict[str, Any]:
@@ -63,11 +63,11 @@ def record(policy: PolicyModel, level: float = 0.95) -> dict[str, Any]:
         "instrument": value.facts.instrument and asdict(value.facts.instrument),
         "settled": policy.settled,
         "unusual_share": policy.unusual_share,
-        "warnings": _warnings(policy, level),
+        "warnings": warnings_of(policy, level),
     }
 
 
-def _warnings(policy: PolicyModel, level: float) -> list[str]:
+def warnings_of(policy: PolicyModel, level: float) -> list[str]:
     warnings = []
     if not policy.gain.interval(level)[0] > 0:
         warnings.append(_no_gain(policy, level))

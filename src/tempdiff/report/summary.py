@@ -84,7 +84,7 @@ def summarise(value: ValueModel) -> Summary:
         min(len((value.history.readings if value.history else value.columns).state), _SHOWN_COLUMNS)
     )
     return Summary(
-        _warnings(value),
+        warnings_of(value),
         _headline(value) + _findings(value),
         [_table(value, k) for k in columns],
         _details(value),
@@ -103,7 +103,7 @@ def summarise_average(average: Average[Any], level: float) -> Summary:
     return summary
 
 
-def _warnings(value: ValueModel) -> list[str]:
+def warnings_of(value: ValueModel) -> list[str]:
     facts, warnings, validation = value.facts, [], value.validation
     if value.horizons_seen < ENOUGH_HORIZONS:
         seen = (
@@ -292,7 +292,7 @@ def record(value: ValueModel) -> dict[str, Any]:
     spread = dict(zip(("p5", "median", "p95"), facts.pop("spread"), strict=True))
     per_horizon = {name: each * value.discount_rate for name, each in spread.items()}
     fields = {
-        "warnings": _warnings(value),
+        "warnings": warnings_of(value),
         "value_per_horizon": per_horizon if value.discount_rate else None,
         "value": spread,
         "horizon": value.horizon,

@@ -14,6 +14,7 @@ from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 
 from ...errors import LogError
+from ..categories import folded
 from .dialect import (
     COMMENT_MARK,
     NUMBER_OR_DATE,
@@ -24,7 +25,7 @@ from .dialect import (
     split,
 )
 from .layout import WHOLE_LINE, Layout
-from .names import MAX_COLUMNS, folded
+from .names import MAX_COLUMNS
 from .sections import Sections, header_names
 from .tidying import aligned, lines_of, mixes_line_ends, opened
 

@@ -5,7 +5,7 @@ import difflib
 from collections.abc import Sequence
 
 from ...errors import LogError
-from ..categories import folded as folded
+from ..categories import folded
 
 MAX_COLUMNS = 10_000
 

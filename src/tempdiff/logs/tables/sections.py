@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...errors import LogError
+from ..categories import folded
 from .dialect import (
     COMMENT_MARK,
     Dialect,
@@ -14,7 +15,7 @@ from .dialect import (
     join,
     split,
 )
-from .names import folded, matches
+from .names import matches
 
 _KEYWORD = re.compile(r"fields|columns", re.IGNORECASE)  # as in "#! FIELDS time x y"
 _TITLES_KEPT = 8

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import LogError
+from ..categories import folded
 from .header import HEAD_LINES
-from .names import MAX_COLUMNS, folded
+from .names import MAX_COLUMNS
 
 _MAX_BYTES, _SMALL_BYTES, _MAX_RATIO = 2**30, 2**22, 100
 _MAX_ROWS = 2**20  # Excel's own limit
