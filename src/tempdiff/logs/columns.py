@@ -14,6 +14,7 @@ from . import categories
 
 MAX_STATE_COLUMNS = 1000
 MAX_MAGNITUDE = 1e60  # so that products of several numbers do not overflow
+_BLOCK_NUMBERS = 2**16
 
 Code = float | str  # a number or a word that stands for a missing reading
 
@@ -201,7 +202,12 @@ def _array(values: Any, name: str) -> NDArray[Any]:
 def _stack(columns: list[Floats]) -> Floats:
     if len(set(map(len, columns))) > 1:
         raise LogError(f"the state's columns differ in length: {[len(c) for c in columns]}")
-    return np.column_stack(columns)
+    matrix = np.empty((len(columns[0]), len(columns)))
+    length = max(_BLOCK_NUMBERS // len(columns), 256)
+    for first in range(0, len(matrix), length):  # a block stays in the cache for every column
+        for k, column in enumerate(columns):
+            matrix[first : first + length, k] = column[first : first + length]
+    return matrix
 
 
 def numbers(values: Any, name: str, *, copy: bool | None = None) -> Floats:

@@ -35,8 +35,10 @@ def blank_readings(rows: Arrays, columns: Columns) -> Reasons:
     needed = _named(rows, "state", columns.state) | _named(rows, "action", columns.action)
     if "reward" in rows:
         needed[columns.reward] = rows["reward"]
-    ordinary = rows["terminal"] == 0 if "terminal" in rows and "until" not in rows else True
-    return {f"no {name}": is_blank(values) & ordinary for name, values in needed.items()}
+    reasons = {f"no {name}": is_blank(values) for name, values in needed.items()}
+    if "terminal" in rows and "until" not in rows:
+        return {reason: blank & (rows["terminal"] == 0) for reason, blank in reasons.items()}
+    return reasons
 
 
 def count_left_out(reasons: Reasons) -> tuple[Bools, Counter[str]]:

@@ -122,7 +122,8 @@ class Table:
 
         def fetch(statement: str, file: Path | None = None) -> dict[str, NDArray[Any]]:
             statement = self.complete(statement, file) if file else statement
-            return dict(self.connection.execute(statement).fetchnumpy())
+            relation = self.connection.sql(statement)  # faster than execute, which streams
+            return {} if relation is None else dict(relation.fetchnumpy())
 
         with explained(self.source):
             while True:
