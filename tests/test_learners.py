@@ -166,5 +166,7 @@ def test_streams_of_unix_nanoseconds_and_calendar_stamps(dtype, unit):
 
 def test_a_whole_learning_rate_is_that_number():
     log = ou_log(2000)
-    whole, real = (td.CTTD(horizon=2, learning_rate=rate).fit(log).value for rate in (1, 1.0))
+    whole, real = (
+        td.CTTD(QUADRATIC, horizon=2, learning_rate=rate).fit(log).value for rate in (1, 1.0)
+    )
     assert_allclose(whole(GRID), real(GRID))

@@ -100,7 +100,7 @@ def given_reading(connection: Connection, cells: Sequence[str], time_format: str
     if codes.isdisjoint("YyGcx"):  # as for other clock times
         text, time_format = f"'1970 ' || {text}", f"%Y {time_format}"
     with explained(subject, advice):
-        connection.execute(f"SELECT try_strptime('', {literal(time_format)})")
+        connection.sql(f"SELECT try_strptime('', {literal(time_format)})").fetchall()
     return _parsed(text, time_format)
 
 
