@@ -248,3 +248,22 @@ def test_a_marked_outage_gives_the_result_of_the_file(run, rows):
     expected = td.CTLSPE(td.Polynomial(2), horizon=2).partial_fit(log).value
     assert streamed.facts.outages == expected.facts.outages == len(gaps[100:-1:199])
     assert_allclose(streamed([0, 1]), expected([0, 1]), rtol=1e-9)
+
+
+@pytest.mark.parametrize("weekend", [0, 3 * 86400])
+@pytest.mark.parametrize("errors", [(1e9, 2.1e9), (3600, 3600)])
+def test_wrong_stamps_after_another_jump_lose_no_later_row(run, weekend, errors):
+    stamps = {k: k / 8 + weekend for k in range(100, 501)}
+    stamps |= {300 + k: stamps[300 + k] + error for k, error in enumerate(errors)}
+    run(stamped(lines(500), stamps))
+    assert td.load("m.tdv").facts.rows >= 498
+
+
+def test_a_resumed_input_that_lies_wholly_before_the_checkpoint_is_an_error(run):
+    run(stamped(lines(200), {k: 1000 + k / 8 for k in range(1, 201)}), "--checkpoint", "c")
+    status, _, err = run(lines(100), "--checkpoint", "c")
+    assert (status, "come before the checkpoint's first" in err) == (1, True)
+
+
+def test_a_later_header_that_lacks_a_needed_column_is_reported(run):
+    assert "a later header has no x" in run([*lines(500), "t,x2,r", "99,1,1"])[2]

@@ -169,7 +169,23 @@ def test_rows_that_lack_a_dropped_column_are_counted(tmp_path, from_pipe):
     log = td.read_log(path, "t", "x", "r")
     assert log.time.tolist() == [*range(5), *range(45, 50)]
     assert log.provenance.left_out == {"no r": 40}
-    assert from_pipe(gzip.decompress(path.read_bytes())) == (rows(0, 5) + rows(45, 50), [])
+    lines = gzip.decompress(path.read_bytes())
+    assert from_pipe(lines)[0] == rows(0, 5) + rows(45, 50)
+
+
+def test_a_header_that_renames_the_time_swaps_no_column(from_pipe):
+    assert from_pipe(PLAIN + "time,r,x\n50,20,1\n")[0] == rows(0, 50)
+
+
+@pytest.mark.parametrize("first", ["t,r,x", "Channels,t,x"])
+def test_the_last_header_above_the_rows_counts(first, from_file, from_pipe):
+    text = f"{first}\n{PLAIN}"
+    assert from_file(text) == from_pipe(text)[0] == rows(0, 50)
+
+
+def test_a_table_with_another_separator_is_no_title(from_file):
+    with pytest.raises(td.LogError, match="different separator"):
+        from_file("t;x;r\n-2;1;1\n-1;1;1\n" + PLAIN)
 
 
 JOINED = "".join(f'"Pump 4\n\nt,x,r\ns,m,kW\n{body}' for body in (BODY, MORE))

@@ -119,7 +119,8 @@ def warnings_of(value: ValueModel) -> list[str]:
     if facts.share_cut > 0.5 and not value.interpolation.held:
         warnings.append(
             f"Outages take {percentage(facts.share_cut)} of the log's time, and V knows only the "
-            "rest. If the readings held across them, set reward_held=True (--reward-held)."
+            "rest. Check the stamps; if the readings held across the gaps, set "
+            "reward_held=True (--reward-held)."
         )
     if facts.unvalidated_because:
         warnings.append(f"This is a plain fit, not validated, since {facts.unvalidated_because}.")

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..logs.rows import Arrays
 from .decoder import Problems
 
 ENDED_RUNS_KEPT = 10_000
-_JUMP_PACES = 10
+_JUMP_PACES, _JUMPS_KEPT = 10, 8
 _PACE_MEMORY, _LONGEST_HISTORY = 16, 1e8  # gaps
 
 Doubted = tuple[float, int, str]  # a row's time, line and text
@@ -25,7 +26,7 @@ class Turns(NamedTuple):
     only_learned: list[int]
     cuts: dict[int, str]  # where a run's clock has come back, so that it begins again
     released: list[tuple[int, bytes]]
-    repeats: list[int]  # rows that an earlier input had
+    repeats: list[bool]  # for each row that is no later than an earlier input, whether it was in it
 
 
 @dataclass
@@ -41,9 +42,9 @@ class RunTimes:
     restarts: bool = False  # whether a clock has been seen to start again after an end
     pace: float = 0.0  # the usual gap, once one is known
     doubted: dict[str, Doubted] = field(default_factory=dict)
-    # Each run's first time, and the two ends of its widest jump. No row was seen before the
-    # first or within the jump, so one that falls there is no repeat: the clock may have been wrong.
-    unseen: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+    # Each run's first time, and then the two ends of its widest and latest jumps. No row was seen
+    # before the first or within a jump, so one there is no repeat: the clock may have been wrong.
+    unseen: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     def expect_overlap(self) -> None:
         """A new input may repeat rows. Where clocks restart, an early time is a new run's."""
@@ -62,7 +63,7 @@ class RunTimes:
         for row, (run, time, terminal) in enumerate(_columns(rows)):
             line = lines[row]
             if run in self.learned and self._is_repeat(run, time, texts[line]):
-                turns.repeats.append(row)
+                turns.repeats.append(time >= self._jumps(run)[0])
                 continue
             if run in self.doubted:
                 self._settle(run, time, turns, problems)
@@ -88,7 +89,7 @@ class RunTimes:
 
     def _settle(self, run: str, next_time: float, turns: Turns, problems: Problems) -> None:
         (time, line, text), latest = self.doubted[run], self.going[run][0]
-        if next_time < min(time, latest) and time > latest:
+        if next_time < min(time, latest) and time > latest and not self._is_unseen(run, next_time):
             return  # the next row is itself out of order
         del self.doubted[run]
         if time > next_time >= latest:
@@ -112,9 +113,11 @@ class RunTimes:
             self.learned.pop(run, None)
         gap, pace = time - latest, self.pace
         if gap and not 0.5 * pace < gap < 2 * pace:
-            first, start, end = self.unseen.get(run, (-math.inf, 0.0, 0.0))
-            if gap > _JUMP_PACES * pace and gap > end - start:
-                self.unseen[run] = (first, latest, time)
+            if gap > _JUMP_PACES * pace:
+                first, jumps = self._jumps(run)
+                widest = max([*jumps, (latest, time)], key=lambda jump: jump[1] - jump[0])
+                kept = dict.fromkeys([widest, *jumps[-_JUMPS_KEPT:], (latest, time)])
+                self.unseen[run] = (first, *chain.from_iterable(kept))
             self.pace = pace + (min(gap, _JUMP_PACES * pace) - pace) / _PACE_MEMORY or gap
         if terminal:
             self.unseen.pop(run, None)
@@ -125,14 +128,18 @@ class RunTimes:
     def _begin(self, run: str, time: float) -> tuple[float, int]:
         latest, ties = self.ended.pop(run, (time, 0))
         self.restarts |= time < latest
-        self.unseen[run] = (time, time, time)
+        self.unseen[run] = (time,)
         return time, ties if time == latest else 0
 
     def _is_unseen(self, run: str, time: float, lead: float = 0.0) -> bool:
         """A time before the run's first must be so by more than `lead`."""
-        first, start, end = self.unseen.get(run, (-math.inf, 0.0, 0.0))
-        well_within = start < time and end - time > min(_JUMP_PACES * self.pace, time - start)
-        return well_within or time < first - max(lead, _JUMP_PACES * self.pace)
+        (first, jumps), margin = self._jumps(run), _JUMP_PACES * self.pace
+        well_within = any(a < time and b - time > min(margin, time - a) for a, b in jumps)
+        return well_within or time < first - max(lead, margin)
+
+    def _jumps(self, run: str) -> tuple[float, list[tuple[float, float]]]:
+        first, *ends = self.unseen.get(run, (-math.inf,))
+        return first, list(zip(ends[::2], ends[1::2], strict=False))
 
     def _is_repeat(self, run: str, time: float, text: bytes) -> bool:
         latest, ties = self.learned[run]

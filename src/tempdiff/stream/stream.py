@@ -9,11 +9,12 @@ from itertools import islice, pairwise
 import numpy as np
 
 from ..arrays import Bools, Floats
+from ..errors import LogError
 from ..logs.columns import Columns
 from ..logs.request import Request
 from ..logs.rows import Arrays, as_log, blank_readings, count_left_out, select
 from ..logs.tables.dialect import Dialect
-from ..logs.tables.names import position
+from ..logs.tables.names import matches, position
 from ..logs.write import csv_text, inert
 from .checkpoint import save
 from .decoder import SOURCE, HeaderSearch, Lines, Problems, aligned
@@ -47,6 +48,7 @@ class Stream:
         self._rereads = spelling is None or spelling.clock is None  # the first rows are still held
         self._held_at_start = progress.held, progress.left_out
         self._repeats = 0
+        self._overlaps = False  # whether any row has been within or after the learned times
         self._said: set[str] = set()
 
     def feed(self, lines: list[bytes]) -> bytes:
@@ -62,6 +64,7 @@ class Stream:
             answers = csv_text([map(inert, header)])
         rows = aligned(lines, self._sections)
         self._parser.spelling.latest_names = self._sections.names
+        self._report_dropped(self._parser)
         new = self._unread(self._parser, lines, rows)
         self.progress.bookmark.advance(new)
         numbered = self._numbered(rows[len(rows) - len(new) :])
@@ -92,6 +95,11 @@ class Stream:
         self._learn_the_rest()
         if ended and self._parser is None and not self.progress.rows:
             self._search.require_names()
+        if ended and self._repeats and not self._overlaps:
+            raise LogError(
+                f"all {self._repeats:,} rows come before the checkpoint's first, so none was "
+                "learned: if the clock has started again, use a new --checkpoint, or --episode"
+            )
         self._report_repeats()
 
     def _numbered(self, last_lines: list[bytes]) -> Lines:
@@ -179,6 +187,7 @@ class Stream:
         for rows in parser.parse(texts.items(), problems):
             turns = self.progress.runs.admit(rows, texts, problems)
             self._repeats += len(turns.repeats)
+            self._overlaps |= any(turns.repeats) or bool(turns.rows)
             answers += self._take(parser, [rows], turns)
         self.progress.leave_out("a bad line", self._report_skipped(problems))
         return answers
@@ -212,6 +221,11 @@ class Stream:
         for line, problem in sorted(problems.items()):
             self.report(f"line {line} skipped: {problem}")
         return len(problems)
+
+    def _report_dropped(self, parser: Parser) -> None:
+        for name in (parser.names[k] for k in parser.roles.used):
+            if not matches(name, self._sections.names):
+                self._say_once(f"dropped {name}", f"a later header has no {name}, so it is empty")
 
     def _report_repeats(self) -> None:
         if self._repeats:

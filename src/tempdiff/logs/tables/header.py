@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, takewhile, zip_longest
+from itertools import islice, pairwise, takewhile, zip_longest
 from pathlib import Path
 
 from ...errors import LogError
@@ -41,6 +41,7 @@ def file_layout(path: Path, wanted: Sequence[str], decimal: str | None) -> Layou
         raise LogError(f"{path} is empty: give a file with a header and some rows")
     layout = find_layout(lines, wanted, decimal, str(path))
     dialect, above, below = layout.dialect, lines[: layout.skip], lines[layout.skip :]
+    _require_no_table_in(above, wanted, dialect.separator, path)
     if layout.sections().may_change("\n".join(below)):
         rows = aligned(iter(below), iter(()), layout.sections())
         head = [cells for row in rows if any(cells := split(row, dialect.separator))]
@@ -50,6 +51,22 @@ def file_layout(path: Path, wanted: Sequence[str], decimal: str | None) -> Layou
     record = re.compile(rf"{cell}(?:[{dialect.separator}]{cell})*+")
     well_quoted = dialect.separator is None or all(map(record.fullmatch, above))
     return replace(layout, can_skip=well_quoted and not mixed)
+
+
+def _require_no_table_in(
+    titles: list[str], wanted: Sequence[str], separator: str | None, path: Path
+) -> None:
+    """Files that were joined may differ in their separators, and the first is then no title."""
+    targets = set(map(folded, wanted))
+    for mark in {*";\t|,", None} - {separator}:
+        for number, (line, below) in enumerate(pairwise(titles), 1):
+            names = split(line, mark)
+            named = len(targets.intersection(map(folded, names))) > 1
+            if named and is_data(split(below, mark), len(names)):
+                raise LogError(
+                    f"{path} has a table from line {number}, and another with a different "
+                    "separator below it: save them as two files, and give both"
+                )
 
 
 def find_layout(
@@ -116,11 +133,15 @@ def _layout(
     width = Counter(len(rows[k]) for k in reversed(plain[len(plain) // 2 :])).most_common(1)[0][0]
 
     numbers = [k for k in plain if is_mostly_numbers(rows[k])]
+    numbered = [k for k in plain if any(map(is_number_or_date, rows[k]))]
+    if not numbered and len(plain) > 2:  # rows of text alone
+        numbered = plain
 
     def header_merit(k: int) -> tuple[int, int, bool, int, int]:
         """A restarted program repeats its header: take the last one above the first rows."""
         found = len(targets.intersection(map(folded, rows[k])))
-        return found, -bisect_left(numbers, k), not commented[k], -bisect_left(plain, k), k
+        rows_above = bisect_left(numbered if found > 1 else plain, k)  # one name may be a label
+        return found, -bisect_left(numbers, k), not commented[k], -rows_above, k
 
     wide = [k for k in filled if len(rows[k]) >= min(width - 1, len(targets))]
     wide = [k for k in wide if not (commented[k] and lines[k].startswith("@"))]  # a plot's legend

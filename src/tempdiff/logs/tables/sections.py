@@ -37,7 +37,8 @@ class Sections:
     """Rewrites lines as if the first header were the only one. A line to skip becomes empty.
 
     Units would stand in the `numeric` columns. Titles from `above` the first row may come
-    again where files were joined. A later header is a comment, or holds the first `wanted` name.
+    again where files were joined. A later header is a comment, or holds one of the first two
+    `wanted` names.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Sections:
         keys = [dialect.names[k] for name in wanted for k in matches(name, dialect.names)]
         self._keys = {
             spelling: re.compile(rf"{re.escape(spelling)}(?!\w)(?<!\w{re.escape(spelling)})")
-            for name in keys[:1]
+            for name in list(dict.fromkeys(keys))[:2]
             for spelling in (name, name.lower(), name.upper(), name.title())
         }
         separator = re.escape(dialect.separator or " ")
