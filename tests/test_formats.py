@@ -443,3 +443,10 @@ def test_an_offset_far_down_is_honoured(tmp_path, plain, late, timezone, hours):
     path = written(tmp_path, "t,x\n" + f"2024-01-01 {plain},1\n" * 1100 + f"2024-01-01 {late},1\n")
     *_, first, last = np.array(stamps(path, None, timezone=timezone), "M8[ms]")
     assert np.all(last - first == np.timedelta64(hours, "h"))
+
+
+def test_a_workbook_with_an_endless_row_is_refused_before_it_is_parsed(tmp_path):
+    with zipfile.ZipFile(tmp_path / "log.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("xl/worksheets/sheet1.xml", "<row>" + "<c/>" * 600_000)
+    with pytest.raises(td.LogError, match="a row past the limit"):
+        td.read_log(tmp_path / "log.xlsx", "t", "x", 1)

@@ -267,3 +267,9 @@ def test_a_resumed_input_that_lies_wholly_before_the_checkpoint_is_an_error(run)
 
 def test_a_later_header_that_lacks_a_needed_column_is_reported(run):
     assert "a later header has no x" in run([*lines(500), "t,x2,r", "99,1,1"])[2]
+
+
+def test_a_word_for_missing_is_unknown_to_an_expression(run):
+    body = [f"{k},{k % 7},1,{'Bad' if k % 9 == 0 else 'ok'}" for k in range(100)]
+    assert run(["t,x,r,s", *body], "--missing", "bad", "--terminal", "s != 'ok'")[0] == 0
+    assert td.load("m.tdv").facts.endings == 0

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats
 from ..errors import LogError
 from ..threads import ordered_map
 from . import repairs
@@ -205,15 +204,9 @@ def _arranged(found: Arrays, roles: Roles) -> Arrays:
     texts = [k for k in roles.used if roles.request.missing and found[k].dtype.kind == "O"]
     unknown = {k: found[k] == _UNKNOWN for k in texts}
     found = found | {k: np.where(unknown[k], "", found[k]) for k in texts}
-
-    def evaluate(expression: Expression) -> Floats:
-        values = expression.evaluate(found, len(found["row"]))
-        for k in unknown.keys() & expression.columns:
-            values = np.where(unknown[k], np.nan, values)
-        return values
-
+    count = len(found["row"])
     marks = {key: values for key, values in found.items() if isinstance(key, str)}
-    return roles.arrange(found, evaluate) | marks
+    return roles.arrange(found, lambda each: each.evaluate(found, count), unknown) | marks
 
 
 def pivoted(found: Arrays, roles: Roles, tags: Tags) -> tuple[Arrays, dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..errors import LogError
 from .columns import Code, Columns
 from .rows import Arrays
@@ -81,12 +81,19 @@ class Roles:
             return None
         return position(name, self.names, source)
 
-    def arrange(self, found: Arrays, evaluate: Callable[[Expression], Floats]) -> Arrays:
-        """The `used` columns, which are `found` by position, as rows keyed by role."""
+    def arrange(
+        self, found: Arrays, evaluate: Callable[[Expression], Floats], unknown: dict[int, Bools]
+    ) -> Arrays:
+        """The `used` columns, which are `found` by position, as rows keyed by role.
+
+        An expression has no value where one of its columns is `unknown`.
+        """
         rows: Arrays = {("state", k): found[column] for k, column in enumerate(self.state)}
         rows |= {("action", k): found[column] for k, column in enumerate(self.action)}
         for role, expression in self.expressions.items():
             values = evaluate(expression)
+            for column in unknown.keys() & expression.columns:
+                values = np.where(unknown[column], np.nan, values)
             if role != "reward":  # an empty cell here means "no"
                 values = np.where(np.isnan(values), 0.0, values)
             rows["final payoff" if role == "payoff" and not expression.columns else role] = values

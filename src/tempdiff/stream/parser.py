@@ -106,7 +106,10 @@ class Parser:
         for column in self.roles.state:
             self._check_labels(rows, column, rows[column], problems)
         rows = _without(rows, problems)
-        learned = self.roles.arrange(rows, partial(self._evaluate, rows=rows, problems=problems))
+        texts = [k for k in self.roles.used if self._words and rows[k].dtype.kind == "O"]
+        unknown = {k: rows["readings"][:, k] != rows["cells"][:, k] for k in texts}
+        evaluate = partial(self._evaluate, rows=rows, problems=problems)
+        learned = self.roles.arrange(rows, evaluate, unknown)
         if "terminal" in learned:
             unclear = ~np.isin(learned["terminal"], (0, 1))
             _blame(rows, unclear, "terminal is neither true nor false", problems)

@@ -4,6 +4,7 @@ openpyxl hands over a row at a time. Faster readers allocate every cell that a s
 """
 
 import csv
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from .names import MAX_COLUMNS
 
 _MAX_BYTES, _SMALL_BYTES, _MAX_RATIO = 2**30, 2**22, 100
 _MAX_ROWS = 2**20  # Excel's own limit
+_CELL = re.compile(rb"[<:]c[ />]")
 
 
 def sheets_as_text(
@@ -32,7 +34,9 @@ def sheets_as_text(
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they concern styles and charts
-            _require_room(path, sum(p.file_size for p in zipfile.ZipFile(file).infolist()), room)
+            archive = zipfile.ZipFile(file)
+            _require_room(path, sum(part.file_size for part in archive.infolist()), room)
+            _require_short_rows(path, archive)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             with closing(book):
                 sheets = _likeliest(path, book.worksheets, wanted, room)
@@ -55,6 +59,18 @@ def _require_room(path: Path, size: int, room: int) -> None:
             f"{path} unpacks to more than the limit of {room:,} bytes for a workbook of its size: "
             "save the table as CSV"
         )
+
+
+def _require_short_rows(path: Path, archive: zipfile.ZipFile) -> None:
+    """openpyxl builds a whole row before we can count its cells."""
+    for name in filter(lambda name: "worksheets/" in name, archive.namelist()):
+        with archive.open(name) as sheet:
+            while block := sheet.read(2**20):
+                if b"row" not in block and len(_CELL.findall(block)) > MAX_COLUMNS:
+                    raise LogError(
+                        f"{path} has a row past the limit of {MAX_COLUMNS:,} columns: delete the "
+                        "cells outside the table"
+                    )
 
 
 def _likeliest(path: Path, sheets: list[Any], wanted: Sequence[str], room: int) -> list[Any]:
