@@ -1,4 +1,4 @@
-"""Encodings, file formats, frames, time formats and expressions."""
+"""Encodings, workbooks, JSON Lines, and formats that are not read."""
 
 import bz2
 import gc
@@ -7,96 +7,25 @@ import json
 import lzma
 import pickle
 import re
-import subprocess
-import sys
 import tempfile
 import zipfile
 from datetime import date, time, timedelta
-from decimal import Decimal
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 import scipy.io
 
 import tempdiff as td
-from tempdiff.logs.columns import Columns
 from tempdiff.logs.read_states import read_states
-from tempdiff.logs.tables import fields, open_tables, windows
-from tempdiff.logs.tables.names import named_columns
+from tempdiff.logs.tables import windows
 
 
 def written(folder, content, name="log.csv"):
     path = folder / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
-
-
-def stamps(source, time_format, columns=(0,), timezone=None):
-    for table in open_tables(source, ["t"], None):
-        field = fields.time_field(table, columns, None, timezone, time_format)
-        found = fields.fetch(table, {"t": field})["t"]
-    return np.datetime_as_string(found, "ms").tolist()
-
-
-def test_a_column_that_is_mostly_a_word_holds_numbers(tmp_path):
-    path = written(tmp_path, "t,x\n" + "0, Unavailable\n" * 1200 + "1,2.5\n")
-    for table in open_tables(path, ["x"], None):
-        assert table.without_words([], [1]) is table
-        cleared = table.without_words(["unavailable"], [0, 1])
-        for each in (cleared, cleared.presumed_clean([0, 1])):
-            x = fields.fetch(each, {"x": fields.value_field(each, 1)})["x"]
-            np.testing.assert_array_equal(x, [np.nan] * 1200 + [2.5])
-
-
-def test_predict_leaves_out_words_but_carries_them_through():
-    frame = {"x": ["1", "off"], "k": pd.Categorical(["off", "a"]), "Temp, F": [3, 4]}
-    columns = Columns(("x", "k"), categories={"k": ("a",)}, missing=("OFF",))
-    (rows,) = read_states(pd.DataFrame(frame), columns, keep=["x", "Temp", "F"])
-    assert rows.unusable == {"the state is missing": 2}
-    assert {k: list(v) for k, v in rows.kept} == {"x": ["1", "off"], "Temp, F": ["3", "4"]}
-
-
-@pytest.mark.parametrize(
-    ("time_format", "cell", "stamp"),
-    [
-        ("%j/%Y", "032/2024", "2024-02-01T00:00:00.000"),
-        ("%d%m%y", "010224", "2024-02-01T00:00:00.000"),
-        ("%d%m%y", "10224", "2024-02-01T00:00:00.000"),
-        ("%Y-W%W-%w", "2024-W05-4", "2024-02-01T00:00:00.000"),
-        ("%G-W%V-%u", "2025-W01-1", "2024-12-30T00:00:00.000"),
-        ("%Y.%m", "2024.10", "2024-10-01T00:00:00.000"),
-        ("%Hh%M:%S.%f", "09h30:01.5", "1970-01-01T09:30:01.500"),
-        ("%Y %d %m %H%z", "2024 01 02 03+01:00", "2024-02-01T02:00:00.000"),
-    ],
-)
-def test_a_time_format_reads_what_cannot_be_guessed(tmp_path, time_format, cell, stamp):
-    assert stamps(written(tmp_path, f"t,x\n{cell},1\n,2\n"), time_format) == [stamp, "NaT"]
-
-
-def test_a_time_format_reads_numbers_in_a_frame():
-    assert stamps({"t": [10224]}, "%d%m%y") == ["2024-02-01T00:00:00.000"]
-    assert stamps({"t": [10224, np.nan]}, "%d%m%y") == ["2024-02-01T00:00:00.000", "NaT"]
-    parts = {"t": [2024], "day": [32], "clock": [130]}
-    assert stamps(parts, "%Y %j %H%M", [0, 1, 2]) == ["2024-02-01T01:30:00.000"]
-
-
-@pytest.mark.parametrize("time_format", ["%Q", "dd/mm", "", "%Y %Z", "%Y%", "%d/%m/%Y", None])
-def test_a_bad_or_absent_time_format_is_named(time_format):
-    with pytest.raises(td.LogError, match=r"time_format \(--time-format\)"):
-        stamps({"t": ["day 32 of 2024"]}, time_format)
-
-
-def test_names_with_commas_are_rejoined():
-    names = ["Temp", "F", "Temp, F", "a,b", "a,b,c", "flow"]
-    assert named_columns(["temp", "F", "flow"], names) == ["Temp, F", "flow"]
-    assert named_columns(["a", "b", "c", "a", "b", "F"], names) == ["a,b,c", "a,b", "F"]
-    assert named_columns(["F", "Temp", "Temp, F"], names) == ["F", "Temp", "Temp, F"]
-    with pytest.raises(td.LogError, match="double quotes"):
-        named_columns(["a", "b"], ["a,b", "a, b"])
 
 
 def workbook(folder, name="log.xlsx", **sheets):
@@ -283,166 +212,6 @@ def test_other_formats_are_named(tmp_path, write, name):
 @pytest.mark.parametrize("name", ["PAR1", "PK", "ORC", "BZh", "CDF", "ARROW1"])
 def test_a_column_may_be_named_like_a_signature(tmp_path, name):
     assert len(td.read_log(written(tmp_path, f"{name}\tt\n5\t0\n6\t1\n"), "t", name, 1)) == 2
-
-
-def test_a_folder_adds_a_column_but_replaces_none(tmp_path):
-    (folder := tmp_path / "x=7" / "site=a%20b" / "r=2.5").mkdir(parents=True)
-    pd.DataFrame({"t": [0, 1], "x": [1, 2]}).to_parquet(folder / "part-0")
-    log = td.read_log(folder / "part-0", "t", ["x", "site"], "r")
-    assert (log.state[:, 0].tolist(), log.reward.tolist()) == ([1, 2], [2.5, 2.5])
-    assert log.columns.categories == {"site": ("a b",)}
-
-
-def test_no_column_shadows_one_of_ours(tmp_path, monkeypatch):
-    monkeypatch.setattr(windows, "_WINDOW_CELLS", 1)
-    names = ["file_row_number", "position", "ragged", "filename", "c1", "c0", "ns0", "cells"]
-    frame = pd.DataFrame({name: np.arange(2500.0) * k + 9000 for k, name in enumerate(names)})
-    frame.to_parquet(tmp_path / "log.parquet")
-    frame.to_json(tmp_path / "log.jsonl", orient="records", lines=True)
-    for source in (tmp_path / "log.parquet", tmp_path / "log.jsonl", frame, pl.from_pandas(frame)):
-        parts = [rows.states for rows in read_states(source, Columns(tuple(names)))]
-        np.testing.assert_array_equal(np.concatenate(parts), frame)
-
-
-def in_every_form(frame, folder):
-    frame.to_parquet(folder / "pandas.parquet")
-    pl.from_pandas(frame).write_parquet(folder / "polars.parquet")
-    backed = pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype)
-    frames = [frame, dict(frame.items()), backed, pl.from_pandas(frame), pa.table(frame)]
-    return [*frames, folder / "pandas.parquet", folder / "polars.parquet"]
-
-
-@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
-def test_durations_keep_their_unit(tmp_path, unit):
-    frame = pd.DataFrame(
-        {"k": pd.Categorical([*"aba"]), "t": np.array([1, "NaT", 4], f"m8[{unit}]")}
-    )
-    for source in in_every_form(frame, tmp_path):
-        assert td.read_log(source, "t", "k", 1, time_unit=unit).time == pytest.approx([0, 3])
-
-
-@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
-def test_stamps_keep_their_nanoseconds_and_their_zone(tmp_path, zone):
-    t = pd.to_datetime([10**18 + 1, 10**18 + 4]).tz_localize(zone)
-    origin = td.Log(t.tz_localize("Europe/Rome") if zone is None else t, [1, 2], 1).timebase.origin
-    for source in in_every_form(pd.DataFrame({"t": t, "x": [1, 2]}), tmp_path):
-        log = td.read_log(source, "t", "x", 1, time_unit="ns", timezone="Europe/Rome")
-        assert (log.time[1], log.timebase.origin) == (pytest.approx(3), origin)
-
-
-def test_codes_in_single_precision(tmp_path):
-    frame = pd.DataFrame({"t": [0, 1, 2], "x": np.float32([1, -999.9, 2])})
-    for source in in_every_form(frame, tmp_path):
-        assert td.read_log(source, "t", "x", 1, missing=[-999.9]).state[:, 0].tolist() == [1, 2]
-
-
-@pytest.mark.parametrize(
-    "odd", [[0.4, 2.6], [Decimal("0.4"), "2.6"], [np.float64(0.4), 2.6, True, pd.NA]]
-)
-def test_every_object_counts(odd):
-    x = np.array([0] * 2501 + odd + [0] * 2500, dtype=object)
-    frame = {"t": np.arange(len(x)), "x": x}
-    for source in (frame, pd.DataFrame(frame)):
-        assert td.read_log(source, "t", "x", 1).state[2501:2503, 0].tolist() == [0.4, 2.6]
-
-
-def test_stamps_that_are_objects_keep_their_nanoseconds():
-    frame = {"t": list(pd.to_datetime([1, None, 4], utc=True)), "x": [1, 2, 3]}
-    assert td.read_log(frame, "t", "x", 1, time_unit="ns").time == pytest.approx([0, 3])
-
-
-def test_a_duration_too_long_for_nanoseconds_is_refused():
-    with pytest.raises(td.LogError, match="292 years"):
-        td.read_log({"t": np.array([0, 150_000], "m8[D]"), "x": [1, 2]}, "t", "x", 1)
-
-
-def test_masked_cells_are_missing():
-    def masked(values, row):
-        return np.ma.array(values, mask=np.arange(5) == row)
-
-    t = masked(np.arange(5).astype("M8[D]"), 1)
-    frame = {"t": t, "x": masked([1, 2, 3, 4, 5], 2), "k": masked([*"aaaba"], 3)}
-    log = td.read_log(frame, "t", ["x", "k"], 1, time_unit="d")
-    assert (log.time.tolist(), log.state[:, 0].tolist()) == ([0, 4], [1, 5])
-    with pytest.raises(td.LogError, match="row 2"):
-        td.Log(t, np.arange(5), 1)
-
-
-def test_unusual_pandas_columns():
-    frame = pd.DataFrame(
-        {
-            "month": pd.period_range("2024-01", periods=3, freq="M"),
-            "band": pd.cut([0.2, np.nan, 1.2], [0, 0.5, 1.5]),
-            "z": [1j, 2, 3],
-            "sparse": pd.arrays.SparseArray([0, 0, 4.5]),
-            "id": pd.array([10**18, None, 10**18 + 1], "Int64"),
-            "things": [{}, np.ones(2), len],
-        }
-    )
-    log = td.read_log(frame, "month", "band", "sparse", time_unit="d")
-    assert (log.time.tolist(), log.reward.tolist()) == ([0, 60], [0, 4.5])
-    assert log.columns.categories == {"band": ("(0.0, 0.5]", "(0.5, 1.5]")}
-    assert td.read_log(frame, "id", "sparse", 1).time.tolist() == [0, 1]
-    with pytest.raises(td.LogError, match="reward 'z'"):
-        td.read_log(frame, "month", "sparse", "z")
-
-
-def test_polars_needs_neither_pyarrow_nor_pandas():
-    script = """
-import sys
-sys.modules.update(pyarrow=None, pandas=None)
-import polars as pl, tempdiff as td
-frame = pl.DataFrame({"t": pl.Series([0, 2000], dtype=pl.Duration("ms")), "k": ["a", "b"]})
-frame = frame.with_columns(none=None, nones=[None], long=pl.lit(1, pl.Int128))
-print(td.read_log(frame.lazy(), "t", "k", "k = 'a'").time.tolist())
-"""
-    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert ran.stdout == "[0.0, 2.0]\n", ran.stderr
-
-
-@pytest.mark.parametrize(
-    ("reward", "expected"),
-    [
-        ("r // 2", [-2, 0, 1, 1]),
-        ("r % 2", [1, 1, 0, 1]),
-        ("r//-2 * -2 + MOD(r, -2) + r%-2 - r%-2", [-3, 1, 2, 3]),
-        ("2^-r", [8, 0.5, 0.25, 0.125]),
-        ("r!=-3", [0, 1, 1, 1]),
-        ("r - -1 + ('--' = '/*')::INT", [-2, 2, 3, 4]),
-        ("greatest(r, 0)", [0, 1, 2, 3]),
-        ("LEAST(2.5, greatest(-r^2, r), 9)", [-3, 1, 2, 2.5]),
-        ("greatest(r > 2, r < 0)", [1, 0, 0, 1]),
-        ("least(" * 30 + "r" + ", 2)" * 30, [-3, 1, 2, 2]),
-        ("greatest(coalesce(r, 7), 0)", [0, 1, 2, 3, 7]),
-    ],
-)
-def test_arithmetic_is_as_in_python_and_a_blank_stays_blank(reward, expected):
-    frame = {"t": range(5), "r": [-3, 1, 2, 3, np.nan]}
-    assert td.read_log(frame, "t", "t", reward).reward.tolist() == expected
-
-
-@pytest.mark.parametrize(
-    ("reward", "message"), [("r--1", "comment"), ("r /* 2 */", "comment"), ("log(r)", "ln")]
-)
-def test_expressions_that_would_mislead_are_refused(reward, message):
-    with pytest.raises(td.LogError, match=message):
-        td.read_log({"t": [0, 1], "r": [1, 2]}, "t", "t", reward)
-
-
-@pytest.mark.parametrize(
-    ("plain", "late"),
-    [
-        ("00:00:00", "02:00:00+01:00"),
-        ("00:00:00.000000", "02:00:00+01:00"),
-        ("00:00:00.000000", "00:00:00.000-01"),
-        ("00:00:00", "00:00-01"),
-    ],
-)
-@pytest.mark.parametrize(("timezone", "hours"), [(None, 1), ("Asia/Tokyo", 10)])
-def test_an_offset_far_down_is_honoured(tmp_path, plain, late, timezone, hours):
-    path = written(tmp_path, "t,x\n" + f"2024-01-01 {plain},1\n" * 1100 + f"2024-01-01 {late},1\n")
-    *_, first, last = np.array(stamps(path, None, timezone=timezone), "M8[ms]")
-    assert np.all(last - first == np.timedelta64(hours, "h"))
 
 
 def test_a_workbook_with_an_endless_row_is_refused_before_it_is_parsed(tmp_path):

@@ -14,7 +14,7 @@ from tempdiff.stream.checkpoint import CHECKPOINTS
 
 ROOT = Path(td.__file__).parent
 LAYERS = [
-    "arrays errors files threads compiled cluster",
+    "arrays errors files signals threads compiled cluster",
     *("logs", "steps", "bases", "estimation", "model", "selection", "learners", "control"),
     *("stream", "report", "api", "prediction gym systems", "theory", "experiments", "cli"),
     "__init__ __main__",

@@ -11,6 +11,7 @@ import click
 
 from ..errors import LogError
 from ..files import is_closed_pipe
+from ..signals import handling
 from .console import discard, note
 from .demo import demo
 from .learn import average, fit, improve
@@ -67,12 +68,8 @@ def _interruptions() -> Iterator[list[int]]:
     in_charge = threading.current_thread() is threading.main_thread()
     stops = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
     heeded = [each for each in stops if in_charge and signal.getsignal(each) != signal.SIG_IGN]
-    before = {each: signal.signal(each, interrupt) for each in heeded}
-    try:
+    with handling(heeded, interrupt):
         yield received
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
 
 
 def _run(arguments: list[str] | None, signals: list[int]) -> int:

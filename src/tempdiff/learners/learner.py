@@ -122,15 +122,14 @@ class Learner(ABC):
         """In an event log, a row with an empty reading starts an outage."""
         if self.buffer is None:
             return
-        stepper = self.session.feed.stepper if self.session else None
-        held = stepper.interpolation.held if stepper else self._warm_up_holds(self.buffer)
+        if self.session is None:
+            held, carried = shortest_outage(self.buffer.warm_up()) is not None, None
+        else:
+            stepper = self.session.feed.stepper
+            held, carried = stepper.interpolation.held, stepper.carried
         if held:
-            self.buffer.close(episode, elapsed, stepper.carried if stepper else None)
+            self.buffer.close(episode, elapsed, carried)
             self._snapshot = None
-
-    @staticmethod
-    def _warm_up_holds(buffer: RowBuffer) -> bool:
-        return shortest_outage(buffer.warm_up()) is not None
 
     def _add(self, log: Log, workers: Workers, whole: Log | None = None) -> None:
         buffer = self.buffer or self._open(log)

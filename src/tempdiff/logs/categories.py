@@ -6,6 +6,7 @@ A label's code is a hash of its text, so it is the same in every log and every m
 import hashlib
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,12 @@ def note_spelling(name: str, label: str, spellings: dict[str, str]) -> None:
             f"{name} has both {twin!r} and {label!r}: spell them alike if they are one "
             "category, and rename one if they are two"
         )
+
+
+def require_distinct_spellings(name: str, labels: Iterable[str]) -> None:
+    spellings: dict[str, str] = {}
+    for label in labels:
+        note_spelling(name, label, spellings)
 
 
 def require_categories(name: str, labels: tuple[str, ...]) -> None:

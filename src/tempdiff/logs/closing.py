@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Bools, Ints
 from ..errors import LogError
-from .repairs import last_rows, next_rows
+from .repairs import in_runs, last_rows, next_rows
 from .rows import Arrays, episode_codes, readings, select
 from .tables.fields import is_blank
 
@@ -58,8 +58,8 @@ def close_spans(rows: Arrays, name: str, where: Where) -> Arrays:
 def with_states_carried(rows: Arrays) -> Arrays:
     """A span with an empty reading keeps its run's last. Leaving it out could lose an ending."""
     codes, count = _runs(rows)
-    order = np.arange(count) if codes is None else np.argsort(codes, kind="stable")
-    begins = np.roll(last_rows(codes, count)[order], 1)
+    grouping, continues = in_runs(codes, count)
+    order, begins = np.arange(count)[grouping], np.append(True, ~continues)
     if "terminal" in rows:
         begins |= np.roll(rows["terminal"][order] != 0, 1)
     carried = rows.copy()
@@ -111,7 +111,8 @@ def close_at_blanks(rows: Arrays, blank: Bools, least: float, time: NDArray[Any]
 
     None if there are no such blanks. `time` is the rows' time as numbers.
     """
-    following = next_rows(*_runs(rows))
+    codes = episode_codes(rows)
+    following = next_rows(codes, len(blank))
     before = np.flatnonzero(~blank & (following >= 0) & blank[following])
     if "terminal" in rows:
         before = before[rows["terminal"][before] == 0]
@@ -120,7 +121,7 @@ def close_at_blanks(rows: Arrays, blank: Bools, least: float, time: NDArray[Any]
     kept[first_blank] = True
     resumes = np.full(len(blank), -1)
     numbers = np.flatnonzero(kept)
-    after = next_rows(episode_codes(select(rows, numbers)), len(numbers))
+    after = next_rows(None if codes is None else codes[numbers], len(numbers))
     resumes[numbers] = np.where(after >= 0, numbers[after], -1)
     lasts = np.where(resumes[first_blank] >= 0, time[resumes[first_blank]], np.inf)
     long = lasts - time[first_blank] > least

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import LogError
-from .categories import factorise, is_missing, note_spelling
+from .categories import factorise, is_missing, require_distinct_spellings
 from .columns import MAX_MAGNITUDE, Columns, numbers, read_action, read_state, require_finite
 from .times import Duration, read_times
 
@@ -240,9 +240,7 @@ class Log:
         given = self._per_row(np.asarray(cause, dtype=object), "cause")[self.terminal]
         labels = np.full(len(self), "", dtype=object)
         labels[self.terminal] = ["" if is_missing(each) else str(each).strip() for each in given]
-        spellings: dict[str, str] = {}
-        for label in sorted(set(labels[self.terminal])):
-            note_spelling("cause", label, spellings)
+        require_distinct_spellings("cause", sorted(set(labels[self.terminal])))
         return labels
 
     def _episodes(self, episode: ArrayLike | None) -> tuple[Ints, NDArray[Any]]:

@@ -33,7 +33,7 @@ class Pace:
     @cached_property
     def sample(self) -> "Pace":
         """Evenly spread gaps between rows that were written. A closing row shows no pace."""
-        chosen = np.arange(len(self))[sample_indices(len(self), _GAPS_INSPECTED)]
+        chosen = sample_indices(len(self), _GAPS_INSPECTED)
         written = chosen[~self.log.closing[self.later[chosen]]]
         chosen = written if self.gaps[written].any() else chosen
         return Pace(self.log, self.earlier[chosen], self.later[chosen], self.gaps[chosen])
@@ -45,11 +45,11 @@ class Pace:
 
     @cached_property
     def regularity(self) -> float:
-        return share_near(self.sample.gaps, self.median)
+        return _share_near(self.sample.gaps, self.median)
 
     @property
     def is_regular(self) -> bool:
-        return self.regularity >= 0.5
+        return are_regular(self.sample.gaps, self.median)
 
     @cached_property
     def ordinary(self) -> "Pace":
@@ -75,7 +75,11 @@ class Pace:
         return not self.is_regular and self.short_move_ratio >= EVENT_RATIO
 
 
-def share_near(gaps: Floats, usual: float) -> float:
+def are_regular(gaps: Floats, usual: float) -> bool:
+    return _share_near(gaps, usual) >= 0.5
+
+
+def _share_near(gaps: Floats, usual: float) -> float:
     return np.count_nonzero(np.abs(gaps - usual) <= 0.1 * usual) / max(len(gaps), 1)
 
 

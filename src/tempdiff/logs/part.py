@@ -12,7 +12,7 @@ from ..errors import LogError
 from ..threads import ordered_map
 from . import repairs
 from .codes import code_advice, suspected_codes
-from .pace import OUTAGE_MEDIANS, share_near
+from .pace import OUTAGE_MEDIANS, are_regular
 from .pivot import Reports, Tags
 from .request import Request, Roles
 from .rows import Arrays, Reasons, count_left_out, episode_codes, select
@@ -235,7 +235,8 @@ def pivoted(found: Arrays, roles: Roles, tags: Tags) -> tuple[Arrays, dict[str, 
 def _outage(time: NDArray[Any]) -> Any:
     """The silence that shows a tag to be down, if it reports on a schedule."""
     ticks = np.diff(time).astype(np.float64)
-    if len(ticks := ticks[ticks > 0]) < 10 or share_near(ticks, usual := np.median(ticks)) < 0.5:
+    ticks = ticks[ticks > 0]
+    if len(ticks) < 10 or not are_regular(ticks, usual := np.median(ticks)):
         return None
     limit = OUTAGE_MEDIANS * float(usual)
     return np.timedelta64(int(limit), "ns") if time.dtype.kind == "M" else limit

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..arrays import Bools
 from ..errors import LogError, NothingLeftError
 from . import closing, repairs
-from .categories import as_labels, note_spelling
+from .categories import as_labels, require_distinct_spellings
 from .columns import Code, Columns
 from .log import Log, Provenance, as_array
 from .pace import shortest_outage
@@ -119,14 +119,14 @@ def read_log(
     with contextlib.closing(open_tables(source, wanted, decimal)) as tables:
         parts = [read_part(table, request, tags) for table in tables]
     rows, first = _joined(parts), parts[0]
-    settings: dict[str, Any] = {"reward_held": True if until is not None else None, "max_gap": None}
+    implied: dict[str, Any] = {} if until is None else {"reward_held": True}
     if first.tags:
-        rows, implied = pivoted(rows, first.roles, first.tags)
-        settings |= implied
-    if reward_held is not None:
-        settings = {"reward_held": reward_held, "max_gap": None}
-    settings |= {"action_held": action_held, "time_unit": time_unit}
-    settings |= {} if max_gap is None else {"max_gap": max_gap}
+        rows, by_tags = pivoted(rows, first.roles, first.tags)
+        implied |= by_tags
+    settings: dict[str, Any] = {"action_held": action_held, "time_unit": time_unit}
+    settings |= implied if reward_held is None else {"reward_held": reward_held}
+    if max_gap is not None:
+        settings["max_gap"] = max_gap
     _into_runs(rows, request, split=restarts == "split")
     log = _Assembly(parts, first.roles.columns(rows), settings).log(rows)
     require_one_spelling(log.columns)
@@ -250,9 +250,7 @@ def _nothing_left(left_out: Counter[str]) -> str:
 
 def require_one_spelling(columns: Columns) -> None:
     for name, labels in (columns.categories | columns.action_categories).items():
-        spellings: dict[str, str] = {}
-        for label in labels:
-            note_spelling(name, label, spellings)
+        require_distinct_spellings(name, labels)
 
 
 def _joined(parts: list[Part]) -> Arrays:

@@ -32,7 +32,7 @@ def words_among(codes: Sequence[Code] | None) -> list[str]:
     return [code for code in codes or () if isinstance(code, str)]
 
 
-def _in_runs(episode: Ints | None, rows: int) -> tuple[Ints | slice, Bools]:
+def in_runs(episode: Ints | None, rows: int) -> tuple[Ints | slice, Bools]:
     """An order that groups rows by run, and whether each row in it continues the one before."""
     if episode is None:
         return slice(None), np.ones(max(rows - 1, 0), dtype=np.bool_)
@@ -46,20 +46,20 @@ def is_newest_first(time: NDArray[Any], episode: Ints | None) -> bool:
         return is_newest_first(time[clear, 0], None if episode is None else episode[clear])
     if (time[1:] >= time[:-1]).all():
         return False
-    order, continues = _in_runs(episode, len(time))
+    order, continues = in_runs(episode, len(time))
     earlier, later = time[order][:-1][continues], time[order][1:][continues]
     return bool((later < earlier).any() and not (later > earlier).any())
 
 
 def split_at_restarts(time: NDArray[Any], episode: Ints | None) -> Ints:
     """Episodes in which time never goes back."""
-    order, continues = _in_runs(episode, len(time))
+    order, continues = in_runs(episode, len(time))
     return _numbered(order, ~continues | (time[order][1:] < time[order][:-1]))
 
 
 def split_at_lost_actions(actions: list[NDArray[Any]], gone: Bools, episode: Ints | None) -> Ints:
     """Runs that break at each left-out row whose action differs from the one before."""
-    order, continues = _in_runs(episode, len(gone))
+    order, continues = in_runs(episode, len(gone))
     changes = np.any([each[order][1:] != each[order][:-1] for each in actions], axis=0)
     return _numbered(order, ~continues | (changes & gone[order][1:]))
 
@@ -72,7 +72,7 @@ def _numbered(order: Ints | slice, begins: Bools) -> Ints:
 
 
 def last_rows(episode: Ints | None, rows: int) -> Bools:
-    order, continues = _in_runs(episode, rows)
+    order, continues = in_runs(episode, rows)
     last = np.empty(rows, dtype=np.bool_)
     last[order] = np.append(~continues, True)
     return last
@@ -80,7 +80,7 @@ def last_rows(episode: Ints | None, rows: int) -> Bools:
 
 def next_rows(episode: Ints | None, rows: int) -> Ints:
     """The index of the next row in each row's run, or -1."""
-    order, continues = _in_runs(episode, rows)
+    order, continues = in_runs(episode, rows)
     following = np.empty(rows, np.int64)
     following[order] = np.append(np.where(continues, np.arange(rows)[order][1:], -1), -1)
     return following

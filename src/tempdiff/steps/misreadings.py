@@ -4,7 +4,7 @@ import numpy as np
 
 from ..errors import LogError
 from ..logs.log import Log
-from ..logs.pace import Pace, share_near
+from ..logs.pace import Pace, are_regular
 
 _ROWS_INSPECTED = 20_000
 
@@ -57,7 +57,7 @@ def _are_interleaved(pace: Pace) -> bool:
     alike = alike[alike + size[alike] < len(rows)]
     apart = pace.sample.gaps[pace.sample.gaps > 0]
     if len(alike) < max(10, len(rows) / 10) or (
-        log.reward_held and share_near(apart, pace.median) < 0.5
+        log.reward_held and not are_regular(apart, pace.median)
     ):
         return False
     readings = np.column_stack([log.state[rows], log.reward[rows]])

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import Ints
 from ..errors import LogError
-from ..logs.pace import OUTAGE_MEDIANS, Pace, share_near
+from ..logs.pace import OUTAGE_MEDIANS, Pace, are_regular
 from ..logs.times import unit_seconds
 
 _SLIGHT_SHARE = 0.01  # of the log's time
@@ -49,7 +49,7 @@ def _are_too_many(sample: Pace, limit: float) -> bool:
     if len(long) < max(5, 0.05 * len(sample)):
         return False
     states = np.unique(sample.log.state[sample.earlier[:2000]], axis=0)
-    return len(states) <= min(50, len(sample) / 10) or share_near(long, np.median(long)) < 0.5
+    return len(states) <= min(50, len(sample) / 10) or not are_regular(long, np.median(long))
 
 
 def longest_credible_gap(pace: Pace) -> float:

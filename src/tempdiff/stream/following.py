@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from ..files import is_closed_pipe
 from ..logs.tables.engine import MAX_LINE_BYTES
+from ..signals import handling
 from .stream import Stream
 
 Read = Callable[[int], bytes]  # gives what has arrived, like `read1`, and b"" at the end
@@ -83,12 +84,8 @@ def _deferred_signals() -> Iterator[list[int]]:
     stops = [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         stops.append(signal.SIGHUP)
-    before = {number: signal.signal(number, note) for number in stops}
-    try:
+    with handling(stops, note):
         yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def arrivals(read: Read) -> Iterator[tuple[list[bytes], float]]:

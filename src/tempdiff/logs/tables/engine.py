@@ -43,10 +43,6 @@ def _database(files: bool, _process: int) -> Connection:
     return connection
 
 
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
