@@ -1,0 +1,56 @@
+"""Events and states that a log shows only a few times, or never."""
+
+import math
+from functools import partial
+
+import numpy as np
+from scipy.signal import lfilter
+
+import tempdiff as td
+
+from . import Answers
+from .censoring import ages_of
+
+
+def walks(seed, runs=300, up=0.35, top=10):
+    """Steps of ±1 from 2, until 0 or the top, which pays 1."""
+    moves = np.where(np.random.default_rng(seed).random((runs, 400)) < up, 1, -1)
+    paths = 2 + np.cumsum(np.insert(moves, 0, 0, axis=1), axis=1)
+    over = (paths <= 0) | (paths >= top)
+    run, time = ages_of(over.argmax(axis=1) + 1)
+    x = paths[run, time]
+    log = td.Log(time, x, episode=run, terminal=over[run, time], payoff=1.0 * (x >= top))
+    states, odds = np.array([2.0, 4.0, 6.0]), (1 - up) / up
+    return Answers.of(td.fit(log, math.inf), states, (odds**states - 1) / (odds**top - 1))
+
+
+def faults(seed, expected=3.0, rows=40_000, period=0.1, horizon=10.0):
+    """Faults of mean length 5 pay 20, beside a reading that pays itself. Each log has one."""
+    rng, time = np.random.default_rng(seed), period * np.arange(rows)
+    count = next(n for n in rng.poisson(expected, 100) if n)
+    starts, lengths = rng.uniform(0, time[-1] - 50, count), rng.exponential(5, count) + period
+    faulty = ((time[:, None] >= starts) & (time[:, None] < starts + lengths)).any(axis=1)
+    kept = math.exp(-period)
+    x = lfilter([math.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=rows))
+    log = td.Log(time, np.column_stack([x, faulty]), 20.0 * faulty + 0.2 * x)
+    onset = expected / time[-1]
+    generator = np.array([[-onset, onset], [0.2, -0.2]])
+    truth = np.linalg.solve(np.eye(2) / horizon - generator, [0.0, 20.0])
+    return Answers.of(td.fit(log, horizon), [[0.0, 0.0], [0.0, 1.0]], truth)
+
+
+def few_failures(seed, units=40, watch=50, life=800.0):
+    """A constant hazard beside a useless reading, and only two or three failures."""
+    rng = np.random.default_rng(seed)
+    lives = next(each for each in rng.exponential(life, (100, units)) if each.min() < watch - 1)
+    unit, age = ages_of(np.minimum(np.ceil(lives), watch).astype(int) + 1)
+    log = td.Log(age, rng.normal(size=len(age)), 1.0, unit, age >= lives[unit])
+    return Answers.of(td.fit(log, math.inf), [-1.0, 0.0, 1.0], np.full(3, life + 0.5))
+
+
+KINDS = {
+    "a rare target": walks,
+    "a target that is hardly ever seen": partial(walks, runs=60),
+    "a rare regime": faults,
+    "few failures": few_failures,
+}
