@@ -129,7 +129,9 @@ def exact(question):
     system = LinearOperator(shape, lambda v: v - ahead(spread(v))[going])
     guess = LinearOperator(shape, lambda v: v + unsampled.solve(v))
     values = gmres(system, earned[going], rtol=1e-7, restart=40, maxiter=2, M=guess)[0]
-    return RegularGridInterpolator(_AXES, (earned + ahead(spread(values))).reshape(-1, len(_AXES[1])))
+    return RegularGridInterpolator(
+        _AXES, (earned + ahead(spread(values))).reshape(-1, len(_AXES[1]))
+    )
 
 
 def exact_share():

@@ -13,6 +13,7 @@ from ..errors import LogError
 Candidate = TypeVar("Candidate")
 
 BEYOND_CHANCE = 7.0  # standard deviations of a squared gap: 3.3 standard errors of one number
+_MOST_APART = 8
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,24 @@ class Estimate:
 
     fits: Floats
     bias_terms: tuple[Floats, ...] = ()
+
+    @classmethod
+    def unstacked(cls, solutions: Floats, folds: int) -> "Estimate":
+        return cls(solutions[: folds + 1], tuple(solutions[folds + 1 :] - solutions[folds]))
+
+    @classmethod
+    def blended(cls, parts: Sequence["Estimate"], shares: Floats) -> "Estimate":
+        """Their weighted mean. How far the leading ones are from it counts as possible bias."""
+        order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+        fits = np.tensordot(shares[order], [parts[k].fits for k in order], 1)
+        apart = [math.sqrt(shares[k]) * (parts[k].value - fits[-1]) for k in order[:_MOST_APART]]
+        own = [math.sqrt(shares[k]) * term for k in order for term in parts[k].bias_terms]
+        return cls(fits, (*(apart if len(order) > 1 else ()), *own))
+
+    @property
+    def stacked(self) -> Floats:
+        """The fits, and then the solution as each bias term would move it."""
+        return np.vstack([self.fits, *(self.value + term for term in self.bias_terms)])
 
     @property
     def value(self) -> Floats:
@@ -49,8 +68,10 @@ class Estimate:
 
     def map(self, function: Callable[[Floats], Floats]) -> "Estimate":
         """The estimate of a function that takes and gives a row for each solution."""
-        fits = function(np.vstack([self.fits, *(self.value + term for term in self.bias_terms)]))
-        return Estimate(fits[: self.folds + 1], tuple(fits[self.folds + 1 :] - fits[self.folds]))
+        return self.unstacked(function(self.stacked), self.folds)
+
+    def allowing_for(self, *bias_terms: Floats) -> "Estimate":
+        return Estimate(self.fits, (*self.bias_terms, *bias_terms))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         paired = self.folds == other.folds
@@ -66,11 +87,28 @@ class Estimate:
 
     def excess(self, metric: Floats | None = None, margin: float = BEYOND_CHANCE) -> float:
         """The share of the size that is past chance's mean and `margin` standard deviations."""
+        mean, spread = self._size_by_chance(metric)
+        allowed, size = mean + margin * spread, self.size(metric)
+        return 1 - allowed / size if self.folds and size > max(allowed, 0.0) else 0.0
+
+    def evidence(
+        self, metric: Floats | None = None, negligible: float = 0.0, margin: float = BEYOND_CHANCE
+    ) -> float:
+        """From 0 to 1, that the solution is not zero: half at the `margin`, or if `negligible`.
+
+        As a weight, it lets a few more rows move a choice only a little.
+        """
+        (mean, spread), size = self._size_by_chance(metric), self.size(metric)
+        if not (self.folds and size > 0):
+            return 0.0
+        beyond_chance = ramp(size - mean, (margin - 1.5) * spread, (margin + 1.5) * spread)
+        return min(beyond_chance, ramp(size, negligible / 2, 1.5 * negligible))
+
+    def _size_by_chance(self, metric: Floats | None) -> tuple[float, float]:
+        """Its mean and its standard deviation."""
         noise = self.deviations.T
         covariance = _weighted(noise, metric) @ noise.T
-        allowed = float(np.trace(covariance)) + margin * math.sqrt(2 * np.sum(covariance**2))
-        size = self.size(metric)
-        return 1 - allowed / size if self.folds and size > max(allowed, 0.0) else 0.0
+        return float(np.trace(covariance)), math.sqrt(2 * np.sum(covariance**2))
 
     def differs_from(
         self,
@@ -93,6 +131,11 @@ def choose(
         for k, simple in enumerate(candidates)
         if not any(contradicts(richer, simple) for richer in candidates[k + 1 :])
     )
+
+
+def ramp(amount: float, low: float, high: float) -> float:
+    """0 up to `low`, 1 from `high`, and straight between."""
+    return 0.0 if amount <= low else 1.0 if amount >= high else (amount - low) / (high - low)
 
 
 def standard_errors(level: float, folds: int) -> float:

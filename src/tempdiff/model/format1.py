@@ -20,7 +20,7 @@ def upgrade(record: Saved) -> Saved:
     if record.kind == "Facts":
         fields |= {"instrument": None, "gaps": None}
     if record.kind == "ValueFunction":
-        fields["timebase"].fields["origin"] = 0
+        fields["timebase"].fields["origin"], fields["margins"] = 0, None
         if validation := fields["validation"]:
             instrument = {"memory": validation.fields["memory"], "lagged": False}
             fields["facts"].fields["instrument"] = Saved("Instrument", instrument)

@@ -10,7 +10,19 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from ..bases import cells, combine, confined, fourier, gaussian, kernel, polynomial, spline, user
+from ..bases import (
+    cells,
+    combine,
+    confined,
+    fourier,
+    gaussian,
+    kernel,
+    links,
+    polynomial,
+    slabs,
+    spline,
+    user,
+)
 from ..estimation import Instrument
 from ..logs.columns import Columns
 from ..logs.times import Timebase
@@ -18,6 +30,7 @@ from ..steps import Filter, Gaps, Interpolation
 from .actions import Box, Choices
 from .bounds import Bounds
 from .facts import Facts
+from .margins import Margins, Unseen
 from .policy import Gain, PolicyModel
 from .skill import Skill, Validation
 from .support import Support
@@ -50,7 +63,7 @@ MODELS: Schema = {
     "ValueFunction": Record(
         ValueModel,
         "features coefficients discount_rate columns timebase interpolation support facts mean "
-        "deviations never_ending bounds history validation",
+        "deviations never_ending bounds history validation margins",
     ),
     "Policy": Record(
         PolicyModel,
@@ -79,6 +92,8 @@ MODELS: Schema = {
         "shares step memory state_looks_incomplete trust_in_drift folds skill calibration drift "
         "unexplained_drift",
     ),
+    "Margins": Record(Margins, "in_ratio unseen"),
+    "Unseen": Record(Unseen, "centers scale chances below above"),
     "Skill": Record(Skill, "mean_squared_error against_mean against_current_reward"),
     "Constant": Record(combine.Constant, "width"),
     "OnColumns": Record(combine.OnColumns, "inner columns width"),
@@ -86,6 +101,8 @@ MODELS: Schema = {
     "SideBySide": Record(combine.SideBySide, "left right"),
     "Multiplied": Record(combine.Multiplied, "left right"),
     "Confined": Record(confined.Confined, "inner low high tilt"),
+    "Linked": Record(links.Linked, "inner rectified logarithms ceiling"),
+    "Slabs": Record(slabs.Slabs, "columns low high width"),
     "Monomials": Record(polynomial.Monomials, "degree center scale typical"),
     "Bumps": Record(gaussian.Bumps, "centers width"),
     "Waves": Record(fourier.Waves, "frequencies origin period"),

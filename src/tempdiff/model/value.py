@@ -21,6 +21,7 @@ from ..steps.returns import realised_returns
 from ..threads import ordered_map
 from .bounds import UNBOUNDED, Bounds
 from .facts import Facts
+from .margins import Margins, for_few_folds
 from .skill import Validation
 from .support import Support
 
@@ -52,6 +53,7 @@ class ValueModel:
     bounds: Bounds = UNBOUNDED
     history: Filter | None = None
     validation: Validation | None = None
+    margins: Margins | None = None  # without them, intervals are symmetric
 
     def __post_init__(self) -> None:
         require_shapes(
@@ -148,11 +150,15 @@ class ValueModel:
             combined = self.features.combine(tile, together)
             unbounded, moves = combined[:, 0], combined[:, 1:]
             errors = np.sqrt(np.einsum("nk,nk->n", moves, moves))
-            widths = reach * errors if reach < math.inf else math.inf
+            widths = reach * errors if reach < math.inf else np.full(len(tile), math.inf)
             # Where the bounds have moved V, the truth may lie at either place.
             values = self._finished(unbounded, tile)
             lower, upper = np.minimum(unbounded, values), np.maximum(unbounded, values)
-            return np.clip(np.column_stack([lower - widths, upper + widths]), *certain)
+            down = up = widths
+            if self.margins and reach < math.inf:
+                extra = for_few_folds(moves, folds, level)
+                down, up = self.margins.reaches(tile, values, widths, extra, self.bounds)
+            return np.clip(np.column_stack([lower - down, upper + up]), *certain)
 
         lower, upper = self._map(limits, matrix).T
         return lower, upper

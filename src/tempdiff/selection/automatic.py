@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..bases import Basis, Indicator, Polynomial, Sample
+from ..bases import Basis, Features, Indicator, Polynomial, Sample
 from ..bases.confined import Confined
 from ..cluster import Workers
-from ..estimation import PLAIN, Estimate, Instrument, ValueEquation, accumulate
+from ..estimation import ValueEquation, accumulate
 from ..estimation.endless import find_trap, require_endings
 from ..logs.chunks import Chunks
 from ..model import Facts, ValueModel
 from ..model.bounds import UNBOUNDED, Bounds
 from ..model.skill import Validation
 from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
-from .blend import blend_candidates, with_control_variate
+from .ageing import ageing_bias
 from .candidates import candidate_of
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CATEGORIES, build_dictionary, count_states
@@ -24,8 +24,11 @@ from .directions import bending, numeric_columns
 from .fold_sums import FoldSums
 from .held_out import with_held_out_scores
 from .history import choose_history
-from .instrument import choose_instrument
-from .tuning import CURVES_GO_ON, MOST_DRIFT_COLUMNS
+from .linear import Linear, fit_linear
+from .rare import with_rare_states
+from .rivals import challenge
+from .tuning import CURVES_GO_ON
+from .unseen import margins_of
 
 _FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
 _FEW_STATES = 64
@@ -45,10 +48,12 @@ def fit_automatically(
     if obstacle := _obstacle(feed, validation):
         plain = plain_fit(_plain_basis(Sample.of(log)), feed.stepper.length)
         facts = replace(plain.facts, unvalidated_because=obstacle)
-        return replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
-    if history and (filter := choose_history(validation, feed, numeric_columns(validation))):
-        feed, validation = _read(source, target, filter, workers)
-    return _select(feed, validation, bounds)
+        model = replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
+    else:
+        if history and (filter := choose_history(validation, feed, numeric_columns(validation))):
+            feed, validation = _read(source, target, filter, workers)
+        model = _select(feed, validation, bounds)
+    return replace(model, margins=margins_of(validation, model))
 
 
 def _read(
@@ -81,20 +86,17 @@ def _obstacle(feed: Feed, validation: CrossValidation) -> str | None:
 
 def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueModel:
     sample, numeric = validation.sample, numeric_columns(validation)
-    sums = FoldSums(build_dictionary(sample, numeric, bending(validation, numeric)), validation)
-    # Running means stand in for what is hidden, but hardly ever complete the state.
-    instrument = validation.returns if feed.filter else choose_instrument(sums)
-    blend = blend_candidates(sums, instrument, sums.solver)
-    smooth = not sample.categorical and count_states(sample) > _FEW_STATES
-    if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
-        blend = with_control_variate(sums, blend)
+    dictionary = build_dictionary(sample, numeric, bending(validation, numeric))
+    sums = FoldSums(with_rare_states(dictionary, validation), validation)
+    linear = fit_linear(sums, filtered=feed.filter is not None)
+    fit = challenge(linear)
 
-    features, estimate, steps = sums.dictionary.features, blend.estimate, validation.steps
+    blend, features, estimate, steps = fit.blend, fit.features, fit.blend.estimate, validation.steps
     choices = Validation(
         shares=blend.shares,
         step=float(steps.duration.mean()),
         memory=blend.leading.memory,
-        state_looks_incomplete=instrument != PLAIN,
+        state_looks_incomplete=not linear.state_looks_complete,
         trust_in_drift=blend.trust_in_drift,
         folds=estimate.folds,
     )
@@ -104,6 +106,8 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
         zero = np.append(occupancy / feed.survey.duration, 0.0)
     else:
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
+        terms = ageing_bias(validation, features, estimate.value)
+        estimate = estimate.allowing_for(*((1 - fit.chain_share) * term for term in terms))
 
     reason = "among the least related to the returns, of very many"
     unused = {
@@ -112,22 +116,23 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
     facts = Facts.of(
         feed, "automatic", next(iter(blend.shares)), blend.leading, unused | sample.unused
     )
-    confined = _confine(sums, instrument)
+    confined = _confine(linear, features)
     # The plane's coefficient is 1, and its tilt is taken to be as uncertain as it is large.
     estimate = estimate.map(lambda fits: np.column_stack([fits, np.ones(len(fits))]))
-    estimate = Estimate(estimate.fits, (*estimate.bias_terms, np.eye(confined.size)[-1]))
+    estimate = estimate.allowing_for(np.eye(confined.size)[-1])
     model = ValueModel.of(feed, confined, estimate, facts, zero, bounds=bounds, validation=choices)
     return replace(model, support=model.support.within(confined.low, confined.high))
 
 
-def _confine(sums: FoldSums, instrument: Instrument) -> Confined:
+def _confine(linear: Linear, features: Features) -> Confined:
     """Curves go on for some way past the data, and then V is a plane."""
+    sums, instrument = linear.sums, linear.instrument
     validation, dictionary = sums.validation, sums.dictionary
     low, high = validation.box
     margin = CURVES_GO_ON * (high - low)
     plane = sums.solver.solve(instrument, candidate_of(dictionary.groups, False, linear=1e-4))
     tilt = dictionary.features.slope(validation.sample.center[None], plane.value)[0]
-    return Confined(dictionary.features, low - margin, high + margin, tilt)
+    return Confined(features, low - margin, high + margin, tilt)
 
 
 def _plain_basis(sample: Sample) -> Basis:

@@ -1,5 +1,6 @@
 """The long-run average reward, with an interval that respects autocorrelation."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,22 +8,26 @@ import numpy as np
 from ..arrays import Floats
 from ..bases import Basis, Sample
 from ..estimation import (
+    PLAIN,
     Estimate,
     FoldedSteps,
+    Folds,
     Moments,
     ValueEquation,
     accumulate,
     all_steps,
-    choose,
     equilibrium,
 )
 from ..estimation.echo import STEPS_INSPECTED
+from ..estimation.estimate import ramp
 from ..logs.chunks import Chunks
 from ..model.average import Average, Value
 from ..steps import Feed, Target, Timescales
+from .cells import chains_for
 from .warm_up import Diagnosis
 
-_MANY_RUNS = 10
+_MANY_RUNS, _SHORT_RUN = 10, 200
+_MARGIN = 4.0
 
 
 def estimate_mean(
@@ -49,8 +54,41 @@ def estimate_mean(
         return np.array([earned / moments.duration, corrected])
 
     both = folds.coarsened(folded.memory).solve(plain_and_corrected)
-    candidates = [Estimate(column[:, None]) for column in both.fits.T]
-    many = relative_value.facts.runs >= _MANY_RUNS
-    mean = choose(candidates[: 1 + many], Estimate.differs_from).value.item()
-    error = float(both.standard_error.max())
-    return Average(mean, error, both.folds, replace(relative_value, mean=mean))
+    plain, corrected = (Estimate(column[:, None]) for column in both.fits.T)
+    mean = plain
+    if relative_value.facts.runs >= _MANY_RUNS:
+        if instrument == PLAIN and half_life == math.inf:
+            corrected = _with_chain(corrected, folded, sample, relative_value)
+        share = max(_untypical_starts(folds), (corrected - plain).evidence(margin=_MARGIN))
+        mean = Estimate(plain.fits[-1:] + share * (corrected.value - plain.value))
+    error = max(plain.standard_error.item(), corrected.standard_error.item())
+    level = mean.value.item()
+    return Average(level, error, both.folds, replace(relative_value, mean=level))
+
+
+def _untypical_starts(folds: Folds) -> float:
+    """The evidence that runs do not stop where others start: Σ (φ' − φ) is not zero."""
+
+    def net_change(moments: Moments) -> Floats:
+        return (moments.one_step if moments.one_step.ndim else moments.system)[0, 1:-1]
+
+    change = folds.solve(net_change)
+    return change.evidence(np.diag(1 / np.maximum(change.standard_error, 1e-100) ** 2))
+
+
+def _with_chain(corrected: Estimate, folded: FoldedSteps, sample: Sample, value: Value) -> Estimate:
+    """Where runs are too short to cross between regions, only a chain can weigh those."""
+    steps = folded.steps
+    if value.history or np.count_nonzero(steps.fresh) * _SHORT_RUN < len(steps):
+        return corrected
+    chains = chains_for(folded, sample, value.features, value.coefficients)
+    if chains is None:
+        return corrected
+    fine, coarse = chains
+    mean = fine.folds.solve(fine.average)
+    spread = np.array([fine.spread_of_averages(fine.folds.total)])
+    mean = mean.allowing_for((coarse.average(coarse.folds.total) - mean.value) / 2, spread)
+    gap = replace(mean, fits=mean.fits - corrected.value)
+    share = ramp(gap.excess(margin=0.0), 0.0, 0.5)
+    # The chain's error stands even where the two agree, since a basis can miss a slow mode.
+    return replace(mean, fits=mean.fits + (1 - share) * (corrected.value - mean.value))

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from ..arrays import Floats
 from ..estimation import PLAIN, Estimate, Instrument
 from ..threads import ordered_map
-from .candidates import all_candidates
+from .candidates import Candidate, all_candidates
 from .control_variate import control_variate
 from .fold_sums import FoldSums
 from .losses import held_out_losses, squared_errors, winning_shares
@@ -27,12 +28,32 @@ class Blend:
     trust_in_drift: float = 0.0
 
 
-def blend_candidates(sums: FoldSums, instrument: Instrument, solver: Solver) -> Blend:
-    """Where only returns can be trusted, they also judge one-step fits."""
+def mix(parts: Sequence[tuple[float, Blend]]) -> Blend:
+    """Blends with weights that add up to 1."""
+    parts = sorted((part for part in parts if part[0]), key=lambda part: -part[0])
+    shares = Counter[str]()
+    for weight, blend in parts:
+        shares.update({name: weight * share for name, share in blend.shares.items()})
+    weights, blends = zip(*parts, strict=True)
+    return replace(
+        blends[0],
+        estimate=Estimate.blended([blend.estimate for blend in blends], np.array(weights)),
+        shares={name: float(share) for name, share in shares.most_common()},
+    )
+
+
+def blend_candidates(
+    sums: FoldSums, instrument: Instrument, solver: Solver, candidates: Sequence[Candidate] = ()
+) -> Blend:
+    """Of all the candidates, unless some are given. The first wins outright if none beats it.
+
+    Where only returns can be trusted, they also judge one-step fits.
+    """
     validation, target = sums.validation, sums.validation.target
     by_returns = instrument == validation.returns
-    others = (PLAIN,) if by_returns else ()
-    pairs = list(product((*others, instrument), all_candidates(sums.dictionary.groups)))
+    others = (PLAIN,) if by_returns and not candidates else ()
+    candidates = candidates or all_candidates(sums.dictionary.groups)
+    pairs = list(product((*others, instrument), candidates))
     labels = [(z, str(each)) for z, each in pairs] + [(instrument, "the reward stays as it is")]
 
     def solve_all(solver: Solver) -> Floats:
@@ -48,21 +69,24 @@ def blend_candidates(sums: FoldSums, instrument: Instrument, solver: Solver) -> 
         first, lead = (round(share * len(sums.metrics)) for share in (FIRST_PAST, LEAD))
         past = solve_all(sums.solver_of(sums.folds.before_each(first)))[:, : -1 - lead]
         future = sums.metrics[first + lead :], sums.errors_of(reference.value)[first + lead :]
-        weights = winning_shares(squared_errors(past - reference.value, *future))
+        losses = squared_errors(past - reference.value, *future)
     else:
         losses = held_out_losses(fits, reference, sums.metrics)
-        weights = winning_shares(losses)
 
-    winners = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    fit = np.tensordot(weights[winners], fits[winners], 1)
-    bias_terms = [math.sqrt(weights[k]) * (fits[k][-1] - fit[-1]) for k in winners[:8]]
-    shares = Counter[str]()
-    for k in winners:
-        shares[labels[k][1]] += weights[k]
-    ranked = {name: float(share) for name, share in shares.most_common()}
-    return Blend(
-        Estimate(fit, (*bias_terms, _quadrature_bias(sums))), ranked, leading=labels[winners[0]][0]
+    weights = winning_shares(losses)
+    blend = mix(
+        [
+            (weight, Blend(Estimate(fit), {name: 1.0}, z))
+            for weight, fit, (z, name) in zip(weights, fits, labels, strict=False)
+        ]
     )
+    best = int(np.nanargmin(losses.sum(axis=0)))
+    if best < len(pairs) and pairs[best][1] == candidates[0]:
+        # The others' claims stay in the interval.
+        simplest = Estimate(fits[best], blend.estimate.bias_terms)
+        simplest = simplest.allowing_for(blend.estimate.value - simplest.value)
+        blend = Blend(simplest, {labels[best][1]: 1.0}, labels[best][0])
+    return replace(blend, estimate=blend.estimate.allowing_for(_quadrature_bias(sums)))
 
 
 def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
@@ -84,8 +108,8 @@ def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
     after = better.estimate
     if after.variance(sums.metric) > UNSTEADY * before.variance(sums.metric):
         return blend  # outliers have made the polynomial itself unsteady
-    bias_terms = (*after.bias_terms, DRIFT_BIAS * (after.value - before.value))
-    return replace(better, estimate=Estimate(after.fits, bias_terms), trust_in_drift=trust)
+    after = after.allowing_for(DRIFT_BIAS * (after.value - before.value))
+    return replace(better, estimate=after, trust_in_drift=trust)
 
 
 def _quadrature_bias(sums: FoldSums) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .dictionary import DEGREES, LOCAL
 
 FREE = 1e-9
+RARE = "rare states"  # the group that every candidate leaves free
 PENALTIES = (1e-7, 1e-5, 1e-3, 3e-2, 0.5)
 
 
@@ -37,6 +38,7 @@ _LABELS = {
 
 def candidate_of(groups: Collection[str], follows: bool, **penalties: float) -> Candidate:
     penalties.setdefault("categories", FREE)
+    penalties[RARE] = FREE
     used = tuple((name, penalty) for name, penalty in penalties.items() if name in groups)
     return Candidate(used, follows)
 
@@ -48,7 +50,8 @@ def everything(groups: Collection[str], penalty: float) -> Candidate:
 
 
 def all_candidates(groups: Collection[str]) -> list[Candidate]:
-    candidates = [Candidate(), Candidate(follows_reward=True)]
+    """The simplest comes first."""
+    candidates = [candidate_of({RARE} & set(groups), follows) for follows in (False, True)]
     for degree in range(1, len(DEGREES) + 1):
         free = dict.fromkeys(DEGREES[:degree], FREE)
         candidates += [candidate_of(groups, follows, **free) for follows in (False, True)]

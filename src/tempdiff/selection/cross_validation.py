@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ from ..bases import Polynomial, Sample
 from ..cluster import Workers
 from ..estimation import FoldedSteps, Instrument
 from ..steps import Steps, Target, Timescales
-from ..steps.returns import realised_returns
+from ..steps.returns import Returns, realised_returns
 from .tuning import FENCES, PAST_THE_FENCE, QUADRATURE_ERROR, STRETCH_ERROR
 
 _STEPS_INSPECTED = 20_000
+_FEWEST_CUTS, _AT_REST = 5, 10
 
 
 class KnownReturns(NamedTuple):
@@ -68,6 +70,48 @@ class CrossValidation:
     @property
     def steps(self) -> Steps:
         return self.folded.steps
+
+    @cached_property
+    def fold(self) -> Ints:
+        """Of each step."""
+        return np.arange(len(self.folded.spans)).repeat(np.diff(self.folded.edges))
+
+    @cached_property
+    def watched(self) -> Returns:
+        """Each step's return, as far as it was seen."""
+        return Returns.of(self.steps)
+
+    @cached_property
+    def share_unseen(self) -> float:
+        """Of the returns. The end of one long run does not count: nothing of its kind is lost."""
+        cuts = np.count_nonzero(self.steps.fresh) - np.count_nonzero(self.steps.ended)
+        return float(self.watched.unseen.mean()) if cuts >= _FEWEST_CUTS else 0.0
+
+    @cached_property
+    def clocks(self) -> list[Floats]:
+        """The columns of cut runs that never go back, such as an age, at each row, made to rise.
+
+        A stage is not one, since it comes to rest.
+        """
+        steps, clocks = self.steps, []
+        going = np.flatnonzero(~steps.ended) if self.share_unseen else np.empty(0, np.int64)
+        some = steps.start[going[sample_indices(len(going), _STEPS_INSPECTED // 10)]]
+        moves = steps.states[some + 1] - steps.states[some]
+        for column in self.sample.numeric:
+            signs = set(np.sign(moves[:, column])) - {0.0}
+            if len(signs) == 1:
+                ages = signs.pop() * steps.rows.state[:, column]
+                if np.sum(ages[steps.first_row] >= ages[steps.last_row[going]].max()) < _AT_REST:
+                    clocks.append(ages)
+        return clocks
+
+    @cached_property
+    def is_positive(self) -> bool:
+        """Whether V is a life, or a chance or a price paid in lumps, whose natural floor is 0."""
+        rows = self.steps.rows
+        if self.target.average or rows.payoff.min() < 0:
+            return False
+        return bool(rows.reward.min() >= 0 if self.target.endless else not rows.reward.any())
 
     @property
     def runs_are_short(self) -> bool:

@@ -1,12 +1,23 @@
 """Each fold's sums over one dictionary of features, and the fits that others are judged by."""
 
 import math
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Floats
-from ..estimation import Estimate, Instrument, Moments, Terms, ValueEquation, accumulate_ahead
+from ..cluster import Workers
+from ..estimation import (
+    Estimate,
+    Instrument,
+    Moments,
+    Regression,
+    Terms,
+    ValueEquation,
+    accumulate,
+    accumulate_ahead,
+)
 from ..steps import Steps
 from .candidates import PENALTIES, Candidate, candidate_of, everything
 from .cross_validation import CrossValidation
@@ -38,6 +49,22 @@ class FoldSums:
 
     def solver_of(self, stacked: Moments) -> Solver:
         return Solver(self.dictionary, self.validation.memories, Sums.of(stacked))
+
+    def with_returns(self, outcomes: Estimate) -> "FoldSums":
+        """With a regression on these, one for each step, in place of the fit to returns."""
+        validation = self.validation
+        step_at = np.empty(len(validation.steps.rows), np.int64)
+        step_at[validation.steps.first_row] = np.arange(len(validation.steps))
+        regression = Regression(
+            self.dictionary.features, lambda steps: outcomes.fits[:, step_at[steps.first_row]].T
+        )
+        folds = accumulate(
+            regression, validation.folded, workers=Workers(validation.workers.threads)
+        )
+        sums, changed = folds.leaving_out().system[..., -len(outcomes.fits) :], copy(self)
+        changed.solver = self.solver.with_returns(np.einsum("knk->kn", sums))
+        vars(changed).pop("_variance_of_returns", None)
+        return changed
 
     def polynomial(self, degree: int) -> Candidate:
         penalties = dict.fromkeys(DEGREES[:degree], 1e-6)

@@ -4,16 +4,31 @@ One step is right if the state is complete, and a lag if it is only read with wh
 Whole returns are right if the runs are long enough to show them.
 """
 
-from ..estimation import PLAIN, Estimate, Instrument, choose
+from ..estimation import PLAIN, Estimate, Instrument
 from ..estimation.echo import Surprises, can_echo, smooth_features
+from ..estimation.estimate import ramp
 from ..steps.buffer import BLOCK_ROWS
 from .fold_sums import FoldSums
 from .tuning import LAG_MARGIN
 
 
+def weigh_instruments(sums: FoldSums) -> dict[Instrument, float]:
+    """Shares that add up to 1. They are split only where the evidence is weak."""
+    doubt = _against_one_step(sums)
+    if doubt < 1 and _a_column_is_noisy(sums):
+        doubt = 1.0
+    returns = _against_the_lag(sums, LAG_MARGIN) if doubt else 0.0
+    shares = {
+        PLAIN: 1 - doubt,
+        sums.validation.lag: doubt * (1 - returns),
+        sums.validation.returns: doubt * returns,
+    }
+    return {instrument: share for instrument, share in shares.items() if share}
+
+
 def choose_instrument(sums: FoldSums) -> Instrument:
-    holds = _one_step_holds(sums) and not _a_column_is_noisy(sums)
-    return PLAIN if holds else lag_or_returns(sums, LAG_MARGIN)
+    shares = weigh_instruments(sums)
+    return max(shares, key=shares.__getitem__)
 
 
 def _a_column_is_noisy(sums: FoldSums) -> bool:
@@ -25,34 +40,41 @@ def _a_column_is_noisy(sums: FoldSums) -> bool:
     )
 
 
-def _one_step_holds(sums: FoldSums) -> bool:
-    """Whether no other instrument moves V beyond chance, and by enough to matter.
+def _against_one_step(sums: FoldSums) -> float:
+    """The evidence that another instrument moves V beyond chance, and by enough to matter.
 
     What a flexible one-step fit leaves over is not for want of features. Asking only for a simple
     correction to it keeps the noise of so many features out of the test.
     """
-    validation = sums.validation
+    validation, doubt = sums.validation, 0.0
     leftover = sums.solver.beyond(sums.reference(sums.solver, PLAIN))
     for candidate in map(sums.polynomial, (1, 2)):
         plain = sums.solver.solve(PLAIN, candidate)
         negligible, own = _negligible(sums, plain), leftover.solve(PLAIN, candidate)
         for z in (validation.lag, *validation.traces, validation.returns):
-            if leftover.solve(z, candidate).differs_from(own, sums.metric, negligible):
-                return False
-    return True
+            gap = leftover.solve(z, candidate) - own
+            if (doubt := max(doubt, gap.evidence(sums.metric, negligible))) == 1:
+                return doubt
+    return doubt
 
 
-def lag_or_returns(sums: FoldSums, margin: float, variance_ratio: float = 1.0) -> Instrument:
-    """The lag, unless it is contradicted, or its variance is this multiple of the returns'."""
-    lag, returns = sums.validation.lag, sums.validation.returns
-    fits = {z: sums.solver.solve(z, sums.polynomial(2)) for z in (lag, returns)}
-    if sums.validation.runs_are_short:
-        return lag
-    if fits[lag].variance(sums.metric) >= variance_ratio * fits[returns].variance(sums.metric):
-        return returns
-    negligible = _negligible(sums, fits[lag])
-    return choose(
-        list(fits), lambda a, b: fits[a].differs_from(fits[b], sums.metric, negligible, margin)
+def lag_or_returns(sums: FoldSums, margin: float, variance_ratio: float) -> Instrument:
+    doubt = _against_the_lag(sums, margin, variance_ratio)
+    return sums.validation.returns if doubt > 0.5 else sums.validation.lag
+
+
+def _against_the_lag(sums: FoldSums, margin: float, variance_ratio: float = 1.0) -> float:
+    """Returns may contradict it, or its variance may be this multiple of theirs."""
+    validation = sums.validation
+    if validation.runs_are_short:
+        return 0.0
+    lag, returns = (
+        sums.solver.solve(z, sums.polynomial(2)) for z in (validation.lag, validation.returns)
+    )
+    limit = variance_ratio * returns.variance(sums.metric)
+    return max(
+        ramp(lag.variance(sums.metric), 0.8 * limit, 1.2 * limit),
+        (returns - lag).evidence(sums.metric, _negligible(sums, lag), margin),
     )
 
 

@@ -38,6 +38,12 @@ class Solver:
         systems[:, 0, :, -1] += shift
         return replace(self, rest=self.rest._replace(systems=systems))
 
+    def with_returns(self, returns: Floats) -> "Solver":
+        """With the last memory's equation as a regression, on outcomes whose Σ φG these are."""
+        systems = self.rest.systems.copy()
+        systems[:, -1, :, :-1], systems[:, -1, :, -1] = -self.rest.scatter, returns
+        return replace(self, rest=self.rest._replace(systems=systems))
+
     def beyond(self, fit: Estimate) -> "Solver":
         """A solver for what must be added to `fit`."""
         systems = self.rest.systems.copy()
@@ -67,11 +73,7 @@ class Solver:
         # A trace of the latest state is left in, since runs of one step have no other.
         system = forward - (1 - 1e-6) * self.rest.systems[:, 0] if instrument.lagged else forward
         a, b = -system[..., :-1], system[..., -1]
-        groups = self.dictionary.groups
-        used = np.concatenate([[0], *(groups[name] for name, _ in candidate.penalties)])
-        penalty = np.concatenate(
-            [[0.0], *(np.full(len(groups[g]), p) for g, p in candidate.penalties)]
-        )
+        used, penalty = self._penalties(candidate)
         extra = self._reward_shape if candidate.follows_reward else None
         scales = self._scales(forward)[used]
 
@@ -83,6 +85,17 @@ class Solver:
                 scatter, returns, used, extra, 0.1 * penalty * self._scales(scatter)[used]
             )
         return Estimate(fit)
+
+    def pull_on_regression(self, candidate: Candidate) -> tuple[Ints, Floats]:
+        """The features in use, and the penalty on each, for each row of a regression."""
+        (used, penalty), scatter = self._penalties(candidate), self.rest.scatter
+        return used, penalty * self._scales(scatter)[used] / scatter[-1, 0, 0]
+
+    def _penalties(self, candidate: Candidate) -> tuple[Ints, Floats]:
+        groups = self.dictionary.groups
+        used = np.concatenate([[0], *(groups[name] for name, _ in candidate.penalties)])
+        penalties = (np.full(len(groups[name]), each) for name, each in candidate.penalties)
+        return used, np.concatenate([[0.0], *penalties])
 
     def _scales(self, matrices: Floats) -> Floats:
         """The diagonal, were the features centred. Local features share their group's mean."""
@@ -107,7 +120,9 @@ def _restricted(a: Floats, b: Floats, used: Ints, extra: Floats | None, pull: Fl
         matrix[:, :count, count], matrix[:, count, :count] = column[:, used], row[:, used]
         matrix[:, count, count] = np.sum(extra * column, axis=1) * (1 + 1e-9)
         target[:, count] = np.sum(extra * b, axis=1)
-    matrix[:, np.arange(count), np.arange(count)] += pull
+    # A pull that rounding swallows would leave copies of a feature, as powers of a flag are, free.
+    least = 1e-13 * np.abs(np.diag(matrix[-1])[:count])
+    matrix[:, np.arange(count), np.arange(count)] += np.where(pull > 0, np.maximum(pull, least), 0)
     solved = np.linalg.solve(matrix, target[..., None])[..., 0]
     fit = np.zeros(b.shape) if extra is None else solved[:, count:] * extra
     fit[:, used] += solved[:, :count]

@@ -29,3 +29,18 @@ CURVES_GO_ON = 0.3  # curves are still right this far past the data; beyond, V i
 
 # The share of R's curvature that may be wrong, and more for each unit that it was stretched.
 QUADRATURE_ERROR, STRETCH_ERROR = 0.05, 0.15
+
+# Cut runs, by the mean share of a return that is unseen.
+CENSORED, SLOW = 0.1, 0.5  # past these, returns are completed, and a chain is tried
+COMPLETION_ROUNDS = 5
+AGEING_MARGIN = 4.0  # standard deviations of a squared error: 2.6 standard errors
+RUNAWAY = (1.0, 3.0)  # in the completed fit's squared errors: from no share for that fit, to all
+
+# The chain and the log link.
+MOST_CELLS, STEPS_PER_CELL = 500, 100
+CELL_NOISE = 0.5  # the most that cells may add to V's squared moves
+FEW_EVENTS = 30
+ZEROS = 0.005  # the share of rows at which a positive V may come out as 0
+LOG_PENALTIES = (0.5, 3e-2, 1e-3)
+
+RARE_SHARE = 0.02  # of the steps

@@ -1,0 +1,82 @@
+"""A Markov chain on cells of the state.
+
+It is the one equation with a feature for each cell. Its V is a sum of rewards with positive
+weights, so it multiplies small chances faithfully, where a smooth basis loses them in its ripple.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..bases.cells import Cells
+from ..bases.centers import squared_distances
+from .accumulator import accumulate
+from .equation import ValueEquation
+from .folds import FoldedSteps, Folds
+from .moments import Moments, equilibrium
+
+_NEIGHBOURS = 4
+_PRIOR_STEPS = 0.1  # from each cell to its neighbours, so that no chance is exactly 0
+_FAINT_DISCOUNT = 1e-11  # for each step
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Give `values` or `equilibrium_weights` the total of the `folds`, or to their `solve`."""
+
+    cells: Ints  # of the steps' `states`
+    folds: Folds
+    prior: Floats  # counts of steps from cell to cell, less their total on the diagonal
+
+    @classmethod
+    def of(cls, folded: FoldedSteps, points: Floats, centers: Floats) -> "Chain":
+        """`points` stand for the steps' `states`. Each belongs to the nearest of the `centers`."""
+        count, cells = len(centers), nearest_center(points, centers)
+        table = Cells(np.arange(count, dtype=np.float64)[:, None], np.empty((1, 0)))
+        numbered = replace(folded.steps, states=cells[:, None].astype(np.float64))
+        folds = accumulate(ValueEquation(table), replace(folded, steps=numbered), gram_stride=1)
+
+        nearest = np.argsort(squared_distances(centers, centers), axis=1, kind="stable")
+        nearest = nearest[:, 1 : 1 + min(_NEIGHBOURS, 2 * centers.shape[1])]
+        prior = -_PRIOR_STEPS * np.eye(count)
+        np.put_along_axis(prior, nearest, _PRIOR_STEPS / nearest.shape[1], axis=1)
+        return cls(cells, folds, prior)
+
+    def values(self, moments: Moments) -> Floats:
+        """V in each cell."""
+        return equilibrium(self._generator(moments), moments.b[1:])
+
+    def equilibrium_weights(self, moments: Moments) -> Floats:
+        """A weight for the steps from each cell, under which as many enter it as leave.
+
+        Regions that never lead to one another keep the shares that they have in the log.
+        """
+        return equilibrium(self._generator(moments).T, _FAINT_DISCOUNT * _time_in_cells(moments))
+
+    def average(self, moments: Moments) -> Floats:
+        """The long-run average reward."""
+        weights = self.equilibrium_weights(moments)
+        return np.array([weights @ moments.b[1:] / (weights @ _time_in_cells(moments))])
+
+    def spread_of_averages(self, moments: Moments) -> float:
+        """Over the cell in which a run starts. It is 0 if all lead to one equilibrium."""
+        time = _time_in_cells(moments)
+        earned, spent = equilibrium(
+            self._generator(moments), np.column_stack([moments.b[1:], time])
+        ).T
+        return float(np.sqrt(np.cov(earned / spent, aweights=time, bias=True)))
+
+    def _generator(self, moments: Moments) -> Floats:
+        counts = moments.a[1:, 1:] + self.prior
+        return np.asarray(counts + _FAINT_DISCOUNT * np.diag(np.diag(counts)))
+
+
+def _time_in_cells(moments: Moments) -> Floats:
+    return np.asarray(moments.gram[0, 1:])
+
+
+def nearest_center(points: Floats, centers: Floats) -> Ints:
+    from scipy.spatial import KDTree  # slow to import, and seldom needed
+
+    return np.asarray(KDTree(centers).query(points)[1], np.int64)

@@ -1,0 +1,74 @@
+"""How far an interval reaches on each side, where few events or none speak for a state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..bases.centers import squared_distances
+from ..bases.features import require_shapes
+from ..estimation.estimate import standard_errors
+from .bounds import Bounds
+
+_MOST_SKEW = 1.5  # on a log scale: one side is then 4.5 times the other
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """What the log does not show, and the chance of meeting it from near each of the `centers`.
+
+    It may be worth `below` less than V assumes, or `above` more, which can be infinite.
+    """
+
+    centers: Floats
+    scale: Floats
+    chances: Floats
+    below: float
+    above: float
+
+    def __post_init__(self) -> None:
+        require_shapes((self.centers, (*self.chances.shape, *self.scale.shape)))
+
+    def reaches(self, states: Floats) -> Floats:
+        """Down and up, as a (2, n) array."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            chance = self.chances[squared_distances(states / self.scale, self.centers).argmin(1)]
+            return np.where(chance > 0, np.outer([self.below, self.above], chance), 0.0)
+
+
+@dataclass(frozen=True)
+class Margins:
+    """With `in_ratio`, V is a life or a chance, whose errors are alike on a log scale."""
+
+    in_ratio: bool
+    unseen: tuple[Unseen, ...]
+
+    def reaches(
+        self, states: Floats, values: Floats, widths: Floats, extra: Floats, bounds: Bounds
+    ) -> Floats:
+        """Down and up from the `values`, given the usual half-`widths`, as a (2, n) array.
+
+        `extra` multiplies those, but takes no limit past the values that the rewards allow.
+        """
+        room = np.maximum([values - bounds.low, bounds.high - values], 0.0)
+        reaches = np.maximum(widths, np.minimum(extra * widths, room))
+        if self.in_ratio:
+            skew = np.subtract(*np.minimum(widths / np.maximum(room, 1e-300), 1e3))
+            skew = np.clip(skew, -_MOST_SKEW, _MOST_SKEW) + 1e-12
+            reaches = reaches * np.array([-np.expm1(-skew), np.expm1(skew)]) / skew
+        down, up = sum((part.reaches(states) for part in self.unseen), np.zeros_like(reaches))
+        # Downwards, the unseen part is given up whole, and its noise with it.
+        return np.array([np.maximum(reaches[0], down), reaches[1] + up])
+
+
+def for_few_folds(moves: Floats, folds: int, level: float) -> Floats:
+    """How much further an interval must reach, where few of the `folds` make its `moves`.
+
+    The degrees of freedom are Satterthwaite's, scaled so that Gaussian moves keep nearly all.
+    """
+    squares = moves**2
+    shares = squares[:, :folds] / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
+    counts = 3 / np.maximum(np.einsum("nk,nk->n", shares, shares), 1e-9) - 1
+    grid = np.arange(2, folds + 1)
+    reaches = np.array([standard_errors(level, int(count)) for count in grid])
+    return np.asarray(np.interp(counts, grid, reaches / reaches[-1]))

@@ -1,0 +1,72 @@
+"""Cutting the state into cells for a chain, where they can be small beside a step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints, sample_indices
+from ..bases import Features, Sample
+from ..bases.centers import spread_centers
+from ..estimation import FoldedSteps
+from ..estimation.chain import Chain, nearest_center
+from .tuning import CELL_NOISE, MOST_CELLS, STEPS_PER_CELL
+
+_MOST_AXES = 3
+_STEPS_INSPECTED = 8000
+_APART = 1e6  # categories are this many steps from one another
+
+
+class Chains(NamedTuple):
+    """The difference that a third of the cells makes is taken as the fine chain's bias."""
+
+    fine: Chain
+    coarse: Chain
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each distinct state has its own cell."""
+        return self.fine is self.coarse
+
+
+def chains_for(
+    folded: FoldedSteps, sample: Sample, features: Features, pilot: Floats
+) -> Chains | None:
+    """None if cells would add much to the moves of the `pilot` V, as noise that is not there."""
+    steps = folded.steps
+    going = np.flatnonzero(~steps.ended)
+    some = steps.start[going[sample_indices(len(going), _STEPS_INSPECTED)]]
+    if len(some) < 2 or not sample.numeric + sample.labelled:
+        return None
+    points = _in_steps(steps.states, some, sample, features, pilot)
+    few = len(np.unique(points[some], axis=0)) <= min(MOST_CELLS, len(some) / 2)
+    if few and 1 < len(distinct := np.unique(points, axis=0)) <= MOST_CELLS:
+        return Chains(*[Chain.of(folded, points, distinct)] * 2)
+
+    count = int(np.clip(len(steps) / STEPS_PER_CELL, 12, MOST_CELLS))
+    centers = spread_centers(points[some], count)
+    ends = np.concatenate([some, some + 1])
+    values = features.combine(steps.states[ends], pilot)
+    cells = nearest_center(points[ends], centers)
+    means = np.bincount(cells, values) / np.maximum(np.bincount(cells), 1)
+    own, of_cells = (np.sum(np.diff(v.reshape(2, -1), axis=0) ** 2) for v in (values, means[cells]))
+    blur = np.sum((values - means[cells]) ** 2)
+    if len(centers) < 6 or max(of_cells - own, blur) > CELL_NOISE * own:
+        return None
+    fewer = spread_centers(points[some], count // 3)
+    return Chains(Chain.of(folded, points, centers), Chain.of(folded, points, fewer))
+
+
+def _in_steps(
+    states: Floats, some: Ints, sample: Sample, features: Features, pilot: Floats
+) -> Floats:
+    """Coordinates whose unit is a usual move. Of many, those along which the pilot changes most."""
+    numeric = sample.numeric
+    moves = (states[some + 1] - states[some])[:, numeric]
+    unit = np.maximum(np.sqrt(np.mean(moves**2, axis=0)), 0.02 * sample.scale[numeric])
+    points = (states[:, numeric] - sample.center[numeric]) / unit
+    if len(numeric) > _MOST_AXES:
+        slopes = features.slope(states[some[::8]], pilot)[:, numeric] * unit
+        strength, axes = np.linalg.eigh(slopes.T @ slopes)
+        points = points @ axes[:, strength >= 0.02 * strength[-1]][:, -_MOST_AXES:]
+    labels = [np.unique(states[:, k], return_inverse=True)[1] for k in sample.labelled]
+    return np.column_stack([points, *(_APART * each for each in labels)])

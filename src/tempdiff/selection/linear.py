@@ -1,0 +1,53 @@
+"""The linear V: a blend for each instrument that has a share, and a mix of those."""
+
+from typing import NamedTuple
+
+from ..estimation import PLAIN, Instrument
+from ..estimation.estimate import ramp
+from .blend import Blend, blend_candidates, mix, with_control_variate
+from .completion import with_completed_returns
+from .dictionary import count_states
+from .fold_sums import FoldSums
+from .instrument import weigh_instruments
+from .tuning import CENSORED, MOST_DRIFT_COLUMNS, RUNAWAY
+
+_FEW_STATES = 64
+
+
+class Linear(NamedTuple):
+    blend: Blend
+    sums: FoldSums  # those of the largest share,
+    instrument: Instrument  # and what judged its candidates
+    state_looks_complete: bool
+
+
+def fit_linear(sums: FoldSums, filtered: bool) -> Linear:
+    validation = sums.validation
+    # Running means stand in for what is hidden, but hardly ever complete the state.
+    shares = {validation.returns: 1.0} if filtered else weigh_instruments(sums)
+    parts = [(share, sums, z) for z, share in shares.items()]
+    censored = validation.share_unseen > CENSORED and not validation.target.average
+    if censored and (completed := with_completed_returns(sums)):
+        kept = [(share * (1 - _runs_away(sums, z, completed)), sums, z) for share, _, z in parts]
+        rest = sum(before[0] - after[0] for before, after in zip(parts, kept, strict=True))
+        parts = [*kept, (rest, completed, validation.returns)]
+    blend = mix([(share, _blend(*judges)) for share, *judges in parts if share])
+    _, sums, instrument = max(parts, key=lambda part: part[0])
+    return Linear(blend, sums, instrument, shares.get(PLAIN, 0.0) > 0.5)
+
+
+def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
+    blend, sample = blend_candidates(sums, instrument, sums.solver), sums.validation.sample
+    smooth = not sample.categorical and count_states(sample) > _FEW_STATES
+    if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
+        return with_control_variate(sums, blend)
+    return blend
+
+
+def _runs_away(sums: FoldSums, instrument: Instrument, completed: FoldSums) -> float:
+    """From 0 to 1: how unsteady a fit is beside one to completed returns, and their possible bias."""
+    own = sums.reference(sums.solver, instrument)
+    steady = completed.solver.solve(sums.validation.returns, sums.flexible())
+    gap = own - steady
+    error = steady.variance(sums.metric) + gap.excess(sums.metric, 1.0) * gap.size(sums.metric)
+    return ramp(own.variance(sums.metric), RUNAWAY[0] * error, RUNAWAY[1] * error)

@@ -1,0 +1,79 @@
+"""Poisson regression on the dictionary: V = exp(φᵀc), which gets small values right in ratio."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..estimation import Estimate
+from .candidates import Candidate
+from .losses import winning_shares
+from .solver import Solver
+
+_MOST_ROUNDS, _SETTLED, _LONGEST_STRIDE = 25, 1e-4, 3.0
+
+
+@dataclass(frozen=True)
+class LogLink:
+    """`outcomes` has an entry for each row of `features`, and `folds` says which it is in."""
+
+    solver: Solver
+    features: Floats
+    folds: Ints
+    outcomes: Estimate
+
+    @property
+    def ceiling(self) -> float:
+        return float(np.log(2 * self.outcomes.value.max()))
+
+    def blend(self, candidates: Sequence[Candidate]) -> Estimate:
+        """Their logarithms, weighted by how often each wins on held-out folds."""
+        fits: list[Estimate] = []
+        for candidate in candidates:
+            fits.append(self.solve(candidate, fits[-1].value if fits else None))
+        shares = winning_shares(self.losses([self.held_out(fit) for fit in fits]))
+        return Estimate.blended(fits, shares)
+
+    def held_out(self, fit: Estimate) -> Floats:
+        """Each row's V, from the fit that left it out."""
+        return self._mean(np.einsum("nk,nk->n", self.features, fit.fits[self.folds]))
+
+    def losses(self, forecasts: Sequence[Floats]) -> Floats:
+        """The Poisson deviance of each in each fold, but for a constant."""
+        outcomes = self.outcomes.value
+        floored = [np.maximum(each, 1e-4 * outcomes.mean()) for each in forecasts]
+        return np.array([np.bincount(self.folds, v - outcomes * np.log(v)) for v in floored]).T
+
+    def solve(self, candidate: Candidate, start: Floats | None = None) -> Estimate:
+        """Newton's method. Replicates and bias terms take one step from its answer."""
+        used, pull = self.solver.pull_on_regression(candidate)
+        phi, level = self.features[:, used], float(self.outcomes.value.mean())
+        pull = np.diag(pull * level * len(phi))
+        fit = np.eye(len(used))[0] * np.log(level)
+        if start is not None and not np.delete(start, used).any():
+            fit = start[used]
+        for _ in range(_MOST_ROUNDS):
+            mean = self._mean(phi @ fit)
+            rooted = phi * np.sqrt(mean)[:, None]
+            score = (self.outcomes.value - mean) @ phi - pull @ fit
+            curvature = rooted.T @ rooted + pull
+            stride = np.linalg.solve(curvature, score)
+            if stride @ score < _SETTLED * level * len(phi) / 100:
+                break
+            fit = fit + stride / max(np.max(phi @ stride) / _LONGEST_STRIDE, 1.0)
+
+        outcomes = self.outcomes
+        errors = np.maximum(outcomes.stacked, 0.0) - mean
+        errors[self.folds, np.arange(len(phi))] = 0.0
+        curvatures = np.repeat(curvature[None], len(errors), axis=0)
+        for fold in range(outcomes.folds):
+            own = rooted[self.folds == fold]
+            curvatures[fold] -= (1 - 1e-9) * own.T @ own
+        fits = np.zeros((len(errors), self.features.shape[1]))
+        strides = np.linalg.solve(curvatures, (errors @ phi - pull @ fit)[..., None])[..., 0]
+        fits[:, used] = fit + strides
+        return Estimate.unstacked(fits, outcomes.folds)
+
+    def _mean(self, logarithms: Floats) -> Floats:
+        return np.asarray(np.exp(np.clip(logarithms, self.ceiling - 60, self.ceiling)))
