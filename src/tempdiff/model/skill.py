@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..steps.outcomes import Outcomes, complete
+from ..steps.returns import Returns
 
 
 @dataclass(frozen=True)
@@ -18,27 +20,40 @@ class Skill:
     mean_squared_error: float
     against_mean: float
     against_current_reward: float | None  # "the reward stays as it is", with a finite horizon
+    share_seen: float = 1.0  # of the returns; the rest lay past the cuts, and was estimated
 
     @classmethod
     def of(
-        cls, returns: Floats, values: Floats, mean: Floats | float, current: Floats | None
+        cls, outcomes: Outcomes, values: Floats, mean: Floats | float, current: Floats | None
     ) -> "Skill":
-        error = float(np.mean((values - returns) ** 2))
+        error = outcomes.squared_error(values)
+        negligible = 1e-4 * outcomes.mean.var() + 1e-20 * np.mean(outcomes.mean**2)
 
         def against(forecast: Floats | float) -> float:
-            theirs = float(np.mean((forecast - returns) ** 2))
-            return (
-                1 - error / theirs
-                if theirs > 1e-4 * returns.var() + 1e-20 * np.mean(returns**2)
-                else math.nan
-            )
+            theirs = outcomes.squared_error(forecast)
+            return 1 - error / theirs if theirs > negligible else math.nan
 
-        return cls(error, against(mean), None if current is None else against(current))
+        against_current = None if current is None else against(current)
+        return cls(error, against(mean), against_current, outcomes.share_seen)
 
 
-def persistence(reward: Floats, rows: Ints, discount_rate: float) -> Floats | None:
-    """The forecast that the reward stays as it is, where that forecast means something."""
-    return reward[rows] / discount_rate if discount_rate and np.ptp(reward) else None
+def outcomes_for(
+    returns: Returns,
+    at_start: list[Floats],
+    at_cut: list[Floats],
+    reward: Floats,
+    discount_rate: float,
+    folds: Ints | None = None,
+) -> tuple[Outcomes | None, Floats | None]:
+    """Outcomes that are fair to these forecasts and to "the reward stays as it is".
+
+    That forecast comes second, where it means something. `reward` is that of every row.
+    """
+    current = None
+    if discount_rate and np.ptp(reward):
+        current = reward[returns.rows] / discount_rate
+        at_start, at_cut = [*at_start, current], [*at_cut, reward[returns.cut] / discount_rate]
+    return complete(returns, np.column_stack(at_start), np.column_stack(at_cut), folds), current
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,81 @@
+"""Models of one target, against the same outcomes on the same rows of a log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Ints, sample_indices
+from ..errors import LogError
+from ..logs.categories import code_of
+from ..logs.log import Log
+from ..steps import Steps
+from ..steps.outcomes import FEWEST_HORIZONS, Outcomes
+from ..steps.returns import Returns
+from .skill import Skill, outcomes_for
+from .value import ValueModel
+
+MOST_ROWS = 200_000
+
+
+class UnscorableError(LogError):
+    """The log is sound, but it cannot show how good a forecast is."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    models: Sequence[ValueModel]
+    returns: Returns
+    outcomes: Outcomes
+    values: Floats  # (models, rows)
+    current: Floats | None  # "the reward stays as it is"
+    unvalued: int  # rows left out, since some model has no value there
+
+    @classmethod
+    def of(cls, models: Sequence[ValueModel], logs: Sequence[Log]) -> "Comparison":
+        """Each model has its own log, and these differ only in the columns of their states."""
+        if any(model.mean is not None for model in models):
+            raise UnscorableError("a long-run average has no returns against which to score it")
+        steps = models[0].steps(logs[0])
+        returns = Returns.of(steps).take(sample_indices(len(steps), MOST_ROWS))
+        rows, places = np.unique([returns.rows, returns.cut], return_inverse=True)
+        values = np.array([_values(*each, rows) for each in zip(models, logs, strict=True)])
+        at_start, at_cut = (values[:, each] for each in places.reshape(2, -1))
+        valued = np.flatnonzero(~np.isnan(at_start).any(axis=0))
+        if len(steps) and not len(valued):
+            raise UnscorableError(
+                "no row has a value: their categories are new, or their states were never seen "
+                "to end"
+            )
+        unvalued, returns = len(returns) - len(valued), returns.take(valued)
+        at_start, at_cut = at_start[:, valued], at_cut[:, valued]
+        at_cut = np.where(np.isnan(at_cut), at_start, at_cut)
+        rate = models[0].discount_rate
+        outcomes, current = outcomes_for(returns, [*at_start], [*at_cut], steps.rows.reward, rate)
+        if outcomes is None:
+            raise UnscorableError(_too_little(steps, returns, rate))
+        return cls(models, returns, outcomes, at_start, current, unvalued)
+
+    def skill(self, model: int) -> Skill:
+        level = self.models[model].facts.level
+        return Skill.of(self.outcomes, self.values[model], level, self.current)
+
+
+def _values(model: ValueModel, log: Log, rows: Ints) -> Floats:
+    states = model.read(log)[rows]
+    values = model.at(states)
+    for k in model.columns.labelled:
+        known = list(map(code_of, model.columns.categories[model.columns.state[k]]))
+        values[~np.isin(states[:, k], known)] = np.nan
+    return values
+
+
+def _too_little(steps: Steps, returns: Returns, discount_rate: float) -> str:
+    if discount_rate:
+        shown = f"its runs cover {returns.horizons:.2g} horizons in all"
+    else:
+        shown = f"{np.count_nonzero(steps.ended)} of its runs end"
+    return (
+        f"this log shows too little of its returns to score a forecast: {shown}, and it takes "
+        f"{FEWEST_HORIZONS}. Give a longer log, or check how its runs and their ends are read"
+    )
