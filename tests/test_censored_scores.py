@@ -38,7 +38,7 @@ def short_runs(seed, runs=1000, rows=5):
     return td.Log(np.tile(0.05 * np.arange(rows), runs), x, x, np.arange(runs).repeat(rows))
 
 
-@pytest.mark.parametrize("watched", [8, 3])
+@pytest.mark.parametrize("watched", [8, 2])
 def test_held_out_skill_is_that_on_whole_lives(watched):
     gaps, misses = [], []
     for seed in SEEDS:
@@ -48,7 +48,7 @@ def test_held_out_skill_is_that_on_whole_lives(watched):
         gaps.append(value.validation.skill.against_mean - true_skill)
         misses += [(a - b) / error for a, b, error in value.validation.calibration]
         assert "does not beat" not in value.summary()
-        assert ("of the returns was seen" in value.summary()) == (watched == 3)
+        assert ("of the returns was seen" in value.summary()) == (watched == 2)
     assert_centred(gaps)
     assert np.abs(misses).max() < 3
 

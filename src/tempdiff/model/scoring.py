@@ -30,6 +30,7 @@ class Comparison:
     values: Floats  # (models, rows)
     current: Floats | None  # "the reward stays as it is"
     unvalued: int  # rows left out, since some model has no value there
+    endings: int
 
     @classmethod
     def of(cls, models: Sequence[ValueModel], logs: Sequence[Log]) -> "Comparison":
@@ -51,10 +52,10 @@ class Comparison:
         at_start, at_cut = at_start[:, valued], at_cut[:, valued]
         at_cut = np.where(np.isnan(at_cut), at_start, at_cut)
         rate = models[0].discount_rate
-        outcomes, current = outcomes_for(returns, [*at_start], [*at_cut], steps.rows.reward, rate)
+        outcomes, current = outcomes_for(returns, at_start, at_cut, steps.rows, rate)
         if outcomes is None:
             raise UnscorableError(_too_little(steps, returns, rate))
-        return cls(models, returns, outcomes, at_start, current, unvalued)
+        return cls(models, returns, outcomes, at_start, current, unvalued, int(steps.ended.sum()))
 
     def skill(self, model: int) -> Skill:
         level = self.models[model].facts.level

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..steps import Rows
 from ..steps.outcomes import Outcomes, complete
 from ..steps.returns import Returns
 
@@ -39,21 +40,23 @@ class Skill:
 
 def outcomes_for(
     returns: Returns,
-    at_start: list[Floats],
-    at_cut: list[Floats],
-    reward: Floats,
+    at_start: Floats,
+    at_cut: Floats,
+    table: Rows,
     discount_rate: float,
     folds: Ints | None = None,
 ) -> tuple[Outcomes | None, Floats | None]:
-    """Outcomes that are fair to these forecasts and to "the reward stays as it is".
+    """Outcomes that are fair to these forecasts, one a row, and to "the reward stays as it is".
 
-    That forecast comes second, where it means something. `reward` is that of every row.
+    That forecast comes second, where it means something. The returns' rows are in the `table`.
     """
     current = None
-    if discount_rate and np.ptp(reward):
-        current = reward[returns.rows] / discount_rate
-        at_start, at_cut = [*at_start, current], [*at_cut, reward[returns.cut] / discount_rate]
-    return complete(returns, np.column_stack(at_start), np.column_stack(at_cut), folds), current
+    if discount_rate and np.ptp(table.reward) and not table.payoff.any():
+        current, later = (
+            table.reward[rows] / discount_rate for rows in (returns.rows, returns.cut)
+        )
+        at_start, at_cut = np.vstack([at_start, current]), np.vstack([at_cut, later])
+    return complete(returns, at_start.T, at_cut.T, folds), current
 
 
 @dataclass(frozen=True)

@@ -27,22 +27,12 @@ def with_held_out_scores(
     some = sample_indices(len(steps), _STEPS_SCORED)
     returns = Returns.of(steps).take(some)
     folds = np.searchsorted(validation.folded.edges, some, "right") - 1
-    scored = np.unique(folds)
-    if len(scored) < 3:
+    if folds[-1] < 2:
         return choices
 
-    typical = returns.rows[sample_indices(len(returns), _STATES_RANKED)]
-    values, at_cut, ranks = np.empty((3, len(returns)))
-    for fold in scored:
-        held = folds == fold
-        asked = np.concatenate([returns.rows[held], returns.cut[held], typical])
-        distinct, places = np.unique(asked, return_inverse=True)
-        states = table.state[distinct]
-        forecasts = bounds.clip(features.combine(states, fit[fold]), states)[places]
-        values[held], at_cut[held], usual = np.split(forecasts, held.sum() * np.array([1, 2]))
-        ranks[held] = np.searchsorted(np.sort(usual), values[held]) / (len(usual) + 1)
+    values, alike, ranks = _forecasts(returns, folds, table.state, features, fit, bounds)
     rate = validation.target.discount_rate
-    outcomes, current = outcomes_for(returns, [values], [at_cut], table.reward, rate, folds)
+    outcomes, current = outcomes_for(returns, alike[:1], alike[1:], table, rate, folds)
     if outcomes is None:
         return choices
     totals, counts = np.bincount(folds, outcomes.mean), np.bincount(folds)
@@ -64,6 +54,29 @@ def with_held_out_scores(
     )
 
 
+def _forecasts(
+    returns: Returns, folds: Ints, states: Floats, features: Features, fit: Floats, bounds: Bounds
+) -> tuple[Floats, Floats, Floats]:
+    """Held-out values; those at the starts and at the cuts on one scale; and the values' ranks.
+
+    A fold whose returns were high has low forecasts, so the values alone would sort like rows by
+    their luck. Each fit's ranking of some typical states does not.
+    """
+    typical = returns.rows[sample_indices(len(returns), _STATES_RANKED)]
+    parts, scales = [], []
+    for fold in range(folds[-1] + 1):
+        asked = np.concatenate([typical, returns.rows[folds == fold], returns.cut[folds == fold]])
+        distinct, places = np.unique(asked, return_inverse=True)
+        some = states[distinct]
+        forecasts = bounds.clip(features.combine(some, fit[fold]), some)[places]
+        scales.append(np.sort(forecasts[: len(typical)]))
+        parts.append(forecasts[len(typical) :].reshape(2, -1))
+    usual, pairs = np.median(scales, axis=0), list(zip(parts, scales, strict=True))
+    alike = np.hstack([np.interp(part, scale, usual) for part, scale in pairs])
+    ranks = np.hstack([np.searchsorted(scale, part[0]) for part, scale in pairs])
+    return np.hstack(parts)[0], alike, ranks / (len(typical) + 1)
+
+
 def _go_forward_in_time(folds: Ints, time: Floats) -> bool:
     """Runs that overlap, or that each start from 0, may have been sorted by anything."""
     third = (folds[-1] + 1) // 3
@@ -82,10 +95,6 @@ def _late_less_early(amounts: Floats, folds: Ints) -> tuple[float, float]:
 def _calibration(
     values: Floats, ranks: Floats, outcomes: Outcomes, folds: Ints
 ) -> tuple[tuple[float, float, float], ...]:
-    """Rows are grouped by the rank that their own fit gives them among typical states.
-
-    The forecasts themselves would sort like rows by fold, and a fold that did well has low ones.
-    """
     points, groups = [], (_BINS * ranks).astype(np.int64)
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
