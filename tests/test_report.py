@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import tempdiff as td
+from tempdiff.report.summary import record
 
 MARKUP, MATHS, JAPANESE = "<script>alert(1)</script>", r"$\frac{$", "温度"
 LABELS = ["<img src=x>", "$x_{$", "運転", "bell\a"]
@@ -106,12 +108,77 @@ def test_the_plot_shows_v_per_horizon_and_its_interval(plain):
     assert_allclose(np.unique(outline[:, 1]), np.unique(np.array(value.interval(states)) / 5))
 
 
-def test_categories_are_points_with_error_bars(awkward):
-    value = awkward[0]
-    axes, path = value.plot().axes[2], value.support.paths[2]
-    assert_allclose(axes.lines[0].get_xdata(), value.at(path) / 5)
-    bars = np.array(axes.collections[0].get_segments())[:, :, 0]
-    assert_allclose(bars.T, np.array(value.interval_at(path)) / 5)
+def test_categories_are_means_over_their_rows_with_error_bars(awkward):
+    value, log = awkward
+    axes = value.plot().axes[2]
+    kinds = np.array(LABELS)[(log.provenance.row_numbers[:-1] - 1) // 7 % len(LABELS)]
+    table = pd.DataFrame(np.array([value(log), *value.interval(log)]).T[:-1] / 5)
+    means = table.groupby(kinds).mean().to_numpy()
+    assert_allclose(axes.lines[0].get_xdata(), means[:, 0])
+    assert_allclose(np.array(axes.collections[0].get_segments())[:, :, 0], means[:, 1:])
+
+
+def test_a_profile_is_the_mean_over_rows_and_is_saved_without_them(tmp_path):
+    # With x and y independent, the mean of x + y² given x is x + 1, and not V at the mean y.
+    x, y = np.random.default_rng(0).normal(size=(2, 20_000))
+    runs = np.arange(len(x)).repeat(2)
+    time, state = np.tile([0, 1], len(x)), np.column_stack([x, y])[runs]
+    log = td.Log(time, state, None, runs, time == 1, time * (x + y**2)[runs])
+    value = td.fit(log, math.inf, basis=td.Polynomial(2))
+    value.save(tmp_path / "model.tdv")
+    loaded = td.load(tmp_path / "model.tdv")
+    profile = loaded.support.profiles[0]
+    errors = (profile.values - profile.stops - 1) / np.diff(profile.band, axis=0)[0] * 4
+    assert 0.5 < np.sqrt(np.mean(errors**2)) < 1.6  # they are in standard errors
+    assert loaded._repr_html_() == value._repr_html_()
+    with np.load(tmp_path / "model.tdv") as arrays:
+        numbers = np.concatenate([arrays[name].ravel() for name in arrays.files[1:]])
+    assert np.isin(state, numbers).sum() <= 2 * 4  # the extremes, in two rows each
+
+
+def test_an_older_model_still_has_profiles():
+    value = td.load(Path(__file__).parent / "saved" / "automatic.v1.tdv")
+    assert len(value.plot().axes) == 2
+    assert "older model" in value._repr_html_()
+
+
+def test_an_interval_may_have_no_upper_limit(plain, tmp_path, monkeypatch):
+    def lopsided(self, states, level=0.95):
+        return self.at(states) - 1, np.where(states[:, 0] > 0, np.inf, self.at(states) + 2)
+
+    log = td.Log(plain.time, np.column_stack([wandering(0), wandering(1)]), plain.reward)
+    value = td.fit(log, 5, basis=td.Polynomial(1))
+    monkeypatch.setattr(td.ValueFunction, "interval_at", lopsided)
+    axes = value.plot().axes[0]
+    top = axes.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert top == axes.get_ylim()[1] < 5
+    page = page_of(value, log, tmp_path)
+    assert ", no upper limit</td>" in page
+    assert "no upper limit in places" in words(pictures(page)[0])
+    assert not re.search(r"\b(inf|nan|none)\b", "".join(re.findall("<td>.*", page)))
+
+
+@pytest.mark.parametrize(
+    ("earned", "exact", "unit"),
+    [
+        ({"payoff": 6}, 3, "the payoff's unit"),
+        ({"payoff": 1}, 0.5, "the payoff's unit"),
+        ({"payoff": 6, "reward": 0}, 3, "the payoff's unit"),
+        ({"payoff": 6, "reward": "rent"}, 3 + 2 * 5, "rent × s"),
+    ],
+)
+def test_a_payoff_keeps_its_unit_and_is_not_divided_by_the_horizon(earned, exact, unit):
+    # Each run ends at the time at which the discount is a half.
+    rows = pd.DataFrame({"x": 0.0, "rent": 2, "lasts": [10 * math.log(2)] * 50, "ends": 1})
+    log = td.read_log(rows, None, "x", terminal="ends", until="lasts", time_unit="s", **earned)
+    value = td.fit(log, "10s", basis=td.Polynomial(0))
+    text, fields = value.summary(), record(value)
+    assert f"V is typically {exact}," in text
+    assert f"It is in {unit}" in text
+    assert ("a chance" in text) == (exact == 0.5)
+    assert "/ horizon" not in text + value._repr_html_()
+    assert (fields["value_per_horizon"], fields["value_unit"]) == (None, unit)
+    assert_allclose(value.plot().axes[0].lines[0].get_ydata(), exact)
 
 
 def test_warnings_come_first(tmp_path):
@@ -120,7 +187,7 @@ def test_warnings_come_first(tmp_path):
     page = page_of(value, log, tmp_path)
     for view in (page, value._repr_html_()):
         assert view.index("covers only 2 horizons") < view.index("is typically")
-    assert "No row has both a value and a known return" in page
+    assert "shows too little of any return" in page
 
 
 def test_a_learner_without_intervals_has_no_band(plain, tmp_path):

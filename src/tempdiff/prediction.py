@@ -93,6 +93,7 @@ def _in_order(
     """The file as runs, which end at terminal rows if it has the columns that mark them."""
     options: dict[str, Any] = {"time": readings.time, **readings.ordering}
     options |= {"missing": readings.missing if missing is None else missing, "decimal": decimal}
+    options |= {"payoff": None, "observed_until": None}
     if options.get("terminal") == "last":  # these runs are still going
         options["terminal"] = None
     options["pivot"] = pivot or None

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
-from ..errors import LogError
 from ..files import PathLike
 from ..logs.chunks import Chunks
 from ..logs.log import Log
 from ..model import PolicyModel, ValueModel, archive
-from ..model.skill import Skill, persistence
+from ..model.scoring import Comparison
+from ..model.skill import Skill
 from ..report import policy, summary
 
 if TYPE_CHECKING:
@@ -27,24 +27,17 @@ class ValueFunction(ValueModel):
         return self.skill(log).against_mean
 
     def skill(self, log: Log) -> Skill:
-        """V against realised returns, at rows whose run ends or goes on for five horizons."""
-        rows, returns, values = self.forecasts(log)
-        if len(returns) == 0 or self.mean is not None:
-            raise LogError(
-                "no row of this log has a known return: it needs a run that ends or that lasts "
-                "five horizons, and a long-run average has none"
-            )
-        current = persistence(log.reward, rows, self.discount_rate)
-        return Skill.of(returns, values, self.facts.level, current)
+        """V against this log's returns. Those of cut runs are completed from the log itself."""
+        return Comparison.of([self], [log]).skill(0)
 
     def save(self, path: PathLike) -> None:
         archive.write(path, model=self)
 
     def summary(self) -> str:
-        return str(summary.summarise(self))
+        return str(summary.summarise(self, with_tables=False))
 
     def plot(self) -> "Figure":
-        """V and its interval along each column of the state."""
+        """The mean of V, and its interval, over the rows with each reading of each column."""
         from ..report.plots import profiles  # Matplotlib and Jinja are slow to import
 
         return profiles(self)

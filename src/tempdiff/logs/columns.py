@@ -32,7 +32,7 @@ class Columns:
     reward: str = "reward"
     missing: tuple[Code, ...] = ()
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # `read_log`'s arguments that put a file's rows in order, for a model that uses history.
+    # `read_log`'s other arguments, with which a model can read a later file as runs.
     ordering: dict[str, tuple[str, ...] | str | bool | None] = field(default_factory=dict)
     action: tuple[str, ...] = ()  # u1, u2 and so on, if it came as a bare array
     action_categories: dict[str, tuple[str, ...]] = field(default_factory=dict)

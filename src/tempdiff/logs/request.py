@@ -121,7 +121,10 @@ class Roles:
                 "timezone": request.timezone,
                 "terminal": texts.get("terminal", request.terminal),
             }
-            | {name: setting for name in _LAYOUT if (setting := getattr(request, name))},
+            | {name: setting for name in _LAYOUT if (setting := getattr(request, name))}
+            | ({"payoff": texts["payoff"]} if "payoff" in texts else {})
+            # A fixed time would not suit a later file.
+            | {name: self.names[k] for name, k in self.limits.items() if name != "until"},
             action=named(self.action),
             action_categories=categories("action", self.action),
         )

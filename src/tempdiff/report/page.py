@@ -1,5 +1,6 @@
 """A value function as HTML: one self-contained page, or a fragment for a notebook."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -11,7 +12,8 @@ from ..files import PathLike, written_atomically
 from ..logs.categories import code_of
 from ..logs.log import Log
 from ..model import ValueModel
-from .summary import count, duration, scale_of, summarise
+from ..model.scoring import Comparison, UnscorableError
+from .summary import count, duration, profile_meaning, scale_of, subject, summarise
 
 _DRAWN_ROWS, _COUNTED_ROWS = 2000, 20_000
 _BARS = 32
@@ -45,21 +47,24 @@ def write_report(path: PathLike, value: ValueModel, log: Log) -> None:
 
     ordinary = np.flatnonzero(~log.terminal)
     states = value.read(log)[ordinary[sample_indices(len(ordinary), _COUNTED_ROWS)]]
-    returns = values = np.empty(0)
-    if value.mean is None:
-        _, returns, values = value.forecasts(log)
-    drawn = sample_indices(len(returns), _DRAWN_ROWS)
+    forecasts, scored_rows = None, 0
+    with suppress(UnscorableError):
+        scored = Comparison.of([value], [log])
+        scored_rows = len(scored.returns)
+        forecasts = pictures.forecasts(value, scored, sample_indices(scored_rows, _DRAWN_ROWS))
     files = [PurePath(source).name for source in log.provenance.sources]
     page = _TEMPLATES.get_template("report.html").render(
         value=value,
         summary=summarise(value),
+        subject=subject(value),
         quantity=scale_of(value)[0],
         horizon=duration(value.horizon, value) if value.discount_rate else None,
         files=_listed(files, _LISTED_FILES),
         profiles=pictures.profiles(value),
-        forecasts=pictures.forecasts(value, values[drawn], returns[drawn]),
-        drawn_returns=len(drawn),
-        known_returns=len(returns),
+        profile_meaning=profile_meaning(value),
+        forecasts=forecasts,
+        drawn_rows=min(scored_rows, _DRAWN_ROWS),
+        scored_rows=scored_rows,
         calibration=pictures.calibration(value),
         state_map=pictures.state_map(value, states[sample_indices(len(states), _DRAWN_ROWS)]),
         spreads=[_spread(value, k, cells) for k, cells in enumerate(states.T[:_LISTED_COLUMNS])],

@@ -8,13 +8,13 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..model import ValueModel
-from .summary import scale_of
+from ..model.profiles import profiles_of
+from .summary import labels_of, scale_of
 
 BLUE, _INK, _GREY, _FAINT = "#0072b2", "#26313c", "#66727e", "#e9edf0"
 _SHADES = LinearSegmentedColormap.from_list("value", ["#f0c24b", "#3aa69a", BLUE, "#1b2559"])
-_SHOWN_CATEGORIES = 12
 # Matplotlib's own font has no Chinese, Japanese, Korean, Indic or Thai letters.
 _WIDER_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS"),
@@ -28,51 +28,58 @@ Limits = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Profile:
-    """The quantity that the summary leads with, along one column's path through the data."""
+class Curve:
+    """A profile, as the quantity that the summary leads with."""
 
     column: str
     quantity: str
     stops: Floats
-    categories: tuple[str, ...]
+    labels: list[str]
+    categories: int  # in the column, of which `labels` may be only some
     values: Floats
     band: Floats | None  # the lower and the upper limits
 
     @classmethod
-    def all_of(cls, value: ValueModel) -> list["Profile"]:
+    def all_of(cls, value: ValueModel) -> list["Curve"]:
         quantity, factor = scale_of(value)
-        profiles = []
-        for k, path in enumerate(value.support.paths):
-            column = value.columns.state[k]
-            categories = value.columns.categories.get(column, ())
-            if categories:
-                path = path[:_SHOWN_CATEGORIES]
-            else:
-                path = path[np.unique(path[:, k], return_index=True)[1]]
-            band = None if value.deviations is None else factor * np.array(value.interval_at(path))
-            values = factor * value.at(path)
-            profiles.append(cls(column, quantity, path[:, k], categories, values, band))
-        return profiles
+        return [
+            cls(
+                name,
+                quantity,
+                profile.stops,
+                labels_of(value, name, profile),
+                len(value.columns.categories.get(name, ())),
+                factor * profile.values,
+                None if profile.band is None else factor * profile.band,
+            )
+            for name, profile in zip(value.columns.state, profiles_of(value), strict=False)
+        ]
 
 
-def shared_limits(profiles: list[Profile]) -> Limits:
-    """One scale for all the profiles, so that a column that does not matter looks flat."""
-    parts = [each.values for each in profiles]
-    parts += [each.band.ravel() for each in profiles if each.band is not None]
-    return _limits(np.concatenate(parts))
+def shared_limits(profiles: list[Curve]) -> Limits:
+    """One scale for all the profiles, so that a column that does not matter looks flat.
+
+    A limit that is very far out runs off the panel, or it would flatten every curve.
+    """
+    values = np.concatenate([each.values for each in profiles])
+    bands = np.hstack([np.empty((2, 0)), *(c.band for c in profiles if c.band is not None)])
+    low, high = _limits(values)
+    reach = 4 * max(high - low, abs(low), abs(high))
+    near = bands[(low - reach < bands) & (bands < high + reach)]
+    return _limits(np.append(values, near))
 
 
-def draw_profile(axes: Axes, profile: Profile, limits: Limits) -> None:
+def draw_profile(axes: Axes, profile: Curve, limits: Limits) -> None:
     values = profile.values
     band = None if profile.band is None else np.clip(profile.band, *limits)
     if profile.categories:
-        places, total = np.arange(len(values)), len(profile.categories)
+        places, total = np.arange(len(values)), profile.categories
         cut = f" ({len(values)} of {total:,})" * (total > len(values))
         _dress(axes, profile.quantity, _shortened(profile.column, 28 - len(cut)) + cut)
         if band is not None:
             axes.hlines(places, band[0], band[1], color=BLUE, alpha=0.4, linewidth=3)
         axes.plot(values, places, "o", color=BLUE, markersize=5)
-        labels = [_shortened(label, 16) for label in profile.categories[: len(values)]]
+        labels = [_shortened(label, 16) for label in profile.labels]
         axes.set_yticks(places, labels, **_LITERAL)
         axes.set(xlim=limits, ylim=(len(values) - 0.5, -0.5))
     else:
@@ -83,11 +90,19 @@ def draw_profile(axes: Axes, profile: Profile, limits: Limits) -> None:
         axes.set_ylim(limits)
     if np.isnan(values).all():
         axes.text(0.5, 0.5, "no value here", ha="center", color=_GREY, transform=axes.transAxes)
+    elif profile.band is not None:
+        sides = zip(("lower", "upper"), np.isinf(profile.band), strict=True)
+        notes = [
+            f"no {side} limit" + " in places" * (not at.all()) for side, at in sides if at.any()
+        ]
+        axes.set_title("; ".join(notes), loc="right", fontsize=9, color=_GREY)
 
 
-def draw_forecasts(axes: Axes, values: Floats, returns: Floats, quantity: str) -> None:
+def draw_forecasts(axes: Axes, values: Floats, returns: Floats, cut: Bools, quantity: str) -> None:
+    """The returns of runs that were `cut` are partly estimates, and are grey."""
     _dress(axes, f"predicted {quantity}", "realised")
-    axes.plot(values, returns, ".", color=BLUE, alpha=0.3, markeredgewidth=0, rasterized=True)
+    for which, colour in ((cut, _GREY), (~cut, BLUE)):
+        axes.plot(values[which], returns[which], ".", c=colour, alpha=0.3, mew=0, rasterized=True)
     _diagonal(axes, values)
 
 

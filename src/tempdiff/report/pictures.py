@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib import style
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..model import ValueModel
+from ..model.scoring import Comparison
+from ..steps.outcomes import MOSTLY_SEEN
 from . import panels
 from .plots import Chart
 from .summary import scale_of
@@ -34,7 +36,7 @@ class Picture:
 
 
 def profiles(value: ValueModel) -> list[Picture]:
-    curves = panels.Profile.all_of(value)
+    curves = panels.Curve.all_of(value)
     limits = panels.shared_limits(curves)
     width = _NARROW if len(curves) > 2 else _WIDE
     return [
@@ -43,11 +45,10 @@ def profiles(value: ValueModel) -> list[Picture]:
     ]
 
 
-def forecasts(value: ValueModel, values: Floats, returns: Floats) -> Picture | None:
-    if len(returns) == 0:
-        return None
+def forecasts(value: ValueModel, scored: Comparison, drawn: Ints) -> Picture:
     quantity, factor = scale_of(value)
-    points = factor * values, factor * returns
+    values, returns = factor * scored.values[0, drawn], factor * scored.outcomes.mean[drawn]
+    points = values, returns, scored.returns.unseen[drawn] > 1 - MOSTLY_SEEN
     return Picture.of("Predicted against realised", panels.draw_forecasts, *points, quantity)
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ..arrays import Floats
 from ..files import PathLike, written_atomically
 from ..model import ValueModel
-from .panels import BLUE, Profile, draw_profile, shared_limits
+from .panels import BLUE, Curve, draw_profile, shared_limits
 
 COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _PANELS_ACROSS = 3
@@ -34,8 +34,8 @@ class Chart(Figure):
 
 
 def profiles(value: ValueModel) -> Figure:
-    """V and its 95% band along each column of the state, on one scale."""
-    curves = Profile.all_of(value)
+    """The mean of V and its 95% band along each column of the state, on one scale."""
+    curves = Curve.all_of(value)
     rows = math.ceil(len(curves) / _PANELS_ACROSS)
     across = math.ceil(len(curves) / rows)
     figure = Chart(figsize=(1.6 + 3.4 * across, 2.8 * rows), layout="constrained")

@@ -10,13 +10,15 @@ from ..model import PolicyModel
 from ..model.actions import Box
 from .summary import (
     Summary,
+    average_name,
     count,
     duration,
     gap_details,
     instrument_detail,
+    interval_text,
+    leading_unit,
     number,
     scale_of,
-    time_unit,
 )
 
 _UNUSUAL_SHARE = 0.1
@@ -99,20 +101,16 @@ def _no_gain(policy: PolicyModel, level: float) -> str:
 
 def _headline(policy: PolicyModel, level: float) -> str:
     value, gain = policy.value, policy.gain
-    reward, factor = value.columns.reward, scale_of(value)[1]
+    name, factor = scale_of(value)
+    quantity = f"{name} (in {leading_unit(value)})"
     if value.mean is not None:
-        quantity = f"the long-run average of {reward}"
-    elif value.discount_rate:
-        quantity = f"V / horizon (in the unit of {reward})"
-    else:
-        quantity = f"V (in {reward} × {time_unit(value)})"
-    logged, estimate, low, high = (
-        number(factor * figure) for figure in (gain.logged, gain.estimate, *gain.interval(level))
-    )
+        quantity = f"the {average_name(value)}"
+    logged, estimate = number(factor * gain.logged), number(factor * gain.estimate)
+    low, high = gain.interval(level)
     return (
         f"On held-out steps, the policy {'raises' if policy.goal == 'max' else 'lowers'} "
-        f"{quantity} by {estimate} ({100 * level:g}% interval {low} to {high}), from {logged} "
-        "under the logged behaviour."
+        f"{quantity} by {estimate} ({100 * level:g}% interval "
+        f"{interval_text(factor * low, factor * high)}), from {logged} under the logged behaviour."
     )
 
 

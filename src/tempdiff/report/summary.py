@@ -1,21 +1,26 @@
 """What a person wants to know about a value function, as text and as a record for JSON."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..logs.categories import code_of
 from ..logs.times import unit_seconds
 from ..model import Average, ValueModel
 from ..model.facts import STEPLESS
+from ..model.profiles import profiles_of
 from ..model.skill import Skill, Validation
-from ..model.support import LEVELS
+from ..model.support import Profile
 from ..model.value import ENOUGH_HORIZONS
+from ..steps.outcomes import MOSTLY_SEEN
 
-_SHOWN_LEVELS = np.flatnonzero(np.isin(LEVELS, (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)))
+_SHOWN_SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])  # of the way along a long profile
 _DRIFT_ERRORS = 3.5
-_SHOWN_COLUMNS, _SHOWN_CATEGORIES = 3, 12
+_SHOWN_COLUMNS, _SHOWN_STOPS = 3, 12
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -48,6 +53,14 @@ def scaled(value: ValueModel, amount: float) -> str:
     return number(factor * amount, factor * (spread[-1] - spread[0]))
 
 
+def interval_text(low: float, high: float, shown: Callable[[float], str] = number) -> str:
+    if low == -math.inf:
+        return "without limits" if high == math.inf else f"up to {shown(high)}, no lower limit"
+    if high == math.inf:
+        return f"from {shown(low)}, no upper limit"
+    return f"{shown(low)} to {shown(high)}"
+
+
 def percentage(share: float) -> str:
     """Never rounded to none or to all."""
     if 0 < share < 0.001 or 0.999 < share < 1:
@@ -73,32 +86,58 @@ def duration(amount: float, value: ValueModel) -> str:
 
 
 def scale_of(value: ValueModel) -> tuple[str, float]:
-    """The quantity to lead with, and the factor that turns V into it."""
-    if value.discount_rate:
+    """The quantity to lead with, and the factor that turns V into it. Payoffs are not a rate."""
+    if value.discount_rate and value.facts.paid_as == "rate":
         return "V / horizon", value.discount_rate
     return ("V" if value.mean is None else "relative value"), 1.0
 
 
-def summarise(value: ValueModel) -> Summary:
-    columns = range(
-        min(len((value.history.readings if value.history else value.columns).state), _SHOWN_COLUMNS)
-    )
+def subject(value: ValueModel) -> str:
+    """What is earned."""
+    payoff = value.columns.ordering.get("payoff")
+    payoff = "the payoff" if payoff in (None, "1", "payoff") else payoff
+    names = {"rate": value.columns.reward, "both": f"{value.columns.reward} plus {payoff}"}
+    return names.get(value.facts.paid_as, str(payoff))
+
+
+def unit_of(value: ValueModel) -> str:
+    """That of V."""
+    reward = value.columns.reward
+    total = time_unit(value) if reward == "1" else f"{reward} × {time_unit(value)}"
+    return total if value.facts.paid_as in ("rate", "both") else "the payoff's unit"
+
+
+def leading_unit(value: ValueModel) -> str:
+    """That of the quantity of `scale_of`."""
+    per_horizon = scale_of(value)[0] == "V / horizon"
+    return f"the unit of {value.columns.reward}" if per_horizon else unit_of(value)
+
+
+def average_name(value: ValueModel) -> str:
+    per = value.time_unit or f"unit of {value.columns.time}"
+    return f"long-run average of {subject(value)}" + f" per {per}" * (value.facts.paid_as != "rate")
+
+
+def summarise(value: ValueModel, with_tables: bool = True) -> Summary:
+    readings = (value.history.readings if value.history else value.columns).state
+    profiles = profiles_of(value, min(len(readings), _SHOWN_COLUMNS)) if with_tables else ()
+    meaning = profile_meaning(value) if with_tables else None
     return Summary(
         warnings_of(value),
         _headline(value) + _findings(value),
-        [_table(value, k) for k in columns],
-        _details(value),
+        [_table(value, *each) for each in zip(readings, profiles, strict=False)],
+        ({"Tables": meaning} if meaning else {}) | _details(value),
     )
 
 
 def summarise_average(average: Average[Any], level: float) -> Summary:
     value, (low, high) = average.relative_value, average.interval(level)
-    mean, lower, upper = (number(each, 10 * (high - low)) for each in (average.mean, low, high))
+    shown = partial(number, spread=10 * (high - low))
     summary = summarise(value)
     summary.headline.insert(
         0,
-        f"The long-run average of {value.columns.reward} is {mean} "
-        f"({100 * level:g}% interval {lower} to {upper}).",
+        f"The {average_name(value)} is {shown(average.mean)} "
+        f"({100 * level:g}% interval {interval_text(low, high, shown)}).",
     )
     return summary
 
@@ -113,7 +152,7 @@ def warnings_of(value: ValueModel) -> list[str]:
         )
         warnings.append(f"The log {seen}, so V is rough and its intervals are wide.")
     if validation and validation.skill:
-        beaten = [name for name, skill in _skills(validation.skill).items() if skill <= 0]
+        beaten = [name for name, skill in skills_of(validation.skill).items() if skill <= 0]
         if beaten:
             warnings.append(f"On held-out rows, V does not beat {' or '.join(beaten)}.")
     if facts.share_cut > 0.5 and not value.interpolation.held:
@@ -142,7 +181,7 @@ def warnings_of(value: ValueModel) -> list[str]:
     return warnings
 
 
-def _skills(skill: Skill) -> dict[str, float]:
+def skills_of(skill: Skill) -> dict[str, float]:
     """Against each simple forecast that is not simply perfect."""
     skills = {
         "the mean": skill.against_mean,
@@ -153,17 +192,28 @@ def _skills(skill: Skill) -> dict[str, float]:
     }
 
 
+def unseen_note(share_seen: float) -> list[str]:
+    if share_seen >= MOSTLY_SEEN:
+        return []
+    return [
+        f"Runs were cut, so only {percentage(float(f'{share_seen:.2g}'))} of the returns was seen. "
+        "The rest cannot be checked: the score takes it to be like what followed similar states "
+        "in this log."
+    ]
+
+
 def _findings(value: ValueModel) -> list[str]:
     validation, findings = value.validation, []
     if validation is None:
         return []
-    if validation.skill and (skills := _skills(validation.skill)):
+    if validation.skill and (skills := skills_of(validation.skill)):
         gains = " and ".join(
             f"{round(100 * skill)}% against {name}" for name, skill in skills.items()
         )
         findings.append(f"Held-out skill (the share of squared error removed): {gains}.")
+        findings += unseen_note(validation.skill.share_seen)
     elif validation.skill is None and value.mean is None:
-        findings.append("Skill and drift are not measured: few rows have five horizons after them.")
+        findings.append("Skill and drift are not measured: the log shows too little of any return.")
     drifts = {"for the same state, ": validation.unexplained_drift, "": validation.drift}
     for condition, (change, error) in drifts.items():
         if abs(change) > _DRIFT_ERRORS * error + 1e-6 * abs(value.facts.level):
@@ -187,34 +237,51 @@ def _headline(value: ValueModel) -> list[str]:
     reward = value.columns.reward
     name = name[0].upper() + name[1:]
     spread = f"{name} is typically {middle}, and from {low} to {high} on 90% of the rows."
-    if value.discount_rate:
+    horizon, paid_as = duration(value.horizon, value), value.facts.paid_as
+    if name == "V / horizon":
         return [
             spread,
-            f"That is {reward} averaged over a horizon of {duration(value.horizon, value)}, in "
-            f"its own unit. V itself is in {reward} × {time_unit(value)}.",
+            f"That is {reward} averaged over a horizon of {horizon}, in its own unit. V itself is "
+            f"in {reward} × {time_unit(value)}.",
         ]
-    unit = {"1": time_unit(value), "payoff": "the payoff's unit"}.get(reward)
-    return [spread, f"It is in {unit or f'{reward} × {time_unit(value)}'}."]
-
-
-def _table(value: ValueModel, column: int) -> Table:
-    name, path = value.columns.state[column], value.support.paths[column]
-    if name in value.columns.categories:
-        stops = list(value.columns.categories[name][:_SHOWN_CATEGORIES])
-        path = path[: len(stops)]
-    else:
-        path = path[_SHOWN_LEVELS]
-        path = path[np.unique(path[:, column], return_index=True)[1]]
-        stops = [f"{stop:.6g}" for stop in path[:, column]]
-    label = scale_of(value)[0]
-    values = value.at(path)
-    cells = {label: [scaled(value, each) for each in values]}
-    if value.deviations is not None:
-        limits = zip(*value.interval_at(path), strict=True)
-        cells["95% interval"] = [f"{scaled(value, a)} to {scaled(value, b)}" for a, b in limits]
+    meaning = f"It is in {unit_of(value)}"
+    if paid_as == "both":
+        meaning += ", which is taken to be the payoff's unit too"
     if value.discount_rate:
+        meaning += f": the total of {subject(value)}, discounted over a horizon of {horizon}"
+    if paid_as == "chance" and value.mean is None:
+        kind = "a chance in which later ends count for less" if value.discount_rate else "a chance"
+        meaning += f". For a payoff of 0 or 1, that is {kind}"
+    return [spread, f"{meaning}."]
+
+
+def labels_of(value: ValueModel, name: str, profile: Profile) -> list[str]:
+    """The categories at a profile's stops, or none for a column of numbers."""
+    labels = {code_of(label): label for label in value.columns.categories.get(name, ())}
+    return [labels[code] for code in profile.stops.tolist()] if labels else []
+
+
+def profile_meaning(value: ValueModel) -> str | None:
+    if len(value.columns.state) == 1:
+        return None
+    if value.support.paths:
+        return "V at a typical state, since this older model holds no means over rows"
+    return "the mean over the rows with that reading, so a slope is not one column's effect alone"
+
+
+def _table(value: ValueModel, name: str, profile: Profile) -> Table:
+    shown = np.arange(len(profile.stops))
+    if len(shown) > _SHOWN_STOPS:
+        shown = (_SHOWN_SHARES * shown[-1]).round().astype(np.int64)
+    stops, values, label = profile.stops[shown], profile.values[shown], scale_of(value)[0]
+    readings = labels_of(value, name, profile) or [number(x, np.ptp(stops)) for x in stops]
+    cells = {label: [scaled(value, each) for each in values]}
+    if profile.band is not None:
+        limits = profile.band.T[shown]
+        cells["95% interval"] = [interval_text(a, b, partial(scaled, value)) for a, b in limits]
+    if label == "V / horizon":
         cells["V"] = [number(each) for each in values]
-    return [name, *cells], [list(row) for row in zip(stops, *cells.values(), strict=True)]
+    return [name, *cells], [list(row) for row in zip(readings, *cells.values(), strict=True)]
 
 
 def _details(value: ValueModel) -> dict[str, str]:
@@ -288,17 +355,19 @@ def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
 
 
 def record(value: ValueModel) -> dict[str, Any]:
-    """The summary for programs. An endless horizon or gap is null."""
+    """The summary for programs. An endless horizon, gap or limit is null."""
     facts = asdict(value.facts)
     spread = dict(zip(("p5", "median", "p95"), facts.pop("spread"), strict=True))
     per_horizon = {name: each * value.discount_rate for name, each in spread.items()}
     fields = {
         "warnings": warnings_of(value),
-        "value_per_horizon": per_horizon if value.discount_rate else None,
+        "value_per_horizon": per_horizon if scale_of(value)[0] == "V / horizon" else None,
         "value": spread,
+        "value_unit": unit_of(value),
         "horizon": value.horizon,
         "time_unit": value.time_unit,
         "reward": value.columns.reward,
+        "payoff": value.columns.ordering.get("payoff"),
         "state": value.columns.state,
         "reward_held": value.interpolation.held,
         "max_gap": value.interpolation.max_gap,
@@ -307,18 +376,19 @@ def record(value: ValueModel) -> dict[str, Any]:
         "validation": value.validation and asdict(value.validation),
         "history": value.history and value.history.memories,
     }
-    return dict(_finite(fields | facts))
+    return dict(finite(fields | facts))
 
 
 def record_average(average: Average[Any], level: float) -> dict[str, Any]:
     lower, upper = average.interval(level)
     mean = {"mean": average.mean, "lower": lower, "upper": upper, "level": level}
-    return dict(_finite(mean)) | record(average.relative_value)
+    return dict(finite(mean)) | record(average.relative_value)
 
 
-def _finite(node: Any) -> Any:
+def finite(node: Any) -> Any:
+    """With null in place of the numbers that JSON lacks."""
     if isinstance(node, dict):
-        return {key: _finite(part) for key, part in node.items()}
+        return {key: finite(part) for key, part in node.items()}
     if isinstance(node, list | tuple):
-        return [_finite(part) for part in node]
+        return [finite(part) for part in node]
     return None if isinstance(node, float) and not math.isfinite(node) else node
