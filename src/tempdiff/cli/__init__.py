@@ -17,6 +17,7 @@ from .demo import demo
 from .learn import average, fit, improve
 from .predict import predict
 from .reproduce import reproduce
+from .score import score
 from .simulate import simulate
 from .stream import stream
 
@@ -32,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, average, improve, stream, demo, simulate, reproduce],
+    commands=[fit, predict, score, average, improve, stream, demo, simulate, reproduce],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tempdiff")

@@ -79,7 +79,7 @@ def print_summary(summary: "Summary") -> None:
         click.echo()
         print_table(header, rows)
     click.echo()
-    width = max(map(len, summary.details))
+    width = max(map(len, summary.details), default=0)
     for label, detail in summary.details.items():
         click.echo(f"{label:<{width}}  {printable(detail)}")
 

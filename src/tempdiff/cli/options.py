@@ -62,20 +62,15 @@ horizon = click.option(
 )
 
 time = partial(click.option, "--time", metavar="COL[,COL]", help="Time, or date and time.")
+state = partial(click.option, "--state", metavar="COL,COL", help="What V depends on.")
 _roles = together(
-    click.option("--state", required=True, metavar="COL,COL", help="What V depends on."),
     click.option("--reward", metavar="EXPR", help="Reward per unit of time: a column or SQL."),
     click.option("--episode", metavar="COL", help="Tells runs apart."),
     click.option("--terminal", metavar="EXPR|last", help="True at a row where a run ends."),
     click.option("--payoff", metavar="EXPR", help="A lump sum, paid on reaching a row."),
 )
-columns = together(time(required=True), _roles)
-
-log = together(
-    click.argument("logs", nargs=-1, required=True, metavar="LOG..."),
-    time(),
-    _roles,
-    click.option("--cause", metavar="COL", help="How a run ended."),
+columns = together(time(required=True), state(required=True), _roles)
+_layout = together(
     click.option("--until", metavar="COL", help="Rows hold until this. With no --time, from 0."),
     click.option("--observed-until", metavar="T|COL", help="Runs were watched until this time."),
     click.option("--pivot", metavar="TAG,VALUE", help="Make each tag a column."),
@@ -99,6 +94,15 @@ log = together(
         help="What to do where time goes back.",
     ),
 )
+log = together(
+    click.argument("logs", nargs=-1, required=True, metavar="LOG..."),
+    time(),
+    state(required=True),
+    _roles,
+    click.option("--cause", metavar="COL", help="How a run ended."),
+    _layout,
+)
+overrides = together(time(), state(), _roles, _layout)  # of what a model remembers
 
 learning = together(
     click.option(

@@ -1,0 +1,46 @@
+"""tempdiff score"""
+
+from typing import Any
+
+import click
+
+from . import console, options
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@click.argument("file")
+@options.overrides
+@options.as_json
+def score(models: tuple[str, ...], file: str, as_json: bool, **settings: Any) -> None:
+    """Give each model's error on the log in FILE, beside those of simple forecasts.
+
+    FILE is read as the models' own logs were, except where an option says otherwise. Models with
+    one target are scored on the same rows and outcomes. Runs that are still going count too.
+
+    \b
+    Example:
+      tempdiff score old.tdv new.tdv last-week.csv --json
+    """
+    from ..api.loading import load
+    from ..api.scoring import score_file
+    from ..logs.tables.names import column_list
+
+    given = {name: setting for name, setting in settings.items() if setting is not None}
+    if given.pop("year_first"):
+        given |= {"year_first": True, "day_first": given.get("day_first")}
+    elif "day_first" in given:
+        given["year_first"] = False
+    if "state" in given:
+        given["state"] = column_list(given["state"])
+    loaded = {model: load(model) for model in models}
+    with console.progress("Scoring"):
+        tables = score_file(loaded, file, given)
+    if as_json:
+        records = {record["model"]: record for table in tables for record in table.records()}
+        console.print_json({"models": [records[model] for model in loaded]})
+        return
+    for number, table in enumerate(tables):
+        if number:
+            click.echo("\nWhat follows has another target, and cannot be compared with the above.")
+        console.print_summary(table.summary())
