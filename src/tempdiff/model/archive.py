@@ -13,7 +13,9 @@ from ..errors import BasisMismatchError, LogError
 from ..files import PathLike, written_atomically
 from . import format1
 from .format1 import Saved
+from .profiles import without_sample
 from .schema import MODELS, Schema
+from .value import ValueModel
 
 FORMAT_VERSION = 2
 MAX_BYTES = 2**31
@@ -45,6 +47,8 @@ def write(path: PathLike, schema: Schema = MODELS, private: bool = False, **part
                 return {"pairs": list(map(encode, node.items()))}
             case Basis():
                 return {"user_code": repr(node)}
+            case ValueModel():
+                node = without_sample(node)
         name = next(names[kind] for kind in type(node).__mro__ if kind in names)
         return {"kind": name, "fields": {k: encode(v) for k, v in schema[name].of(node).items()}}
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ..estimation import Instrument
 from ..steps import Feed, Gaps
+from .units import paid_as
 
 STEPLESS = ("alone in its run", "terminal, with no run leading to it")
 
@@ -28,6 +29,7 @@ class Facts:
     unvalidated_because: str | None = None  # why the automatic fit made do with a plain one
     dead_ends: tuple[str, ...] = ()  # categories that were reached, but never left
     unused_columns: dict[str, str] = field(default_factory=dict)
+    paid_as: str = "rate"  # see `units.paid_as`
 
     @property
     def share_cut(self) -> float:
@@ -57,4 +59,5 @@ class Facts:
             left_out=buffer.left_out | stepless,
             dead_ends=sum(survey.labels(feed.columns, left=False).values(), ()),
             unused_columns=unused,
+            paid_as=paid_as(survey, feed.columns),
         )

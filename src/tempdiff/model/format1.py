@@ -18,9 +18,15 @@ class Saved:
 def upgrade(record: Saved) -> Saved:
     fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
     if record.kind == "Facts":
-        fields |= {"instrument": None, "gaps": None}
+        fields |= {"instrument": None, "gaps": None, "paid_as": "rate"}
+    if record.kind == "Support":
+        fields["profiles"] = ()
+    if record.kind == "Skill":
+        fields["share_seen"] = 1.0
     if record.kind == "ValueFunction":
         fields["timebase"].fields["origin"] = 0
+        if fields["columns"].fields["reward"] == "payoff":
+            fields["facts"].fields["paid_as"] = "payoff"
         if validation := fields["validation"]:
             instrument = {"memory": validation.fields["memory"], "lagged": False}
             fields["facts"].fields["instrument"] = Saved("Instrument", instrument)

@@ -20,7 +20,7 @@ from .bounds import Bounds
 from .facts import Facts
 from .policy import Gain, PolicyModel
 from .skill import Skill, Validation
-from .support import Support
+from .support import Profile, Support
 from .value import ValueModel
 
 _annotations = cache(get_type_hints)
@@ -67,19 +67,20 @@ MODELS: Schema = {
     "Gaps": Record(Gaps, "time_cut longest_kept repeated_stamps"),
     "Filter": Record(Filter, "readings smoothed memories"),
     "Instrument": Record(Instrument, "memory lagged"),
-    "Support": Record(Support, "low high whitening anchors radius paths"),
+    "Support": Record(Support, "low high whitening anchors radius profiles paths"),
+    "Profile": Record(Profile, "stops values band"),
     "Bounds": Record(Bounds, "low high reward_column horizon exhaustive"),
     "Facts": Record(
         Facts,
         "method basis rows runs steps duration outages endings instrument gaps spread level "
-        "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns",
+        "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns paid_as",
     ),
     "Validation": Record(
         Validation,
         "shares step memory state_looks_incomplete trust_in_drift folds skill calibration drift "
         "unexplained_drift",
     ),
-    "Skill": Record(Skill, "mean_squared_error against_mean against_current_reward"),
+    "Skill": Record(Skill, "mean_squared_error against_mean against_current_reward share_seen"),
     "Constant": Record(combine.Constant, "width"),
     "OnColumns": Record(combine.OnColumns, "inner columns width"),
     "Projected": Record(combine.Projected, "inner origin axes"),
