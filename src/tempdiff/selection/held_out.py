@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features
 from ..model.bounds import Bounds
-from ..model.skill import Skill, Validation, persistence
+from ..model.skill import Skill, Validation, outcomes_for
+from ..steps.outcomes import Outcomes
+from ..steps.returns import Returns
 from .cross_validation import CrossValidation
 
 _BINS = 10
+_STEPS_SCORED, _STATES_RANKED = 20_000, 200
 
 
 def with_held_out_scores(
@@ -20,27 +23,65 @@ def with_held_out_scores(
     fit: Floats,
     bounds: Bounds,
 ) -> Validation:
-    (rows, returns, folds), table = validation.known_returns, validation.steps.rows
-    states = table.state[rows]
-    scored = np.unique(folds)
-    if len(scored) < 3:
+    steps, table = validation.steps, validation.steps.rows
+    some = sample_indices(len(steps), _STEPS_SCORED)
+    returns = Returns.of(steps).take(some)
+    folds = np.searchsorted(validation.folded.edges, some, "right") - 1
+    if folds[-1] < 2:
         return choices
-    values, means = np.empty(len(returns)), np.empty(len(returns))
-    for fold in scored:
-        held = folds == fold
-        values[held], means[held] = features.combine(states[held], fit[fold]), returns[~held].mean()
-    values = bounds.clip(values, states)
-    current = persistence(table.reward, rows, validation.target.discount_rate)
-    skill = Skill.of(returns, values, means, current)
-    return replace(
+
+    values, alike, ranks = _forecasts(returns, folds, table.state, features, fit, bounds)
+    rate = validation.target.discount_rate
+    outcomes, current = outcomes_for(returns, alike[:1], alike[1:], table, rate, folds)
+    if outcomes is None:
+        return choices
+    totals, counts = np.bincount(folds, outcomes.mean), np.bincount(folds)
+    means = (totals.sum() - totals) / (counts.sum() - counts)
+    skill = Skill.of(outcomes, values, means[folds], current)
+    choices = replace(
         choices,
         skill=skill,
         # Where V explains nearly everything, it is the features that fall short, not the state.
         state_looks_incomplete=choices.state_looks_incomplete and skill.against_mean < 0.999,
-        calibration=_calibration(values, returns, folds),
-        drift=_late_less_early(returns, folds),
-        unexplained_drift=_late_less_early(returns - values, folds),
+        calibration=_calibration(values, ranks, outcomes, folds),
     )
+    if not _go_forward_in_time(folds, table.time[returns.rows]):
+        return choices
+    return replace(
+        choices,
+        drift=_late_less_early(outcomes.mean, folds),
+        unexplained_drift=_late_less_early(outcomes.mean - values, folds),
+    )
+
+
+def _forecasts(
+    returns: Returns, folds: Ints, states: Floats, features: Features, fit: Floats, bounds: Bounds
+) -> tuple[Floats, Floats, Floats]:
+    """Held-out values; those at the starts and at the cuts on one scale; and the values' ranks.
+
+    A fold whose returns were high has low forecasts, so the values alone would sort like rows by
+    their luck. Each fit's ranking of some typical states does not.
+    """
+    typical = returns.rows[sample_indices(len(returns), _STATES_RANKED)]
+    parts, scales = [], []
+    for fold in range(folds[-1] + 1):
+        asked = np.concatenate([typical, returns.rows[folds == fold], returns.cut[folds == fold]])
+        distinct, places = np.unique(asked, return_inverse=True)
+        some = states[distinct]
+        forecasts = bounds.clip(features.combine(some, fit[fold]), some)[places]
+        scales.append(np.sort(forecasts[: len(typical)]))
+        parts.append(forecasts[len(typical) :].reshape(2, -1))
+    usual, pairs = np.median(scales, axis=0), list(zip(parts, scales, strict=True))
+    alike = np.hstack([np.interp(part, scale, usual) for part, scale in pairs])
+    ranks = np.hstack([np.searchsorted(scale, part[0]) for part, scale in pairs])
+    return np.hstack(parts)[0], alike, ranks / (len(typical) + 1)
+
+
+def _go_forward_in_time(folds: Ints, time: Floats) -> bool:
+    """Runs that overlap, or that each start from 0, may have been sorted by anything."""
+    third = (folds[-1] + 1) // 3
+    early, late = time[folds < third], time[folds > folds[-1] - third]
+    return bool(np.quantile(early, 0.9) < np.quantile(late, 0.1))
 
 
 def _late_less_early(amounts: Floats, folds: Ints) -> tuple[float, float]:
@@ -52,12 +93,14 @@ def _late_less_early(amounts: Floats, folds: Ints) -> tuple[float, float]:
 
 
 def _calibration(
-    values: Floats, returns: Floats, folds: Ints
+    values: Floats, ranks: Floats, outcomes: Outcomes, folds: Ints
 ) -> tuple[tuple[float, float, float], ...]:
-    points = []
-    for members in np.array_split(np.argsort(values, kind="stable"), min(_BINS, len(values))):
-        misses = returns[members] - values[members]
-        by_fold = np.bincount(folds[members], misses - misses.mean())
-        error = np.linalg.norm(by_fold) / len(members)
-        points.append((float(values[members].mean()), float(returns[members].mean()), float(error)))
+    points, groups = [], (_BINS * ranks).astype(np.int64)
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        forecasts, returns = values[members], outcomes.mean[members]
+        misses = returns - forecasts
+        by_fold = np.bincount(folds[members], misses - misses.mean(), folds[-1] + 1)
+        error = np.linalg.norm(by_fold + outcomes.shifts[members].sum(axis=0)) / len(members)
+        points.append((float(forecasts.mean()), float(returns.mean()), float(error)))
     return tuple(points)
