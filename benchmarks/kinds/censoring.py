@@ -82,6 +82,32 @@ def fleet(seed, units=100, sensors=8, noise=0.25, nights=0):
     return Answers.of(td.fit(log, math.inf), states, np.sum(posterior * left, axis=1))
 
 
+def table_of_units(seed, units=600, watch=30.0):
+    """One span for each unit, with a covariate, in order of length as such tables often are."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=units)
+    life, cut = rng.exponential(10 * np.exp(0.5 * x)), rng.uniform(0, watch, units)
+    order = np.argsort(np.minimum(life, cut))
+    time = np.column_stack([np.zeros(units), np.minimum(life, cut)])[order].ravel()
+    ended = np.column_stack([np.zeros(units, bool), life < cut])[order].ravel()
+    log = td.Log(time, x[order].repeat(2), 1.0, np.arange(units).repeat(2), ended)
+    states = rng.normal(size=200)
+    return Answers.of(td.fit(log, math.inf), states, 10 * np.exp(0.5 * states))
+
+
+def wear(seed, units=150, watch=120):
+    """Wear grows by 0.01 ± 0.03 a cycle, and a unit fails at 1. Each is seen from a random wear."""
+    rng = np.random.default_rng(seed)
+    moves = rng.normal(0.01, 0.03, (units, watch))
+    paths = np.cumsum(np.insert(moves, 0, rng.uniform(0, 0.5, units), axis=1), axis=1)
+    failure = np.where((paths >= 1).any(axis=1), (paths >= 1).argmax(axis=1), watch)
+    unit, age = ages_of(np.minimum(failure, rng.integers(5, watch, units)) + 1)
+    log = td.Log(age, paths[unit, age], 1.0, unit, paths[unit, age] >= 1)
+    states = np.linspace(0.05, 0.95, 19)
+    overshoot = 0.5826 * 0.03 + 0.01 / 4  # of a Gaussian random walk, by Siegmund's correction
+    return Answers.of(td.fit(log, math.inf), states, (1 + overshoot - states) / 0.01)
+
+
 def customers(fading, seed, units=3000, watch=20, horizon=20.0):
     """Weekly spend in two segments. Each customer leaves, unseen, at this rate for each week."""
     rng = np.random.default_rng(seed)
@@ -99,6 +125,8 @@ KINDS = {
     "a fleet in service": fleet,
     "two stages, seen yearly": stages,
     "a small censored cohort": small_cohort,
+    "a table of units": table_of_units,
+    "wear, seen in windows": wear,
     "most outlive the data": partial(weibull, 60),
     "few outlive the data": partial(weibull, 200, staggered=True),
     "steady customers, one horizon": partial(customers, 0.0),

@@ -39,9 +39,9 @@ class Chain:
 
         nearest = np.argsort(squared_distances(centers, centers), axis=1, kind="stable")
         nearest = nearest[:, 1 : 1 + min(_NEIGHBOURS, 2 * centers.shape[1])]
-        prior = -_PRIOR_STEPS * np.eye(count)
-        np.put_along_axis(prior, nearest, _PRIOR_STEPS / nearest.shape[1], axis=1)
-        return cls(cells, folds, prior)
+        prior = np.zeros((count, count))
+        np.put_along_axis(prior, nearest, _PRIOR_STEPS / max(nearest.shape[1], 1), axis=1)
+        return cls(cells, folds, prior - np.diag(prior.sum(axis=1)))
 
     def values(self, moments: Moments) -> Floats:
         """V in each cell."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..errors import LogError
 
 Candidate = TypeVar("Candidate")
@@ -30,6 +30,13 @@ class Estimate:
     @classmethod
     def unstacked(cls, solutions: Floats, folds: int) -> "Estimate":
         return cls(solutions[: folds + 1], tuple(solutions[folds + 1 :] - solutions[folds]))
+
+    @classmethod
+    def of_ratio(cls, numerators: Floats, denominators: Floats, folds: Ints) -> "Estimate":
+        """Of their sums, or 0 where there is nothing to divide by."""
+        sums = (np.bincount(folds, each) for each in (numerators, denominators))
+        above, below = (np.append(each.sum() - each, each.sum()) for each in sums)
+        return cls((above / np.where(below > 0, below, np.inf))[:, None])
 
     @classmethod
     def blended(cls, parts: Sequence["Estimate"], shares: Floats) -> "Estimate":

@@ -158,7 +158,7 @@ class ValueModel:
             if self.margins and reach < math.inf:
                 extra = for_few_folds(moves, folds, level)
                 down, up = self.margins.reaches(tile, values, widths, extra, self.bounds)
-            return np.clip(np.column_stack([lower - down, upper + up]), *certain)
+            return np.asarray(np.clip(np.column_stack([lower - down, upper + up]), *certain))
 
         lower, upper = self._map(limits, matrix).T
         return lower, upper

@@ -9,7 +9,7 @@ from ..arrays import Floats, sample_indices
 from ..bases import Features
 from ..estimation import Estimate
 from .cross_validation import CrossValidation
-from .tuning import AGEING_MARGIN, CENSORED
+from .tuning import AGEING_MARGINS, CENSORED
 
 _GROUPS, _RUNS_INSPECTED = 20, 20_000
 
@@ -23,7 +23,7 @@ def ageing_bias(validation: CrossValidation, features: Features, value: Floats) 
     np.minimum.at(born, watched.cut, time[watched.rows])
     age = time[watched.rows] - born[watched.cut]
     half = max(float(np.median(age)), 1e-300)
-    # Steps are in order within a run, so these are each run's first, and its first in the late half.
+    # Each run's first step, and its first in the late half.
     first = np.full(len(born), -1)
     first[watched.cut[age == 0]] = np.flatnonzero(age == 0)
     late = np.flatnonzero(age >= half)
@@ -41,19 +41,17 @@ def ageing_bias(validation: CrossValidation, features: Features, value: Floats) 
     if np.count_nonzero(seen) < _GROUPS:
         return []
 
+    # The late halves lead the typical row by less than the unseen part does.
+    reach = steps.duration.sum() / np.sum(1 - steps.decay) / half
+    margin = float(np.clip(reach, *AGEING_MARGINS))
+
     def significant(z: Floats) -> float:
         """The error of V for each unit of z, were it to last."""
-        sums = (
-            np.bincount(np.arange(len(z)) % _GROUPS, each) for each in (z * errors, z * z * seen)
-        )
-        above, below = (np.append(each.sum() - each, each.sum()) for each in sums)
-        ratio = Estimate((above / np.where(below > 0, below, np.inf))[:, None])
-        return ratio.value.item() * ratio.evidence(margin=AGEING_MARGIN)
+        ratio = Estimate.of_ratio(z * errors, z * z * seen, np.arange(len(z)) % _GROUPS)
+        return ratio.value.item() * ratio.evidence(margin=margin)
 
     constant, level, spread = np.eye(len(value))[0], float(middle.mean()), float(middle.std())
-    horizon = steps.duration.sum() / np.sum(1 - steps.decay)
-    # The late halves lead the typical row by less than the unseen part does.
-    change = abs(significant(np.ones(len(runs)))) * (1 + horizon / half)
+    change = abs(significant(np.ones(len(runs)))) * (1 + reach)
     change = min(change, abs(level) + spread)
     shape = value / level if validation.is_positive and level > 0 else constant
     lasting = significant(early - early.mean()) if early.std() > 1e-6 * abs(level) else 0.0

@@ -34,7 +34,7 @@ def mix(parts: Sequence[tuple[float, Blend]]) -> Blend:
     shares = Counter[str]()
     for weight, blend in parts:
         shares.update({name: weight * share for name, share in blend.shares.items()})
-    weights, blends = zip(*parts, strict=True)
+    weights, blends = [weight for weight, _ in parts], [blend for _, blend in parts]
     return replace(
         blends[0],
         estimate=Estimate.blended([blend.estimate for blend in blends], np.array(weights)),

@@ -1,17 +1,22 @@
 """Returns of cut runs, completed by a tail that cannot run away.
 
 A flexible V that supplies its own tail can rise without limit wherever no run was seen to end,
-since nothing there contradicts it. A tail that is a simple function of V's rank cannot.
+since nothing there contradicts it. A tail that is an average of what was seen cannot.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
+from ..arrays import Floats
 from ..estimation import PLAIN, Estimate
-from ..steps.outcomes import complete
+from ..estimation.chain import Chain
 from .blend import blend_candidates
 from .candidates import FREE, candidate_of
 from .fold_sums import FoldSums
-from .tuning import COMPLETION_ROUNDS
+from .tuning import COMPLETION_ROUNDS, TAIL_SMOOTHING
+
+_CELLS = 40
 
 
 def with_completed_returns(sums: FoldSums) -> FoldSums | None:
@@ -32,19 +37,50 @@ def with_completed_returns(sums: FoldSums) -> FoldSums | None:
 
 
 def completed_returns(sums: FoldSums, pilot: Estimate) -> Estimate | None:
-    """Each step's return. The `pilot` V says only which states are alike.
+    """Each step's return, with its tail from a chain on the `pilot` V's rank.
 
-    It speaks of each fold without having seen it, or its luck would be taken for a real tail.
+    The chain's steps go from each row to the last of its run, so only there is a state's rank
+    taken to tell all.
+    """
+    validation, returns = sums.validation, sums.validation.watched
+    if not returns.unseen.any():
+        return Estimate(np.tile(returns.seen, (len(pilot.fits), 1)))
+    if returns.unseen.min() == 1:
+        return None
+    ranks = _held_out_ranks(sums, pilot)
+    centers = np.unique(np.round(ranks[:, 0] * _CELLS)) / _CELLS
+    jumps = replace(
+        validation.steps,
+        states=ranks.reshape(-1, 1),
+        start=2 * np.arange(len(ranks)),
+        reward=returns.seen,
+        decay=returns.unseen,
+    )
+    chain = Chain.of(replace(validation.folded, steps=jumps), jumps.states, centers[:, None])
+    # Neighbours are tied by as much as some runs would show, which matters where few end or leave.
+    visits = len(np.unique(np.cumsum(jumps.fresh) * len(centers) + chain.cells[::2]))
+    ties = TAIL_SMOOTHING * len(jumps) / visits / (_CELLS * np.diff(centers))
+    rises = np.diff(np.eye(len(centers)), axis=0)
+    chain = replace(chain, prior=-rises.T @ (ties[:, None] * rises))
+    tails = chain.folds.solve(chain.values)
+    if tails.folds != pilot.folds:
+        return None
+    return Estimate(returns.seen + returns.unseen * tails.fits[:, chain.cells[1::2]])
+
+
+def _held_out_ranks(sums: FoldSums, pilot: Estimate) -> Floats:
+    """At each step's start and at its run's cut, among typical states, as an (n, 2) array.
+
+    A fit that had seen the run would pass its luck off as a real tail.
     """
     validation, features = sums.validation, sums.dictionary.features
     returns, states = validation.watched, validation.steps.rows.state
-    values = np.empty((2, len(returns), 1))
-    for fit, (first, stop) in zip(pilot.fits, validation.folded.spans, strict=False):
-        rows = np.array([returns.rows[first:stop], returns.cut[first:stop]])
+    typical = np.sort(features.combine(validation.sample.subset[::8].copy(), pilot.fits.T), axis=0)
+    levels, ranks = np.linspace(0, 1, len(typical)), np.empty((len(returns), 2))
+    for fold, (first, stop) in enumerate(validation.folded.spans):
+        rows = np.column_stack([returns.rows[first:stop], returns.cut[first:stop]])
         distinct, places = np.unique(rows, return_inverse=True)
         tiles = np.array_split(distinct, len(distinct) // features.tile + 1)
-        own = np.concatenate([features.combine(states[tile], fit) for tile in tiles])
-        values[:, first:stop, 0] = own[places.reshape(rows.shape)]
-    if (outcomes := complete(returns, values[0], values[1], validation.fold)) is None:
-        return None
-    return Estimate(np.vstack([outcomes.mean - outcomes.shifts.T, outcomes.mean]))
+        values = np.concatenate([features.combine(states[t], pilot.fits[fold]) for t in tiles])
+        ranks[first:stop] = np.interp(values, typical[:, fold], levels)[places.reshape(rows.shape)]
+    return ranks

@@ -31,7 +31,7 @@ def fit_linear(sums: FoldSums, filtered: bool) -> Linear:
         kept = [(share * (1 - _runs_away(sums, z, completed)), sums, z) for share, _, z in parts]
         rest = sum(before[0] - after[0] for before, after in zip(parts, kept, strict=True))
         parts = [*kept, (rest, completed, validation.returns)]
-    blend = mix([(share, _blend(*judges)) for share, *judges in parts if share])
+    blend = mix([(share, _blend(own, z)) for share, own, z in parts if share])
     _, sums, instrument = max(parts, key=lambda part: part[0])
     return Linear(blend, sums, instrument, shares.get(PLAIN, 0.0) > 0.5)
 
@@ -45,7 +45,9 @@ def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
 
 
 def _runs_away(sums: FoldSums, instrument: Instrument, completed: FoldSums) -> float:
-    """From 0 to 1: how unsteady a fit is beside one to completed returns, and their possible bias."""
+    """From 0 to 1: how unsteady a fit is, beside the error of one to completed returns."""
+    if sums.validation.clocks:
+        return 1.0  # "every run ends at the greatest age seen" solves the equation, and steadily
     own = sums.reference(sums.solver, instrument)
     steady = completed.solver.solve(sums.validation.returns, sums.flexible())
     gap = own - steady

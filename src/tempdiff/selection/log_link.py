@@ -1,4 +1,4 @@
-"""Poisson regression on the dictionary: V = exp(φᵀc), which gets small values right in ratio."""
+"""Regression on the dictionary with a log link: V = exp(φᵀc), which gets small values right in ratio."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class LogLink:
     features: Floats
     folds: Ints
     outcomes: Estimate
+    are_lives: bool = False  # whose noise is in proportion to their mean, and not to its root
 
     @property
     def ceiling(self) -> float:
@@ -40,10 +41,14 @@ class LogLink:
         return self._mean(np.einsum("nk,nk->n", self.features, fit.fits[self.folds]))
 
     def losses(self, forecasts: Sequence[Floats]) -> Floats:
-        """The Poisson deviance of each in each fold, but for a constant."""
+        """The deviance of each in each fold, but for a constant."""
         outcomes = self.outcomes.value
-        floored = [np.maximum(each, 1e-4 * outcomes.mean()) for each in forecasts]
-        return np.array([np.bincount(self.folds, v - outcomes * np.log(v)) for v in floored]).T
+        means = np.maximum(forecasts, 1e-4 * outcomes.mean())
+        if self.are_lives:
+            deviances = np.log(means) + outcomes / means
+        else:
+            deviances = means - outcomes * np.log(means)
+        return np.array([np.bincount(self.folds, each) for each in deviances], np.float64).T
 
     def solve(self, candidate: Candidate, start: Floats | None = None) -> Estimate:
         """Newton's method. Replicates and bias terms take one step from its answer."""
@@ -55,8 +60,9 @@ class LogLink:
             fit = start[used]
         for _ in range(_MOST_ROUNDS):
             mean = self._mean(phi @ fit)
-            rooted = phi * np.sqrt(mean)[:, None]
-            score = (self.outcomes.value - mean) @ phi - pull @ fit
+            weights = level / np.maximum(mean, 1e-2 * level) if self.are_lives else 1.0
+            rooted = phi * np.sqrt(weights * mean)[:, None]
+            score = (weights * (self.outcomes.value - mean)) @ phi - pull @ fit
             curvature = rooted.T @ rooted + pull
             stride = np.linalg.solve(curvature, score)
             if stride @ score < _SETTLED * level * len(phi) / 100:
@@ -64,7 +70,7 @@ class LogLink:
             fit = fit + stride / max(np.max(phi @ stride) / _LONGEST_STRIDE, 1.0)
 
         outcomes = self.outcomes
-        errors = np.maximum(outcomes.stacked, 0.0) - mean
+        errors = weights * (np.maximum(outcomes.stacked, 0.0) - mean)
         errors[self.folds, np.arange(len(phi))] = 0.0
         curvatures = np.repeat(curvature[None], len(errors), axis=0)
         for fold in range(outcomes.folds):

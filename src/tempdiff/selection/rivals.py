@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Ints, sample_indices
+from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features
 from ..bases.links import Linked
 from ..estimation import Estimate
@@ -13,14 +13,16 @@ from .blend import Blend, mix
 from .candidates import candidate_of
 from .cells import Chains, chains_for
 from .completion import completed_returns
+from .cross_validation import CrossValidation
 from .linear import Linear
 from .log_link import LogLink
 from .losses import winning_shares
-from .tuning import FEW_EVENTS, LOG_PENALTIES, SLOW, ZEROS
+from .tuning import FEW_EVENTS, SLOW, ZEROS
 from .unseen import count_events
 
 _ROWS_FITTED, _ROWS_COMPARED = 12_000, 500
 _FOLLOWING = 1e-6  # the penalty on a fit that is only to follow another
+_MISSCALED = 0.2
 _MIXES = np.linspace(0, 1, 5)
 _CHAIN, _LOG_LINK = "a Markov chain on cells", "a log link"
 
@@ -68,6 +70,8 @@ def _with_chain(
     values = fine.folds.solve(fine.values)
     if values.folds != linear.blend.estimate.folds:
         return None
+    if _whole_runs_contradict(validation, values.value[fine.cells]):
+        return None
     rough = coarse.values(coarse.folds.total)
 
     def at_steps(which: Ints | slice) -> Estimate:
@@ -107,6 +111,16 @@ def _with_chain(
     return Fit(features, mix([(1 - share, linear.blend), (share, rival)]), share)
 
 
+def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
+    """Whether returns spread clearly more or less than these values of the steps' `states`."""
+    steps, watched = validation.steps, validation.watched
+    at_rows = np.zeros(len(steps.rows))
+    at_rows[steps.last_row], own = values[steps.start + 1], values[steps.start]
+    errors, z = watched.seen + watched.unseen * at_rows[watched.cut] - own, own - own.mean()
+    slope = Estimate.of_ratio(z * errors, z * z, validation.fold)
+    return slope.evidence(negligible=_MISSCALED**2) > 0.5
+
+
 def _with_log_link(linear: Linear, some: Ints) -> Fit:
     """Fitted to returns if those judged the linear fit, and otherwise to that fit's next step."""
     sums, estimate = linear.sums, linear.blend.estimate
@@ -116,13 +130,22 @@ def _with_log_link(linear: Linear, some: Ints) -> Fit:
         return Fit(features, linear.blend)
     phi = features(steps.states[steps.start[some]])
     link = LogLink(
-        sums.solver, phi, validation.fold[some], Estimate(np.maximum(returns.fits[:, some], 0))
+        sums.solver,
+        phi,
+        validation.fold[some],
+        Estimate(np.maximum(returns.fits[:, some], 0)),
+        bool(steps.rows.reward.any()),
     )
     if not link.outcomes.value.any():
         return Fit(features, linear.blend)
     if linear.instrument == validation.returns:
-        straight = candidate_of(sums.dictionary.groups, False, linear=_FOLLOWING)
-        smooth = link.blend([straight, *map(sums.flexible, LOG_PENALTIES)])
+        # A free quadratic would make spikes of outlying states.
+        groups = sums.dictionary.groups
+        penalties = np.geomspace(1, 1 / max(validation.watched.horizons, 2), 3) / 2
+        curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
+        smooth = link.blend(
+            [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves]
+        )
     else:
         following = replace(link, outcomes=estimate.map(lambda fits: np.maximum(fits @ phi.T, 0)))
         smooth = following.solve(sums.flexible(_FOLLOWING))

@@ -33,7 +33,8 @@ QUADRATURE_ERROR, STRETCH_ERROR = 0.05, 0.15
 # Cut runs, by the mean share of a return that is unseen.
 CENSORED, SLOW = 0.1, 0.5  # past these, returns are completed, and a chain is tried
 COMPLETION_ROUNDS = 5
-AGEING_MARGIN = 4.0  # standard deviations of a squared error: 2.6 standard errors
+TAIL_SMOOTHING = 20.0  # runs, between cells that are a fortieth of the ranks apart
+AGEING_MARGINS = (2.0, 7.0)  # standard deviations: more, the further a trend would be carried
 RUNAWAY = (1.0, 3.0)  # in the completed fit's squared errors: from no share for that fit, to all
 
 # The chain and the log link.
@@ -41,6 +42,5 @@ MOST_CELLS, STEPS_PER_CELL = 500, 100
 CELL_NOISE = 0.5  # the most that cells may add to V's squared moves
 FEW_EVENTS = 30
 ZEROS = 0.005  # the share of rows at which a positive V may come out as 0
-LOG_PENALTIES = (0.5, 3e-2, 1e-3)
 
 RARE_SHARE = 0.02  # of the steps

@@ -63,7 +63,7 @@ def _beyond_the_watch(validation: CrossValidation, model: ValueModel) -> Iterato
     chances = np.bincount(regions.region, chance[regions.steps]) / np.bincount(regions.region)
     assumed = np.nan_to_num(model.at(steps.rows.state[last[:_STEPS_INSPECTED]]))
     least, *_, most = np.nan_to_num(model.facts.spread)
-    size = max(float(np.abs(assumed).mean()), most - least)
+    size = max(float(np.abs(assumed).mean()), (most - least) / 6)
     above = size
     if validation.target.endless and model.bounds.high == np.inf:
         above = size / (1 - from_new) if from_new < 0.5 else np.inf  # most may live for ever
@@ -73,7 +73,7 @@ def _beyond_the_watch(validation: CrossValidation, model: ValueModel) -> Iterato
 
 
 def _chance_of_the_oldest(steps: Steps, ages: Floats, asked: Floats) -> Floats:
-    """Of living from the `asked` ages to the greatest seen, discounted. It is Kaplan and Meier's."""
+    """Of living from the `asked` ages to the greatest seen, discounted, by Kaplan-Meier."""
     start = ages[steps.first_row]
     end = np.where(steps.ended, start, ages[steps.last_row])
     edges = np.linspace(start.min(), end.max(), _AGES)
