@@ -71,7 +71,7 @@ def blend_candidates(
         future = sums.metrics[first + lead :], sums.errors_of(reference.value)[first + lead :]
         losses = squared_errors(past - reference.value, *future)
     else:
-        losses = held_out_losses(fits, reference, sums.metrics)
+        losses = held_out_losses(fits, reference, sums.metrics, validation.caution)
 
     weights = winning_shares(losses)
     blend = mix(

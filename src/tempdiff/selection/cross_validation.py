@@ -13,7 +13,7 @@ from ..cluster import Workers
 from ..estimation import FoldedSteps, Instrument
 from ..steps import Steps, Target, Timescales
 from ..steps.returns import Returns, realised_returns
-from .tuning import FENCES, PAST_THE_FENCE, QUADRATURE_ERROR, STRETCH_ERROR
+from .tuning import CAUTION, FENCES, FEW_LIVES, PAST_THE_FENCE, QUADRATURE_ERROR, STRETCH_ERROR
 
 _STEPS_INSPECTED = 20_000
 _FEWEST_CUTS, _AT_REST = 5, 10
@@ -86,6 +86,13 @@ class CrossValidation:
         """Of the returns. The end of one long run does not count: nothing of its kind is lost."""
         cuts = np.count_nonzero(self.steps.fresh) - np.count_nonzero(self.steps.ended)
         return float(self.watched.unseen.mean()) if cuts >= _FEWEST_CUTS else 0.0
+
+    @property
+    def caution(self) -> float:
+        """With few lives, each long one is a freak that some flexible candidate will fit."""
+        if not (self.target.endless or self.share_unseen):
+            return CAUTION
+        return max(CAUTION, FEW_LIVES / max(self.watched.horizons, 1))
 
     @cached_property
     def clocks(self) -> list[Floats]:

@@ -1,4 +1,4 @@
-"""Regression on the dictionary with a log link: V = exp(φᵀc), which gets small values right in ratio."""
+"""A regression with a log link, V = exp(φᵀc), which gets small values right in ratio."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,12 +28,16 @@ class LogLink:
     def ceiling(self) -> float:
         return float(np.log(2 * self.outcomes.value.max()))
 
-    def blend(self, candidates: Sequence[Candidate]) -> Estimate:
+    def blend(self, candidates: Sequence[Candidate], caution: float) -> Estimate:
         """Their logarithms, weighted by how often each wins on held-out folds."""
         fits: list[Estimate] = []
         for candidate in candidates:
             fits.append(self.solve(candidate, fits[-1].value if fits else None))
-        shares = winning_shares(self.losses([self.held_out(fit) for fit in fits]))
+        losses = self.losses([self.held_out(fit) for fit in fits])
+        weights = 1.0 if self.are_lives else self._mean(self.features @ fits[0].value)
+        metric = (self.features.T * weights) @ self.features / 2
+        variances = np.array([fit.variance(metric) for fit in fits])
+        shares = winning_shares(losses + caution * variances / len(losses))
         return Estimate.blended(fits, shares)
 
     def held_out(self, fit: Estimate) -> Floats:

@@ -4,22 +4,21 @@ import numpy as np
 
 from ..arrays import Floats
 from ..estimation import Estimate
-from .tuning import CAUTION
 
 _RESAMPLINGS = 400
 
 
-def held_out_losses(fits: Floats, reference: Estimate, metrics: Floats) -> Floats:
+def held_out_losses(fits: Floats, reference: Estimate, metrics: Floats, caution: float) -> Floats:
     """The squared distance of (fits, folds + 1, features) from what the held-out fold says V is.
 
     The fold speaks through its influence on a flexible `reference` fit. If that is a regression
     on returns, this is the usual loss against realised returns; if it is one-step learning, this
-    estimates the same distance with less noise.
+    estimates the same distance with less noise. Each fit also pays `caution` times its variance.
     """
     metric, without = metrics.sum(axis=0), reference.fits[:-1]
     losses = squared_errors(fits[:, :-1] - without, metrics, (reference.value - without) @ metric)
-    caution = CAUTION * np.array([Estimate(fit).variance(metric) for fit in fits]) / len(metrics)
-    return np.asarray(losses + caution)
+    variances = np.array([Estimate(fit).variance(metric) for fit in fits])
+    return np.asarray(losses + caution * variances / len(metrics))
 
 
 def squared_errors(offsets: Floats, metrics: Floats, errors: Floats) -> Floats:

@@ -144,7 +144,8 @@ def _with_log_link(linear: Linear, some: Ints) -> Fit:
         penalties = np.geomspace(1, 1 / max(validation.watched.horizons, 2), 3) / 2
         curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
         smooth = link.blend(
-            [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves]
+            [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves],
+            validation.caution,
         )
     else:
         following = replace(link, outcomes=estimate.map(lambda fits: np.maximum(fits @ phi.T, 0)))

@@ -8,6 +8,7 @@ NEGLIGIBLE_SPREAD = 1e-5  # a smaller share of V's squared spread is no reason t
 USUAL_PENALTY = 1e-3  # of the flexible fit by which the others are judged
 STEADY = 1.5  # how much more variance a lighter penalty may bring to that fit
 CAUTION = 0.25  # an extra charge on a candidate's own variance, which keeps unstable ones out
+FEW_LIVES = 80  # with fewer endings than this, that charge is more than the variance itself
 TREND = 1.0  # standard errors of wandering from which candidates are scored forwards in time
 FIRST_PAST, LEAD = 0.25, 0.2  # shares of the log: scoring well ahead lets persistence win a trend
 
