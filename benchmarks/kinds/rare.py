@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.stats import norm
 
 import tempdiff as td
 
@@ -39,6 +40,31 @@ def faults(seed, expected=3.0, rows=40_000, period=0.1, horizon=10.0):
     return Answers.of(td.fit(log, horizon), [[0.0, 0.0], [0.0, 1.0]], truth)
 
 
+def mishaps(seed, rows=40_000, period=0.1, horizon=5.0, rate=0.003):
+    """A dozen payoffs of 1 that owe nothing to the reading."""
+    rng, kept = np.random.default_rng(seed), math.exp(-period)
+    x = lfilter([math.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=rows))
+    log = td.Log(period * np.arange(rows), x, payoff=1.0 * (rng.random(rows) < rate * period))
+    truth = np.full(50, rate * period / math.expm1(period / horizon))
+    return Answers.of(td.fit(log, horizon), rng.normal(size=50), truth)
+
+
+def rare_exit(seed, runs=600, top=3.2, period=0.1):
+    """An Ornstein-Uhlenbeck process from 1, until it is below 0 or, seldom, above the top."""
+    rng, kept = np.random.default_rng(seed), math.exp(-period)
+    noise = math.sqrt(1 - kept**2)
+    paths = lfilter([1], [1, -kept], np.insert(rng.normal(0, noise, (runs, 150)), 0, 1.0, axis=1))
+    over = (paths <= 0) | (paths >= top)
+    run, row = ages_of(np.where(over.any(axis=1), over.argmax(axis=1), 150) + 1)
+    x = paths[run, row]
+    log = td.Log(period * row, x, episode=run, terminal=over[run, row], payoff=1.0 * (x >= top))
+    edges = np.linspace(0, top, 401)
+    grid, states = (edges[1:] + edges[:-1]) / 2, np.array([0.5, 1.5, 2.5])
+    below = norm.cdf(edges, kept * grid[:, None], noise)
+    chances = np.linalg.solve(np.eye(len(grid)) - np.diff(below), 1 - below[:, -1])
+    return Answers.of(td.fit(log, math.inf), states, np.interp(states, grid, chances))
+
+
 def few_failures(seed, units=40, watch=50, life=800.0):
     """A constant hazard beside a useless reading, and only two or three failures."""
     rng = np.random.default_rng(seed)
@@ -51,6 +77,8 @@ def few_failures(seed, units=40, watch=50, life=800.0):
 KINDS = {
     "a rare target": walks,
     "a target that is hardly ever seen": partial(walks, runs=60),
+    "a rare exit": rare_exit,
+    "rare events at random": mishaps,
     "a rare regime": faults,
     "few failures": few_failures,
 }

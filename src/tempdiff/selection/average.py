@@ -18,12 +18,12 @@ from ..estimation import (
     all_steps,
     equilibrium,
 )
+from ..estimation.chain import Chain
 from ..estimation.echo import STEPS_INSPECTED
-from ..estimation.estimate import ramp
 from ..logs.chunks import Chunks
 from ..model.average import Average, Value
 from ..steps import Feed, Target, Timescales
-from .cells import chains_for
+from .cells import chains_for, share_for_chain
 from .warm_up import Diagnosis
 
 _MANY_RUNS, _SHORT_RUN = 10, 200
@@ -84,11 +84,9 @@ def _with_chain(corrected: Estimate, folded: FoldedSteps, sample: Sample, value:
     chains = chains_for(folded, sample, value.features, value.coefficients)
     if chains is None:
         return corrected
-    fine, coarse = chains
-    mean = fine.folds.solve(fine.average)
-    spread = np.array([fine.spread_of_averages(fine.folds.total)])
-    mean = mean.allowing_for((coarse.average(coarse.folds.total) - mean.value) / 2, spread)
-    gap = replace(mean, fits=mean.fits - corrected.value)
-    share = ramp(gap.excess(margin=0.0), 0.0, 0.5)
+    spread = chains.fine.spread_of_averages(chains.fine.folds.total)
+    mean = chains.solve(Chain.average).allowing_for(np.array([spread]))
+    share = share_for_chain(replace(mean, fits=mean.fits - corrected.value))
     # The chain's error stands even where the two agree, since a basis can miss a slow mode.
-    return replace(mean, fits=mean.fits + (1 - share) * (corrected.value - mean.value))
+    shift = (1 - share) * (corrected.value - mean.value)
+    return replace(mean, fits=mean.fits + shift).allowing_for(shift)

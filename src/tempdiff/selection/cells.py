@@ -1,5 +1,7 @@
 """Cutting the state into cells for a chain, where they can be small beside a step."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +9,11 @@ import numpy as np
 from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features, Sample
 from ..bases.centers import spread_centers
-from ..estimation import FoldedSteps
+from ..estimation import Estimate, FoldedSteps, Moments
 from ..estimation.chain import Chain, nearest_center
-from .tuning import CELL_NOISE, MOST_CELLS, STEPS_PER_CELL
+from ..estimation.estimate import ramp
+from .cross_validation import CrossValidation
+from .tuning import CELL_NOISE, MISSCALED, MOST_CELLS, STEPS_PER_CELL
 
 _MOST_AXES = 3
 _STEPS_INSPECTED = 8000
@@ -17,15 +21,44 @@ _APART = 1e6  # categories are this many steps from one another
 
 
 class Chains(NamedTuple):
-    """The difference that a third of the cells makes is taken as the fine chain's bias."""
+    """Half the difference that a third of the cells makes is taken as the fine chain's bias."""
 
     fine: Chain
     coarse: Chain
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether each distinct state has its own cell."""
-        return self.fine is self.coarse
+    def solve(self, solution: Callable[[Chain, Moments], Floats]) -> Estimate:
+        fine = self.fine.folds.solve(partial(solution, self.fine))
+        return fine.allowing_for((solution(self.coarse, self.coarse.folds.total) - fine.value) / 2)
+
+
+def share_for_chain(gap: Estimate) -> float:
+    """The chain's weight, by how far its `gap` from another fit exceeds its own errors."""
+    return ramp(gap.excess(margin=0.0), 0.0, 0.5)
+
+
+def chain_values(
+    validation: CrossValidation, features: Features, pilot: Estimate, some: Ints, others: Ints
+) -> tuple[Estimate, Floats] | None:
+    """V at the start of `some` steps and of `others`, if a chain suits the log."""
+    chains = chains_for(validation.folded, validation.sample, features, pilot.value)
+    if chains is None:
+        return None
+    start, fine = validation.steps.start, chains.fine
+    values = fine.values(fine.folds.total)[fine.cells]
+    if _whole_runs_contradict(validation, values):
+        return None
+    estimate = chains.solve(lambda chain, sums: chain.values(sums)[chain.cells[start[some]]])
+    return (estimate, values[start[others]]) if estimate.folds == pilot.folds else None
+
+
+def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
+    """Whether returns spread clearly more or less than these values of the steps' `states`."""
+    steps, watched = validation.steps, validation.watched
+    at_rows = np.zeros(len(steps.rows))
+    at_rows[steps.last_row], own = values[steps.start + 1], values[steps.start]
+    errors, z = watched.seen + watched.unseen * at_rows[watched.cut] - own, own - own.mean()
+    slope = Estimate.of_ratio(z * errors, z * z, validation.fold)
+    return slope.evidence(negligible=MISSCALED**2) > 0.5
 
 
 def chains_for(

@@ -8,21 +8,18 @@ from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features
 from ..bases.links import Linked
 from ..estimation import Estimate
-from ..estimation.estimate import ramp
 from .blend import Blend, mix
 from .candidates import candidate_of
-from .cells import Chains, chains_for
+from .cells import chain_values, share_for_chain
 from .completion import completed_returns
-from .cross_validation import CrossValidation
 from .linear import Linear
 from .log_link import LogLink
 from .losses import winning_shares
-from .tuning import FEW_EVENTS, SLOW, ZEROS
+from .tuning import CLIMBED, FEW_EVENTS, SLOW, ZEROS
 from .unseen import count_events
 
-_ROWS_FITTED, _ROWS_COMPARED = 12_000, 500
+_STEPS_FITTED, _STEPS_COMPARED = 12_000, 500
 _FOLLOWING = 1e-6  # the penalty on a fit that is only to follow another
-_MISSCALED = 0.2
 _MIXES = np.linspace(0, 1, 5)
 _CHAIN, _LOG_LINK = "a Markov chain on cells", "a log link"
 
@@ -35,142 +32,112 @@ class Fit:
 
 
 def challenge(linear: Linear) -> Fit:
-    """The linear fit, mixed with any of those candidates that corrects it."""
-    validation, features = linear.sums.validation, linear.sums.dictionary.features
-    steps, estimate = validation.steps, linear.blend.estimate
-    positive = validation.is_positive and bool(steps.reward.max() > 0)
+    """The linear fit, mixed with either of those where it corrects it."""
+    validation = linear.sums.validation
+    unchanged = Fit(linear.sums.dictionary.features, linear.blend)
+    positive = validation.is_positive and bool(validation.steps.reward.max() > 0)
     slow = validation.share_unseen > SLOW
-    if not (positive or (slow and linear.state_looks_complete)):
-        return Fit(features, linear.blend)
-
-    some = sample_indices(len(steps), _ROWS_FITTED)
-    states = steps.states[steps.start[some]]
-    has_zeros = positive and np.mean(features.combine(states, estimate.value) <= 0) > ZEROS
-    rare = positive and count_events(steps.reward) < FEW_EVENTS
     # Cells would blur a clock, and could not tell what follows its last reading.
-    if linear.state_looks_complete and (slow or rare or has_zeros) and not validation.clocks:
-        chains = chains_for(validation.folded, validation.sample, features, estimate.value)
-        if chains and (fit := _with_chain(linear, chains, some, positive, rare)):
-            return fit
-    if not positive or (linear.instrument != validation.returns and not has_zeros):
-        return Fit(features, linear.blend)
-    return _with_log_link(linear, some)
+    markov = linear.state_looks_complete and not validation.clocks
+    if not (positive or (slow and markov)):
+        return unchanged
+
+    rivals = _Rivals.of(linear, positive)
+    has_zeros = positive and np.mean(rivals.phi @ linear.blend.estimate.value <= 0) > ZEROS
+    rare = positive and count_events(validation.steps.reward) < FEW_EVENTS
+    if markov and (slow or rare or has_zeros) and (fit := rivals.with_chain(rare)):
+        return fit
+    if positive and (has_zeros or linear.instrument == validation.returns):
+        return rivals.with_log_link() or unchanged
+    return unchanged
 
 
-def _with_chain(
-    linear: Linear, chains: Chains, some: Ints, positive: bool, rare: bool
-) -> Fit | None:
-    """The chain's V, smoothed on the dictionary, if the linear one is beyond its errors."""
-    sums, (fine, coarse) = linear.sums, chains
-    validation, features, start = (
-        sums.validation,
-        sums.dictionary.features,
-        sums.validation.steps.start,
-    )
-    values = fine.folds.solve(fine.values)
-    if values.folds != linear.blend.estimate.folds:
-        return None
-    if _whole_runs_contradict(validation, values.value[fine.cells]):
-        return None
-    rough = coarse.values(coarse.folds.total)
+@dataclass(frozen=True)
+class _Rivals:
+    """They are fitted on `some` of the steps, at whose starts the dictionary is `phi`."""
 
-    def at_steps(which: Ints | slice) -> Estimate:
-        own = Estimate(values.fits[:, fine.cells[start[which]]])
-        return own.allowing_for((rough[coarse.cells[start[which]]] - own.value) / 2)
+    linear: Linear
+    positive: bool
+    some: Ints
+    phi: Floats
 
-    phi = features(validation.steps.states[start[some]])
-    compared = phi[sample_indices(len(phi), _ROWS_COMPARED)]
-    theirs = compared @ linear.blend.estimate.value
-    if positive:
-        link = LogLink(sums.solver, phi, validation.fold[some], at_steps(some))
-        smooth, floor = link.solve(sums.flexible(_FOLLOWING)), 1e-4 * link.outcomes.value.mean()
-        gap = smooth.map(
-            lambda fits: (
-                np.logaddexp(fits @ compared.T, np.log(floor))
-                - np.log(np.maximum(theirs, 0) + floor)
-            )
-        )
-    else:
-        outcomes = at_steps(slice(None))
-        shifted = Estimate(np.tile(outcomes.stacked[-1], (len(outcomes.fits), 1)))
-        smooth, other = (
-            sums.with_returns(each).solver.solve(validation.returns, sums.flexible(_FOLLOWING))
-            for each in (outcomes, shifted)
-        )
-        smooth = smooth.allowing_for(other.value - smooth.value)
-        gap = smooth.map(lambda fits: fits @ compared.T - theirs)
-        if validation.target.average:
-            gap = gap.map(lambda rows: rows - rows.mean(axis=1, keepdims=True))
-    # So few events cannot tell candidates apart, and shrinking would hide them.
-    share = 1.0 if rare else ramp(gap.excess(margin=0.0), 0.0, 0.5)
-    if not share:
-        return None
-    if positive:
-        return replace(_linked(linear, smooth, link.ceiling, share, _CHAIN), chain_share=share)
-    rival = replace(linear.blend, estimate=smooth, shares={_CHAIN: 1.0}, trust_in_drift=0.0)
-    return Fit(features, mix([(1 - share, linear.blend), (share, rival)]), share)
+    @classmethod
+    def of(cls, linear: Linear, positive: bool) -> "_Rivals":
+        steps, features = linear.sums.validation.steps, linear.sums.dictionary.features
+        some = sample_indices(len(steps), _STEPS_FITTED)
+        return cls(linear, positive, some, features(steps.states[steps.start[some]]))
 
+    def with_chain(self, rare: bool) -> Fit | None:
+        """The chain's V, smoothed on the dictionary, if the linear one is beyond its errors."""
+        sums, blend = self.linear.sums, self.linear.blend
+        steps, features = sums.validation.steps, sums.dictionary.features
+        events = np.flatnonzero(steps.reward) if rare else self.some[:0]
+        values = chain_values(sums.validation, features, blend.estimate, self.some, events)
+        if values is None:
+            return None
+        outcomes, before_events = values
+        compared = self.phi[sample_indices(len(self.phi), _STEPS_COMPARED)].T
+        theirs, following = blend.estimate.value @ compared, sums.flexible(_FOLLOWING)
 
-def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
-    """Whether returns spread clearly more or less than these values of the steps' `states`."""
-    steps, watched = validation.steps, validation.watched
-    at_rows = np.zeros(len(steps.rows))
-    at_rows[steps.last_row], own = values[steps.start + 1], values[steps.start]
-    errors, z = watched.seen + watched.unseen * at_rows[watched.cut] - own, own - own.mean()
-    slope = Estimate.of_ratio(z * errors, z * z, validation.fold)
-    return slope.evidence(negligible=_MISSCALED**2) > 0.5
+        if not self.positive:
+            used, pull = sums.solver.pull_on_regression(following)
+            phi, projection = self.phi[:, used], np.zeros(self.phi.shape)
+            projection[:, used] = np.linalg.solve(phi.T @ phi + len(phi) * np.diag(pull), phi.T).T
+            smooth = outcomes.map(lambda rows: rows @ projection)
+            gap = smooth.map(lambda fits: fits @ compared - theirs)
+            if sums.validation.target.average:  # its level is a convention
+                gap = gap.map(lambda rows: rows - rows.mean(axis=1, keepdims=True))
+            share = share_for_chain(gap)
+            rival = Blend(smooth, {_CHAIN: 1.0}, blend.leading)
+            return Fit(features, mix([(1 - share, blend), (share, rival)]), share)
 
+        link = self._link(outcomes)
+        smooth, floor = link.solve(following), 1e-4 * outcomes.value.mean()
+        logarithms = np.log(np.maximum(theirs, 0) + floor)
+        gap = smooth.map(lambda fits: np.logaddexp(fits @ compared, np.log(floor)) - logarithms)
+        # A few events cannot tell candidates apart. If runs climb to them, shrinking hides that.
+        climbed = before_events.sum() > CLIMBED * steps.reward[events].sum()
+        share = 1.0 if climbed else share_for_chain(gap)
+        fit = self._mixed(smooth, link.ceiling, share, _CHAIN)
+        return fit and replace(fit, chain_share=share)
 
-def _with_log_link(linear: Linear, some: Ints) -> Fit:
-    """Fitted to returns if those judged the linear fit, and otherwise to that fit's next step."""
-    sums, estimate = linear.sums, linear.blend.estimate
-    validation, features, steps = sums.validation, sums.dictionary.features, sums.validation.steps
-    returns = completed_returns(sums, estimate)
-    if returns is None:
-        return Fit(features, linear.blend)
-    phi = features(steps.states[steps.start[some]])
-    link = LogLink(
-        sums.solver,
-        phi,
-        validation.fold[some],
-        Estimate(np.maximum(returns.fits[:, some], 0)),
-        bool(steps.rows.reward.any()),
-    )
-    if not link.outcomes.value.any():
-        return Fit(features, linear.blend)
-    if linear.instrument == validation.returns:
-        # A free quadratic would make spikes of outlying states.
-        groups = sums.dictionary.groups
-        penalties = np.geomspace(1, 1 / max(validation.watched.horizons, 2), 3) / 2
-        curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
-        smooth = link.blend(
-            [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves],
-            validation.caution,
-        )
-    else:
-        following = replace(link, outcomes=estimate.map(lambda fits: np.maximum(fits @ phi.T, 0)))
-        smooth = following.solve(sums.flexible(_FOLLOWING))
-    theirs = np.maximum(np.einsum("nk,nk->n", phi, estimate.fits[link.folds]), 0)
-    ours = link.held_out(smooth)
-    share = float(
-        _MIXES @ winning_shares(link.losses([theirs + w * (ours - theirs) for w in _MIXES]))
-    )
-    return (
-        _linked(linear, smooth, link.ceiling, share, _LOG_LINK)
-        if share
-        else Fit(features, linear.blend)
-    )
+    def with_log_link(self) -> Fit | None:
+        """Fitted to returns if those judged the linear fit, and otherwise to that fit itself."""
+        sums, estimate = self.linear.sums, self.linear.blend.estimate
+        validation, groups = sums.validation, sums.dictionary.groups
+        returns = completed_returns(sums, estimate)
+        if returns is None or not returns.value[self.some].max() > 0:
+            return None
+        outcomes = Estimate(np.maximum(returns.fits[:, self.some], 0))
+        link = replace(self._link(outcomes), are_lives=bool(validation.steps.rows.reward.any()))
+        own = estimate.map(lambda fits: np.maximum(fits @ self.phi.T, 0))
+        if self.linear.instrument == validation.returns or not own.value.any():
+            # Quadratics are penalised like kernels: left free, they make spikes of outlying states.
+            penalties = np.geomspace(1, 1 / max(validation.watched.horizons, 2), 3) / 2
+            curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
+            candidates = [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves]
+            smooth = link.blend(candidates, validation.caution)
+        else:
+            smooth = self._link(own).solve(sums.flexible(_FOLLOWING))
+        theirs, ours = own.fits[link.folds, np.arange(len(self.some))], link.held_out(smooth)
+        losses = link.losses([theirs + share * (ours - theirs) for share in _MIXES])
+        return self._mixed(smooth, link.ceiling, float(_MIXES @ winning_shares(losses)), _LOG_LINK)
 
+    def _link(self, outcomes: Estimate) -> LogLink:
+        sums = self.linear.sums
+        return LogLink(sums.solver, self.phi, sums.validation.fold[self.some], outcomes)
 
-def _linked(linear: Linear, logarithms: Estimate, ceiling: float, share: float, name: str) -> Fit:
-    """Each replicate and bias term of the two fits becomes a feature, whose coefficient is 1."""
-    inner, parts = linear.sums.dictionary.features, (linear.blend.estimate, logarithms)
-    rectified, exponents = (np.ascontiguousarray(part.stacked.T) for part in parts)
-    features = Linked(inner, rectified, exponents, ceiling)
-    picks = np.split(np.eye(features.size)[inner.size :], [rectified.shape[1]])
-    own, rival = (Estimate.unstacked(each, logarithms.folds) for each in picks)
-    blends = (
-        replace(linear.blend, estimate=own),
-        replace(linear.blend, estimate=rival, shares={name: 1.0}),
-    )
-    return Fit(features, mix(list(zip((1 - share, share), blends, strict=True))))
+    def _mixed(self, logarithms: Estimate, ceiling: float, share: float, name: str) -> Fit | None:
+        """Each replicate and bias term of the two fits becomes a feature, with coefficient 1."""
+        if not share:
+            return None
+        inner, blend = self.linear.sums.dictionary.features, self.linear.blend
+        rectified, exponents = (each.stacked.T.copy() for each in (blend.estimate, logarithms))
+        features = Linked(inner, rectified, exponents, ceiling)
+        picks = np.split(np.eye(features.size)[inner.size :], [rectified.shape[1]])
+        own, rival = (Estimate.unstacked(each, logarithms.folds) for each in picks)
+        parts = [
+            (1 - share, replace(blend, estimate=own)),
+            (share, Blend(rival, {name: 1.0}, blend.leading)),
+        ]
+        return Fit(features, mix(parts))
