@@ -26,7 +26,7 @@ def markov_model(seed, reversible):
     """Its passage time, share and committors."""
     paths = slow.paths(seed)
     points = paths.reshape(-1, 2)
-    clusters = KMeans(CELLS, max_iter=30, fixed_seed=seed + 1, n_jobs=1).fit_fetch(points[::5])
+    clusters = KMeans(CELLS, fixed_seed=seed + 1, n_jobs=1).fit_fetch(points[::5])
 
     def cells(points):
         discs = [slow.near(points, slow.START), slow.near(points, slow.GOAL)]

@@ -45,8 +45,11 @@ class FoldedSteps:
             order = np.argsort(fold, kind="stable")
             edges = np.searchsorted(fold[order], np.arange(count + 1))
             return cls(steps.take(order), np.unique(edges), memory, True)
+        in_order = bool((time[1:] >= time[:-1]).all())
         edges = np.arange(count + 1) * len(steps) // count
-        return cls(steps, np.unique(edges), memory, bool((time[1:] >= time[:-1]).all()))
+        if not in_order:
+            steps, edges = _by_whole_runs(steps, edges)
+        return cls(steps, np.unique(edges), memory, in_order)
 
     @property
     def spans(self) -> list[tuple[int, int]]:
@@ -63,6 +66,18 @@ class FoldedSteps:
         parts = [np.arange(first, min(stop, first + share)) for first, stop in self.spans]
         edges = np.cumsum([0, *map(len, parts)])
         return replace(self, steps=self.steps.take(np.concatenate(parts)), edges=edges)
+
+
+def _by_whole_runs(steps: Steps, edges: Ints) -> tuple[Steps, Ints]:
+    """Short runs dealt out at random, since a table may be sorted by how they turned out."""
+    starts = np.flatnonzero(steps.fresh)
+    lengths = np.diff(starts, append=len(steps))
+    if lengths.max() > edges[1]:
+        return steps, edges
+    dealt = np.random.default_rng(0).permutation(len(starts))
+    places = np.append(0, lengths[dealt].cumsum())
+    order = np.arange(len(steps)) + np.repeat(starts[dealt] - places[:-1], lengths[dealt])
+    return steps.take(order), places[np.searchsorted(places, edges)]
 
 
 @dataclass

@@ -12,28 +12,24 @@ from ..arrays import Floats
 from ..estimation import PLAIN, Estimate
 from ..estimation.chain import Chain
 from .blend import blend_candidates
-from .candidates import FREE, candidate_of
 from .fold_sums import FoldSums
-from .tuning import COMPLETION_ROUNDS, TAIL_SMOOTHING
+from .tuning import TAIL_SMOOTHING
 
 _CELLS = 40
 
 
 def with_completed_returns(sums: FoldSums) -> FoldSums | None:
-    """Sums in which a fit to returns is a plain regression, or None if too little was seen."""
-    validation, groups = sums.validation, sums.dictionary.groups
-    straight = candidate_of(groups, False, linear=FREE)
-    pilots = [straight, sums.polynomial(2), sums.flexible(0.5), sums.flexible(3e-2)]
-    pilot, completed = sums.solver.solve(PLAIN, straight), None
-    for _ in range(COMPLETION_ROUNDS):
-        if (outcomes := completed_returns(sums, pilot)) is None:
-            break
-        completed = sums.with_returns(outcomes)
-        before = pilot
-        pilot = blend_candidates(completed, validation.returns, completed.solver, pilots).estimate
-        if (pilot - before).size(sums.metric) < pilot.variance(sums.metric) / 20:
-            break
-    return completed
+    """Sums in which a fit to returns is a plain regression, or None if too little was seen.
+
+    A one-step quadratic is biased, but it is steady and ranks states well. One fit to the returns
+    that it completes ranks them better. More rounds would drift towards the unsteady answer.
+    """
+    if (outcomes := completed_returns(sums, sums.solver.solve(PLAIN, sums.polynomial(2)))) is None:
+        return None
+    rough, straight = sums.with_returns(outcomes), sums.polynomial(1)
+    candidates = [straight, sums.polynomial(2), sums.flexible(0.5), sums.flexible(3e-2)]
+    pilot = blend_candidates(rough, sums.validation.returns, rough.solver, candidates).estimate
+    return sums.with_returns(completed_returns(sums, pilot) or outcomes)
 
 
 def completed_returns(sums: FoldSums, pilot: Estimate) -> Estimate | None:
