@@ -1,0 +1,107 @@
+"""Logs whose runs are cut. Each is simulated in benchmarks/kinds, with its exact answer."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+import fleet_in_service
+import numpy as np
+import pytest
+from kinds import Answers, censoring
+
+import tempdiff as td
+
+DATA = Path(__file__).parents[2] / "shared/data"
+
+
+@pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")
+def test_a_fleet_in_service_is_right_every_night():
+    overall, near_failure = np.transpose(list(fleet_in_service.errors(DATA, 7, (0, 1))))
+    assert overall.max() < 30
+    assert near_failure.max() < 18
+
+
+def test_one_more_night_hardly_moves_a_fleets_lives():
+    tonight, tomorrow = (censoring.fleet(12, nights=nights) for nights in (0, 1))
+    assert max(tonight.error, tomorrow.error) < 0.25 * tonight.truth.std()
+    assert np.std(tomorrow.estimate - tonight.estimate) < 0.1 * tonight.truth.std()
+    assert tonight.estimate.min() > 0
+    assert tonight.coverage > 0.85
+    assert tonight.width < 4
+
+
+def test_a_small_cohort_is_as_accurate_as_a_straight_line():
+    def straight(seed):
+        log, states, truth = censoring.cohort_log(seed)
+        return Answers.of(td.fit(log, math.inf, basis=td.Polynomial(1), trace=0), states, truth)
+
+    ours, line = (
+        Answers.pooled(kind, range(20, 36)) for kind in (censoring.small_cohort, straight)
+    )
+    assert ours.error < 1.25 * line.error
+    assert ours.coverage > 0.85
+
+
+def test_a_sorted_table_with_few_deaths_does_not_run_away():
+    answers = Answers.pooled(partial(censoring.table_of_units, watch=4), range(4))
+    assert answers.error < 0.7 * answers.truth.std()
+
+
+@pytest.mark.parametrize("flagged", ["every last row", "censored ones"])
+def test_a_flag_that_is_set_only_on_last_rows_gives_a_value(flagged):
+    rng, zeros = np.random.default_rng(0), np.zeros(300)
+    ended, spans = rng.random(300) > 1 / 3, rng.exponential(10, 300)
+    flag = ~ended if flagged == "censored ones" else zeros + 1
+    time, flag, ended = (np.column_stack([zeros, each]).ravel() for each in (spans, flag, ended))
+    state = np.column_stack([rng.normal(size=300).repeat(2), flag])
+    value = td.fit(td.Log(time, state, 1.0, np.arange(600) // 2, ended > 0), math.inf)
+    mean = spans.sum() / ended.sum()
+    assert value([[0.0, 0.0]]) == pytest.approx(mean, abs=3 * mean / math.sqrt(ended.sum()))
+
+
+@pytest.mark.parametrize("watch", [35, 60])
+def test_when_most_outlive_the_data_there_is_no_upper_limit(watch):
+    answers = censoring.weibull(watch, seed=1)
+    assert answers.coverage == 1
+    assert np.isinf(answers.upper[:2]).all()
+    assert answers.estimate[0] > 1.2 * watch  # since most were still running then
+
+
+def test_when_few_outlive_the_data_the_interval_is_tight():
+    answers = censoring.weibull(200, seed=7, units=150, staggered=True)
+    assert np.all(answers.upper - answers.lower < 30)
+
+
+def test_an_endless_upper_limit_is_explained_and_saved(tmp_path):
+    unit, age = censoring.ages_of(np.minimum(np.random.default_rng(0).geometric(0.02, 200), 20) + 1)
+    last = np.append(np.diff(unit) > 0, True)
+    value = td.fit(td.Log(age, age, 1.0, unit, last & (age < 20)), math.inf)
+    value.save(tmp_path / "life.tdv")
+    loaded, ages = td.load(tmp_path / "life.tdv"), [0.0, 7.5, 25.0]
+    assert "Most runs outlive the log" in loaded.summary()
+    np.testing.assert_array_equal(loaded.interval(ages), value.interval(ages))
+    np.testing.assert_array_equal(loaded(ages), value(ages))
+
+
+def test_a_short_log_of_many_runs_allows_for_their_fading():
+    fading, steady = (censoring.customers(rate, seed=0) for rate in (0.04, 0.0))
+    assert fading.coverage == steady.coverage == 1
+    assert np.all(steady.upper < 1.2 * steady.truth)
+
+
+def test_a_short_log_of_many_runs_allows_for_their_lasting_differences():
+    """Each run earns at its own rate, which its reading shows only roughly."""
+    rng = np.random.default_rng(0)
+    unit, week = censoring.ages_of(np.full(2000, 11))
+    reading = rng.normal(size=2000)[unit] + rng.normal(size=len(unit))
+    log = td.Log(week, reading, reading, unit)
+    answers = Answers.of(td.fit(log, 20.0), [-2.0, 2.0], [-21, 21])
+    assert answers.coverage == 1
+
+
+def test_the_mean_is_kept_when_nothing_beats_it():
+    rng = np.random.default_rng(3)
+    log = td.Log(np.arange(3000), rng.normal(size=(3000, 3)), payoff=rng.normal(size=3000))
+    value = td.fit(log, 5.0)
+    assert value.validation.shares == {"constant": 1.0}
+    assert np.ptp(value(log.state)) < 1e-9
