@@ -29,8 +29,6 @@ class Bounds:
         column = next(columns, None) if discount_rate else None
         extremes = (rows.reward.min(), rows.reward.max())
         flag = all(np.isin(rewards, extremes).all() for rewards in (rows.reward[:99], rows.reward))
-        if limits.low == limits.high == 0:  # an event that was never seen
-            limits = replace(limits, high=max(limits.horizon, 1.0) if discount_rate else 1.0)
         return replace(limits, reward_column=None if flag else column, exhaustive=flag)
 
     @classmethod

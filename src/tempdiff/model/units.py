@@ -14,7 +14,8 @@ def paid_as(survey: Survey, columns: Columns) -> str:
     )
     # A checkpoint of format 1 kept no extremes, and a log may have paid nothing so far.
     if np.isinf(rates).any() or not (has_rate or pays_earlier or pays_last):
-        return "payoff" if columns.reward == "payoff" else "rate"
+        lump = "chance" if survey.endings and not np.isinf(rates).any() else "payoff"
+        return lump if columns.reward == "payoff" else "rate"
     if has_rate:
         return "both" if pays_earlier or pays_last else "rate"
     return "chance" if not pays_earlier and final[0] in (0, 1) and final[1] == 1 else "payoff"

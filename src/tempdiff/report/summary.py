@@ -151,15 +151,15 @@ def warnings_of(value: ValueModel) -> list[str]:
             else f"has only {count(facts.endings, 'run')} with an end"
         )
         warnings.append(f"The log {seen}, so V is rough and its intervals are wide.")
-    if validation and validation.skill:
-        beaten = [name for name, skill in skills_of(validation.skill).items() if skill <= 0]
-        if beaten:
-            warnings.append(f"On held-out rows, V does not beat {' or '.join(beaten)}.")
     if value.margins and any(math.isinf(part.above) for part in value.margins.unseen):
         warnings.append(
             "Most runs outlive the log, so V has no upper limit. It supposes that they go on "
             "ending as often as the oldest ones did."
         )
+    elif validation and validation.skill:  # which would rest on a guess at their lives
+        beaten = [name for name, skill in skills_of(validation.skill).items() if skill <= 0]
+        if beaten:
+            warnings.append(f"On held-out rows, V does not beat {' or '.join(beaten)}.")
     if facts.share_cut > 0.5 and not value.interpolation.held:
         warnings.append(
             f"Outages take {percentage(facts.share_cut)} of the log's time, and V knows only the "

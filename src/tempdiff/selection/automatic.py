@@ -44,6 +44,9 @@ def fit_automatically(
     """`plain_fit` takes a basis and a step, and serves a log that cannot be validated."""
     log = source.sample.log
     bounds = UNBOUNDED if target.average else Bounds.of(Rows.of(log), target.discount_rate)
+    if bounds.low == bounds.high == 0:  # the flag of an event that was never seen
+        is_lump = target.endless or log.columns.reward == "payoff"
+        bounds = replace(bounds, high=1.0 if is_lump else target.horizon)
     feed, validation = _read(source, target, None, workers)
     if obstacle := _obstacle(feed, validation):
         plain = plain_fit(_plain_basis(Sample.of(log)), feed.stepper.length)

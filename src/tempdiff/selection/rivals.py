@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features
 from ..bases.links import Linked
-from ..estimation import Estimate
+from ..estimation import PLAIN, Estimate
 from .blend import Blend, mix
 from .candidates import candidate_of
 from .cells import chain_values, share_for_chain
@@ -88,7 +88,7 @@ class _Rivals:
             if sums.validation.target.average:  # its level is a convention
                 gap = gap.map(lambda rows: rows - rows.mean(axis=1, keepdims=True))
             share = share_for_chain(gap)
-            rival = Blend(smooth, {_CHAIN: 1.0}, blend.leading)
+            rival = Blend(smooth, {_CHAIN: 1.0}, PLAIN)
             return Fit(features, mix([(1 - share, blend), (share, rival)]), share)
 
         link = self._link(outcomes)
@@ -121,7 +121,9 @@ class _Rivals:
             smooth = self._link(own).solve(sums.flexible(_FOLLOWING))
         theirs, ours = own.fits[link.folds, np.arange(len(self.some))], link.held_out(smooth)
         losses = link.losses([theirs + share * (ours - theirs) for share in _MIXES])
-        return self._mixed(smooth, link.ceiling, float(_MIXES @ winning_shares(losses)), _LOG_LINK)
+        beaten = losses.sum(axis=0).argmin() > 0
+        share = float(beaten * _MIXES @ winning_shares(losses))
+        return self._mixed(smooth, link.ceiling, share, _LOG_LINK)
 
     def _link(self, outcomes: Estimate) -> LogLink:
         sums = self.linear.sums
@@ -136,8 +138,9 @@ class _Rivals:
         features = Linked(inner, rectified, exponents, ceiling)
         picks = np.split(np.eye(features.size)[inner.size :], [rectified.shape[1]])
         own, rival = (Estimate.unstacked(each, logarithms.folds) for each in picks)
+        judge = self.linear.instrument if name == _LOG_LINK else PLAIN
         parts = [
             (1 - share, replace(blend, estimate=own)),
-            (share, Blend(rival, {name: 1.0}, blend.leading)),
+            (share, Blend(rival, {name: 1.0}, judge)),
         ]
         return Fit(features, mix(parts))
