@@ -94,7 +94,7 @@ def restricted(moments: Moments, kept: Ints, reward: int = -1) -> Moments:
 def mean_squares(features: Floats, centred: bool) -> Floats:
     """The metric that gives V's mean square on these rows. A relative value has no level."""
     features = features - centred * features.mean(axis=0)
-    return features.T @ features / len(features)
+    return np.asarray(features.T @ features / len(features))
 
 
 def misfit(change: Estimate, metric: Floats, margin: float) -> float:

@@ -2,24 +2,36 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Ints
 from ..bases import Features, Gaussian, Indicator, Polynomial, Sample
 from ..bases.centers import spacing, spread_centers
-from ..bases.combine import Constant, Multiplied, Projected, SideBySide
+from ..bases.combine import Constant, Multiplied, Projected, side_by_side
 from ..bases.gaussian import Bumps
+from ..bases.skew import Skew
 
 DEGREES = ("linear", "quadratic", "cubic", "quartic")
-LOCAL = ("additive", "narrow", "wide", "index", "table", "by category")
+LOCAL = (
+    *("additive", "narrow", "wide", "index", "table", "by category"),
+    *("kernels along the reward's bends", "unskewed quadratic", "unskewed kernels"),
+)
 
 MOST_PILOT_CURVES, MOST_CATEGORIES = 32, 256
-_MOST_CROSSED = 12  # columns whose products are all features
+MOST_CROSSED = 12  # columns whose products are all features
 _MOST_CURVED = 8  # columns with kernels of their own, once their importance is known
 _MOST_AXES = 6  # directions along which kernels vary
 _MOST_CELLS = 256
 _RELEVANT_COLUMN, _RELEVANT_AXIS = 0.015, 0.005
+
+
+class Bending(NamedTuple):
+    """Both are in standardised columns."""
+
+    metric: Floats  # how much V bends along each pair of columns
+    ridges: Floats  # (d, k): directions along which the reward has a curve of its own
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,8 @@ class Dictionary:
 
     features: Features
     groups: dict[str, Ints]
+    relevant: list[int]  # the columns along which V bends, those with most bending first
+    axes: Floats  # (d, k): the directions along which kernels vary
 
 
 @dataclass
@@ -52,34 +66,26 @@ class _Builder:
         widths = np.full(axes.shape[1], width * spacing(centers))
         self.add(Projected(Bumps(centers, widths), center, axes), name)
 
-    def finish(self) -> Dictionary:
-        features = _side_by_side(self.parts or [Constant(self.sample.dimension)])
+    def finish(self, relevant: list[int], axes: Floats) -> Dictionary:
+        features = side_by_side(self.parts or [Constant(self.sample.dimension)])
         names = np.array(self.names)
         groups = {name: np.flatnonzero(names == name) for name in dict.fromkeys(self.names[1:])}
-        return Dictionary(features, groups)
+        return Dictionary(features, groups, relevant, axes)
 
 
-def _side_by_side(parts: list[Features]) -> Features:
-    """Halves, so that no feature is copied more than a few times."""
-    half = len(parts) // 2
-    return (
-        SideBySide(_side_by_side(parts[:half]), _side_by_side(parts[half:])) if half else parts[0]
-    )
-
-
-def build_dictionary(sample: Sample, numeric: list[int], metric: Floats | None) -> Dictionary:
+def build_dictionary(sample: Sample, numeric: list[int], bending: Bending | None) -> Dictionary:
     """Features of the categories and of these `numeric` columns.
 
-    `metric` says how much V bends along each pair of standardised columns. Without it the
-    dictionary is a cheaper one that treats all columns alike, from which to measure it.
+    Without `bending` it is a cheaper dictionary that treats all columns alike, to measure that.
     """
-    builder, pilot = _Builder(sample), metric is None
-    metric = np.eye(sample.dimension) if metric is None else metric
+    builder, pilot = _Builder(sample), bending is None
+    axes = np.zeros((sample.dimension, 0))
+    metric, ridges = bending or Bending(np.eye(sample.dimension), axes)
     weight = np.diag(metric)
     ranked = sorted(numeric, key=lambda column: -round(float(weight[column]), 9))
     relevant = [k for k in ranked if weight[k] >= _RELEVANT_COLUMN * weight[ranked[0]]]
 
-    crossed = [] if pilot and len(ranked) > _MOST_CROSSED else ranked[:_MOST_CROSSED]
+    crossed = [] if pilot and len(ranked) > MOST_CROSSED else ranked[:MOST_CROSSED]
     builder.add_polynomial(crossed, {1: 4, 2: 4, 3: 3}.get(len(crossed), 2))
     builder.add_polynomial([k for k in ranked if k not in crossed], 1)
     if len(ranked) > 1:
@@ -93,8 +99,14 @@ def build_dictionary(sample: Sample, numeric: list[int], metric: Floats | None) 
             builder.add_bumps(axes, min(count // 2, 20), 3.0, "wide")
             for axis in axes.T[: 2 if len(relevant) > 1 else 0]:
                 builder.add_bumps(axis[:, None], 10, 1.5, "index")
+    for ridge in ridges.T:
+        builder.add_bumps(
+            (ridge / sample.scale)[:, None], 14, 1.5, "kernels along the reward's bends"
+        )
+    if relevant and not pilot:
+        _add_unskewed(builder, relevant[:_MOST_AXES])
     _add_tables(builder, relevant[:3])
-    return builder.finish()
+    return builder.finish(relevant, axes)
 
 
 def _principal_axes(sample: Sample, metric: Floats, columns: list[int]) -> Floats:
@@ -104,6 +116,15 @@ def _principal_axes(sample: Sample, metric: Floats, columns: list[int]) -> Float
     axes = np.zeros((sample.dimension, len(kept)))
     axes[columns] = directions[:, kept] * (strength[kept] / strength[-1]) ** 0.25
     return axes / sample.scale[:, None]
+
+
+def _add_unskewed(builder: _Builder, columns: list[int]) -> None:
+    """Polynomials overshoot in a skewed column's tail, and kernels of one width miss its bulk."""
+    skew = Skew.of(builder.sample, columns)
+    if skew.is_marked:
+        kernels = Gaussian(8 if len(columns) == 1 else 40)
+        builder.add(skew.place(Polynomial(2).place), "unskewed quadratic")
+        builder.add(skew.place((Polynomial(2) + kernels).place), "unskewed kernels")
 
 
 def _add_tables(builder: _Builder, leading: list[int]) -> None:
