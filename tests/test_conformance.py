@@ -110,8 +110,8 @@ def test_memory_does_not_grow_with_the_rows(make, scenario):
     for block in range(8):
         learner.partial_fit(part(rows, block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS))
         sizes.append(len(pickle.dumps(learner)))
-    # A capped sample of states and a capped list of folds come to under a byte for each row.
-    assert max(sizes) < 8 * BLOCK_ROWS
+    # A capped sample of states and capped lists of folds come to under 1.5 bytes for each row.
+    assert max(sizes) < 12 * BLOCK_ROWS
     assert max(sizes[4:]) < 1.2 * max(sizes[:4])
 
 

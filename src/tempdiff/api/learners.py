@@ -5,9 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
-from ..bases import Basis, Features, Gaussian, Polynomial
+from ..bases import Basis, Features
+from ..bases.general import General
 from ..errors import LogError
-from ..estimation import PLAIN, Instrument
+from ..estimation import Instrument
 from ..estimation.moments import DEFAULT_PENALTY
 from ..learners import Learner
 from ..learners.conditioning import MAX_CORRELATED
@@ -16,8 +17,6 @@ from ..learners.ctlspe import PolicyEvaluation
 from ..learners.ctlstd import LeastSquares
 from ..learners.cttd import TemporalDifferential
 from ..learners.stochastic import LearningRate, Stochastic
-from ..logs.log import Log
-from ..steps import Feed
 from .results import ValueFunction
 
 
@@ -93,10 +92,13 @@ class CTTD(ValueLearner):
             "learns_level": learns_level,
         }
 
-    def _choose_instrument(self, warm_up: Log, features: Features, feed: Feed) -> Instrument:
-        chosen = PLAIN if self.plain else super()._choose_instrument(warm_up, features, feed)
-        # A lag needs sums of the square of the features, which so many cannot afford.
-        return Instrument(math.inf) if chosen.lagged and features.size > MAX_CORRELATED else chosen
+    @property
+    def _chooses_instrument(self) -> bool:
+        return self.trace is None and not self.plain
+
+    def _affordable(self, z: Instrument, features: Features) -> Instrument:
+        """A lag needs sums of the square of the features, which very many cannot afford."""
+        return Instrument(math.inf) if z.lagged and features.size > MAX_CORRELATED else z
 
 
 class CTGTD(CTTD):
@@ -116,9 +118,9 @@ METHODS: dict[str, type[ValueLearner]] = {
 }
 
 
-def default_basis() -> Basis:
-    """Straight lines, which carry V into the tails, and a few wide bumps for its shape."""
-    return Polynomial(1) + Gaussian(4)
+def default_basis(method: str = "ctlstd") -> Basis:
+    """CT-GTD settles slowly, so it needs more rows to afford the same features."""
+    return General(rows_per_feature=400) if method == "ctgtd" else General()
 
 
 def make_learner(method: str, basis: Any = None, **options: Any) -> ValueLearner:
@@ -129,4 +131,4 @@ def make_learner(method: str, basis: Any = None, **options: Any) -> ValueLearner
         )
     if method not in METHODS:
         raise LogError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
-    return METHODS[method](default_basis() if basis is None else basis, **options)
+    return METHODS[method](default_basis(method) if basis is None else basis, **options)

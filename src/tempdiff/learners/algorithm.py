@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from ..arrays import Floats
 from ..cluster import Workers
-from ..estimation import Estimate, Moments, Traces, ValueEquation
+from ..estimation import PLAIN, Estimate, Instrument, Moments, Traces, ValueEquation
 from ..estimation.endless import Trapped
 from ..steps import Steps, Target
 from .handover import Handover
@@ -46,6 +46,10 @@ class Algorithm(ABC):
     @abstractmethod
     def mean_features(self) -> Floats:
         """The average of φ over time. Only the long-run average asks for it."""
+
+    @property
+    def instrument(self) -> Instrument:
+        return self.traces.instrument if self.traces else PLAIN
 
     @property
     def is_left_alone(self) -> bool:

@@ -2,10 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,12 +24,13 @@ from ..logs.log import Log, Provenance, labelled_row
 from ..logs.pace import shortest_outage
 from ..logs.times import Duration, Timebase, read_times
 from ..model import ValueModel
-from ..selection.warm_up import instrument_from
-from ..steps import Feed, RowBuffer, Target
+from ..selection.warm_up import Diagnosis, instrument_from
+from ..steps import Feed, RowBuffer, Rows, Stepper, Steps, Target
 from ..steps.buffer import BLOCK_ROWS
 from ..steps.interpolation import choose_interpolation
 from ..threads import serial_blas
 from .algorithm import Algorithm
+from .audit import Audit
 from .handover import Handover
 from .novelty import Novelty, usual_range
 from .session import Session
@@ -89,8 +91,12 @@ class Learner(ABC):
     def _own_settings(self) -> dict[str, Any]:
         """What the algorithm takes beyond the fields of `Algorithm`."""
 
-    def _choose_instrument(self, warm_up: Log, features: Features, feed: Feed) -> Instrument:
-        return instrument_from(warm_up, features, feed)
+    @property
+    def _chooses_instrument(self) -> bool:
+        return self.trace is None
+
+    def _affordable(self, z: Instrument, features: Features) -> Instrument:
+        return z
 
     def fit(self, log: Log | Chunks, scheduler: Any = None) -> Self:
         """Forget everything, then learn from this log.
@@ -184,13 +190,18 @@ class Learner(ABC):
     @property
     def model(self) -> ValueModel:
         """The numbers of V, from every row so far."""
-        if self._snapshot is None:
-            if self.buffer is None:
-                raise LogError("the learner has seen no rows: call fit, partial_fit or update")
-            with serial_blas():
-                session = (self.session or self._start(self.buffer, None)).branch()
-                self._snapshot = self._finish(session, Workers(self.threads))
+        self._snapshot = self._snapshot or self.snapshot(audited=True)
         return self._snapshot
+
+    def snapshot(self, audited: bool) -> ValueModel:
+        """Without the audit it is quicker, and has the same values but no intervals."""
+        if self.buffer is None:
+            raise LogError("the learner has seen no rows: call fit, partial_fit or update")
+        with serial_blas():
+            session = self.session or self._start(self.buffer, None, audited)
+            branch = (session if audited else replace(session, audit=None)).branch()
+            model = self._finish(branch, Workers(self.threads))
+        return model if audited else replace(model, deviations=None)
 
     @property
     def mean(self) -> float:
@@ -215,7 +226,8 @@ class Learner(ABC):
         if self.session is None and buffer.is_warm():
             self.session = self._start(buffer, whole)
         while self.session is not None:
-            self.session.learn_full_blocks(workers)
+            if self.session.feed.has_block:
+                self._consume(self.session, self.session.full_blocks(), workers)
             if not self.session.feed.has_block:
                 return
             self.session = self._start_again(self.session, self.session.feed.block_rows)
@@ -227,8 +239,9 @@ class Learner(ABC):
                 branch = self._start_again(branch, feed.buffer.waiting)
                 break
             steps = feed.advance(count, branch.algorithm.patience)
-            branch.algorithm.learn(feed.pieces(iter([steps])), workers)
-        return branch.finish(workers)
+            self._consume(branch, iter([steps]), workers)
+        self._consume(branch, feed.drain(patience=0), workers)  # as if every open run stopped here
+        return branch.model()
 
     def _log_of_row(self, t: Any, x: Any, r: float, terminal: bool, payoff: float) -> Log:
         row = labelled_row(x)
@@ -245,7 +258,7 @@ class Learner(ABC):
             provenance=Provenance(np.array([self.buffer.received + 1 if self.buffer else 1])),
         )
 
-    def _start(self, buffer: RowBuffer, whole: Log | None) -> Session:
+    def _start(self, buffer: RowBuffer, whole: Log | None, audited: bool = True) -> Session:
         """Fix everything that is taken from the data: from the `whole` log's sample, if known."""
         warm_up, target = buffer.warm_up(), self.target_for(buffer.timebase)
         log, (trace, step, _) = whole or warm_up, self._spans(buffer.timebase)
@@ -254,10 +267,14 @@ class Learner(ABC):
         with serial_blas():
             features = self.basis.place(sample)
             initial = self._initial_coefficients(features, sample)
-            given = self.trace is not None
-            z = Instrument(trace) if given else self._choose_instrument(warm_up, features, feed)
-        algorithm = self._algorithm(feed, features, z, initial)
-        session = Session(feed, algorithm, self.method, repr(self.basis), sample.unused)
+            z = Instrument(trace)
+            if self._chooses_instrument:
+                z = self._affordable(instrument_from(warm_up, features, feed), features)
+            algorithm = self._algorithm(feed, features, z, initial)
+            audit = Audit.of(algorithm, _first_steps(warm_up, feed), sample) if audited else None
+        session = Session(
+            feed, algorithm, self.method, repr(self.basis), sample.unused, audit=audit
+        )
         if whole is None and not isinstance(self.basis, Placed):
             session.categories = sample.labels(log.columns)
             session.warm_up_range = usual_range(sample.subset)
@@ -269,14 +286,14 @@ class Learner(ABC):
         assert old.warm_up_range is not None
         novelty = Novelty.of(log, feed.survey.states, old.warm_up_range, old.categories or {})
         sample, old_features = novelty.sample, before.equation.features
-        z = old_z = before.traces.instrument if before.traces else PLAIN
+        z = old_z = before.instrument
         if novelty.was_idle:
             with suppress(LogError):  # these rows do not tell
                 feed.read_gaps_as(choose_interpolation(log, feed.target.discount_rate))
         with serial_blas():
             features = self.basis.place(sample)
-            if self.trace is None and (novelty.was_idle or z == PLAIN):
-                z = self._choose_instrument(log, features, feed)
+            if self._chooses_instrument and (novelty.was_idle or z == PLAIN):
+                z = self._affordable(instrument_from(log, features, feed), features)
             between = partial(Handover.between, old_features, features, average=self.average)
             handover = between(novelty.earlier).weighted(feed, novelty.was_idle, old_z, z)
             if before.initial is None or callable(self.initial):
@@ -287,8 +304,47 @@ class Learner(ABC):
             algorithm.inherit(before, handover)
         if algorithm.traces and before.traces and z == old_z:
             algorithm.traces.open = {k: handover.forward @ t for k, t in before.traces.open.items()}
-        labels = sample.labels(log.columns)
-        return Session(feed, algorithm, self.method, old.basis, {}, labels, novelty.usual)
+        labels, audit = sample.labels(log.columns), None if novelty.was_idle else old.audit
+        session = Session(feed, algorithm, self.method, old.basis, {}, labels, novelty.usual, audit)
+        with serial_blas():
+            self._audit_again(session, _first_steps(log, feed), sample)
+        return session
+
+    def _consume(self, session: Session, blocks: Iterator[Steps], workers: Workers) -> None:
+        """Learn from the blocks, with another instrument from the first that has turned noisy."""
+        noisy: list[tuple[Steps, Instrument]] = []
+
+        def while_clean() -> Iterator[Steps]:
+            for steps in blocks:
+                if (z := self._instrument_for_new_noise(session, steps)) != PLAIN:
+                    noisy.append((steps, z))
+                    return
+                yield steps
+
+        session.learn(while_clean(), workers)
+        for steps, z in noisy:
+            old, feed = session.algorithm, session.feed
+            same = np.eye(old.equation.features.size)
+            session.algorithm = self._algorithm(feed, old.equation.features, z, old.initial)
+            with serial_blas():
+                handover = Handover(same, same, self.average).weighted(feed, False, PLAIN, z)
+                session.algorithm.inherit(old, handover)
+                self._audit_again(session, steps, _sample_of(feed.survey.states, feed))
+            session.learn(chain([steps], blocks), workers)
+
+    def _instrument_for_new_noise(self, session: Session, steps: Steps) -> Instrument:
+        algorithm = session.algorithm
+        if not self._chooses_instrument or algorithm.traces or not session.has_grown_rough(steps):
+            return PLAIN
+        with serial_blas():
+            sample = _sample_of(steps.states, session.feed)
+            z = Diagnosis.of(steps.by_run(), sample, algorithm.equation).against_noise
+        return self._affordable(z, algorithm.equation.features)
+
+    def _audit_again(self, session: Session, steps: Steps, sample: Sample) -> None:
+        old, session.audit = session.audit, Audit.of(session.algorithm, steps, sample)
+        if old and session.audit:
+            session.audit.inherit(old, session.feed.survey.states)
 
     def _algorithm(
         self, feed: Feed, features: Features, z: Instrument, initial: Floats | None
@@ -321,6 +377,15 @@ class Learner(ABC):
         if given.ndim == 0:
             return np.append(given, np.zeros(size - 1))
         return np.append(np.zeros(size - len(given)), given)
+
+
+def _first_steps(log: Log, feed: Feed) -> Steps:
+    stepper = Stepper(feed.target.discount_rate, feed.stepper.interpolation, feed.stepper.length)
+    return stepper.feed(Rows.of(log), patience=0)
+
+
+def _sample_of(states: Floats, feed: Feed) -> Sample:
+    return Sample(states, feed.columns.state, True, frozenset(feed.columns.categories))
 
 
 def _elapsed(stamp: Any, timebase: Timebase) -> float:

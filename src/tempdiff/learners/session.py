@@ -1,6 +1,6 @@
 """Learning once its choices are fixed: a feed, an algorithm, and the model that they give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -8,13 +8,17 @@ import numpy as np
 
 from ..arrays import Floats
 from ..cluster import Workers
-from ..estimation import PLAIN, Estimate
+from ..estimation import Estimate
 from ..estimation.endless import CHANCE_NOTICED, require_endings
 from ..model import Facts, ValueModel
 from ..model.bounds import Bounds
 from ..steps import Feed, Steps
 from .algorithm import Algorithm
+from .audit import Audit
 from .novelty import typical_rows
+
+_ROUGHER = 1.15
+_FEWEST_STEPS, _MOVES_INSPECTED = 200, 2048
 
 
 @dataclass
@@ -27,17 +31,31 @@ class Session:
     # What the basis was placed on, if later rows may have it placed again.
     categories: dict[str, tuple[str, ...]] | None = None
     warm_up_range: Floats | None = None
+    audit: Audit | None = None
+    roughness: Floats | None = None  # each column's mean squared move, when last found clean
 
-    def learn_full_blocks(self, workers: Workers) -> None:
+    def learn(self, blocks: Iterator[Steps], workers: Workers) -> None:
+        pieces: Iterable[Steps] = self.feed.pieces(blocks)
+        self.algorithm.learn(self.audit.watch(pieces) if self.audit else pieces, workers)
+
+    def full_blocks(self) -> Iterator[Steps]:
         """It stops at rows that the basis was not placed for."""
         feed = self.feed
+        while feed.has_block and (count := self.typical_rows(feed.block_rows)):
+            yield feed.advance(count, self.algorithm.patience)
 
-        def blocks() -> Iterator[Steps]:
-            while feed.has_block and (count := self.typical_rows(feed.block_rows)):
-                yield feed.advance(count, self.algorithm.patience)
-
-        if feed.has_block:
-            self.algorithm.learn(feed.pieces(blocks()), workers)
+    def has_grown_rough(self, steps: Steps) -> bool:
+        """Whether a column moves further than ever, as it would if its sensor turned noisy."""
+        if len(steps) < _FEWEST_STEPS:
+            return False
+        start = steps.start[:: max(len(steps) // _MOVES_INSPECTED, 1) | 1]
+        moves = steps.states.take(start + 1, axis=0) - steps.states.take(start, axis=0)
+        now = np.einsum("nd,nd->d", moves, moves) / len(moves)
+        if self.roughness is None:
+            self.roughness = now
+        if rougher := bool(np.any(now > _ROUGHER * self.roughness)):
+            self.roughness = np.maximum(now, self.roughness)
+        return rougher
 
     def typical_rows(self, count: int) -> int:
         """Of the next `count` rows, how many come before the first that is strange."""
@@ -47,20 +65,19 @@ class Session:
         return typical_rows(rows, self.feed.columns, self.warm_up_range, self.categories or {})
 
     def branch(self) -> "Session":
-        return replace(self, feed=self.feed.branch(), algorithm=deepcopy(self.algorithm))
+        algorithm, audit = deepcopy((self.algorithm, self.audit))
+        return replace(self, feed=self.feed.branch(), algorithm=algorithm, audit=audit)
 
-    def finish(self, workers: Workers) -> ValueModel:
-        """From the waiting rows too, as if every open run stopped there. Call it on a branch."""
+    def model(self) -> ValueModel:
+        """Call it on a branch that has learned its waiting rows too."""
         feed, algorithm = self.feed, self.algorithm
-        algorithm.learn(feed.pieces(feed.drain(patience=0)), workers)
         feed.require_steps()
         require_endings(feed)
         if self.categories:  # later ones have no features
             feed.buffer.columns = replace(feed.columns, categories=self.categories)
 
         survey, target, features = feed.survey, feed.target, algorithm.equation.features
-        instrument = algorithm.traces.instrument if algorithm.traces else PLAIN
-        facts = Facts.of(feed, self.method, self.basis, instrument, self.unused_columns)
+        facts = Facts.of(feed, self.method, self.basis, algorithm.instrument, self.unused_columns)
         if self.warm_up_range is not None:
             low, high = self.warm_up_range
             beyond = np.any((survey.states < low) | (survey.states > high), axis=1)
@@ -76,6 +93,11 @@ class Session:
         estimate = algorithm.estimate(survey.duration / (horizons or survey.steps))
         zero = algorithm.mean_features() if target.average else None
         model = ValueModel.of(feed, features, estimate, facts, zero, algorithm.has_intervals)
+        if self.audit and estimate.folds and (doubt := self.audit.doubt(survey.states)):
+            # It is added last, since a relative value's level is set without regard to doubts.
+            assert model.deviations is not None
+            everywhere = doubt * np.eye(features.size, 1)
+            model = replace(model, deviations=np.hstack([model.deviations, everywhere]))
         return model if target.average or algorithm.is_left_alone else self._bounded(model)
 
     def _bounded(self, model: ValueModel) -> ValueModel:

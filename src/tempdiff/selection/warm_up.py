@@ -4,6 +4,7 @@ The basis's own errors clear most clean logs at little cost. An echo in them may
 basis's misfit, so it must still be there with richer features.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,10 @@ class Diagnosis(NamedTuple):
     @property
     def is_clean(self) -> bool:
         return self == Diagnosis()
+
+    @property
+    def against_noise(self) -> Instrument:
+        return Instrument(math.inf) if self.noise_lasts else self.lag
 
     @classmethod
     def of(cls, steps: Steps, sample: Sample, equation: ValueEquation) -> "Diagnosis":

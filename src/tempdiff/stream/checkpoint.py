@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from ..bases import Gaussian, Polynomial
+from ..bases.general import General
 from ..errors import LogError
 from ..estimation import Folds, Moments, Traces, ValueEquation
 from ..files import PathLike
+from ..learners.audit import Audit, Opinion
 from ..learners.conditioning import Conditioning, Preconditioner
 from ..learners.ctlspe import PolicyEvaluation
 from ..learners.cttd import TemporalDifferential
@@ -28,6 +31,7 @@ from .parser import Spelling
 from .progress import Bookmark, Progress
 
 _ALGORITHM = "target equation traces half_life initial"
+_FIRST_DEFAULT = Polynomial(1) + Gaussian(4)  # a stream begun with it in format 1 keeps it
 
 CHECKPOINTS: Schema = MODELS | {
     "Progress": Record(
@@ -42,8 +46,11 @@ CHECKPOINTS: Schema = MODELS | {
     "Bookmark": Record(Bookmark, "lines first digest next_digest samples"),
     "RunTimes": Record(RunTimes, "going ended learned restarts pace doubted unseen"),
     "Session": Record(
-        Session, "feed algorithm method basis unused_columns categories warm_up_range"
+        Session,
+        "feed algorithm method basis unused_columns categories warm_up_range audit roughness",
     ),
+    "Audit": Record(Audit, "size opinions credit earlier_doubt earlier_steps"),
+    "Opinion": Record(Opinion, "equation traces folds"),
     "Feed": Record(Feed, "target buffer stepper survey"),
     "Target": Record(Target, "discount_rate average"),
     "Rows": Record(Rows, "time state reward episode terminal payoff closing action"),
@@ -112,6 +119,10 @@ def resume(path: PathLike, fresh: Progress) -> Progress:
     saved = archive.read(path, (), "progress", CHECKPOINTS, upgrade)
     if not isinstance(saved, Progress):
         raise LogError(f"{path} is a model, not a checkpoint: give --checkpoint another name")
+    if saved.settings.get("basis") == repr(_FIRST_DEFAULT) and isinstance(
+        fresh.learner.basis, General
+    ):
+        fresh.learner.basis, fresh.settings["basis"] = _FIRST_DEFAULT, repr(_FIRST_DEFAULT)
     for name, now in fresh.settings.items():
         if (before := saved.settings.get(name, now)) != now:
             raise LogError(
@@ -184,6 +195,7 @@ def _learned(learner: dict[str, Any]) -> Saved | None:
     state |= {"target": target, "equation": _kept("ValueEquation", equation)}
     state |= {"preconditioner": state.get("frame"), "moments": state.get("moments") or _moments()}
     feed = _kept("Feed", session | {"target": target, "buffer": buffer, "survey": survey})
+    session |= {"audit": None, "roughness": None}
     return _kept("Session", session | {"feed": feed, "algorithm": _kept(kind, equation | state)})
 
 

@@ -92,8 +92,8 @@ class Progress:
         progress.learner = learner
         return progress
 
-    def model(self) -> ValueModel:
-        value = self.learner.model
+    def model(self, audited: bool = True) -> ValueModel:
+        value = self.learner.model if audited else self.learner.snapshot(audited=False)
         left_out = value.facts.left_out | dict(sorted(self.left_out.items()))
         return replace(value, facts=replace(value.facts, left_out=left_out))
 
@@ -102,7 +102,7 @@ class Progress:
         self.snapshot_rows = self.rows
         if self.rows >= self.snapshot_due:
             self.snapshot_due += min(self.snapshot_due // 8, BLOCK_ROWS)
-        model = self.model_or_reason()
+        model = self.model_or_reason(audited=False)
         if isinstance(model, str):
             return model
         self.snapshot = model
@@ -112,9 +112,9 @@ class Progress:
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
 
-    def model_or_reason(self) -> ValueModel | str:
+    def model_or_reason(self, audited: bool = True) -> ValueModel | str:
         try:
-            return self.model()
+            return self.model(audited)
         except DivergenceError:
             raise
         except LogError as error:
