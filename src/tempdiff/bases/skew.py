@@ -1,4 +1,4 @@
-"""Placing features where skewed or heavy-tailed columns look Gaussian."""
+"""Placing features where columns with long tails look Gaussian."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ _ORIGINS, _WIDTHS = (
     each.ravel() for each in np.meshgrid(np.linspace(-3, 3, 25), [1000, 2, 1, 0.5, 0.25, 0.1])
 )
 _FAR_FROM_GAUSSIAN, _WORTHWHILE = 0.03, 0.5
+_LONG_TAIL = 5.0  # standard deviations, for one state in a thousand
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,14 @@ class Skew:
 
     @classmethod
     def of(cls, sample: Sample, columns: list[int]) -> "Skew":
-        quantiles = np.quantile(sample.standardise(sample.subset)[:, columns], _LEVELS, axis=0)
+        standard = sample.standardise(sample.subset)[:, columns]
+        quantiles = np.quantile(standard, _LEVELS, axis=0)
         mapped = np.arcsinh((quantiles[..., None] - _ORIGINS) / _WIDTHS)  # (levels, columns, maps)
         spread = mapped.var(axis=0) * _SCORES.var() + 1e-300
         unexplained = 1 - (np.tensordot(_SCORES, mapped, 1) / len(_SCORES)) ** 2 / spread
         as_read, least = unexplained[:, 0], unexplained.min(axis=1)
         marked = (as_read > _FAR_FROM_GAUSSIAN) & (least < _WORTHWHILE * as_read)
+        marked &= np.quantile(np.abs(standard), 0.999, axis=0) > _LONG_TAIL
         best = np.where(marked, unexplained.argmin(axis=1), 0)
         center, scale = sample.center[columns], sample.scale[columns]
         origin, width = center + scale * _ORIGINS[best], scale * _WIDTHS[best]

@@ -7,7 +7,7 @@ sensor or a hidden variable is not taken for it.
 
     folds = accumulate(equation_with_probes, pieces, instrument)
     change = folds.solve(lambda moments: change_from_probes(moments, magnitudes, probed))
-    size = misfit(change, metric, margin)  # as a bias term on the constant, it widens everywhere
+    size = misfit(change, features(states), centred, margin)  # a bias term for the constant
 """
 
 import math
@@ -24,6 +24,8 @@ from .moments import Moments, equilibrium
 MOST_PROBED = 6  # columns whose joint shape is probed
 _MOST_SQUARED, _MOST_CATEGORIES = 32, 24
 _PROBE_PENALTY = 1e-5  # probes overlap the basis and each other
+_LAGGED_PENALTY = 1e-2  # a lagged z hardly pins down a narrow probe
+_BULK = 0.8
 
 
 def probes(sample: Sample, columns: list[int], joint: int = MOST_PROBED) -> Features:
@@ -42,7 +44,8 @@ def probes(sample: Sample, columns: list[int], joint: int = MOST_PROBED) -> Feat
 
 def _shapes(sample: Sample) -> Features:
     count = sample.dimension
-    parts = [Polynomial(2).place(sample), Gaussian(15 if count == 1 else 24).place(sample)]
+    narrow = Gaussian(15) if count == 1 else Gaussian(48, width=0.3 * count**0.75)
+    parts = [Polynomial(2).place(sample), narrow.place(sample)]
     if count > 1:
         parts += [Gaussian(7 if count <= 3 else 5, columns=k).place(sample) for k in range(count)]
     return side_by_side(parts)
@@ -70,7 +73,8 @@ def solve_among(
     """The solution with only the `kept` unknowns, and a light penalty on any that are `probed`."""
     own = restricted(moments, kept)
     a, b = own.penalised(magnitudes[kept])
-    a -= np.diag(np.isin(kept, probed) * _PROBE_PENALTY * np.abs(np.diag(a)))
+    penalty = _LAGGED_PENALTY if own.scatter.ndim else _PROBE_PENALTY
+    a -= np.diag(np.isin(kept, probed) * penalty * np.abs(np.diag(a)))
     solution, value = np.zeros(len(magnitudes)), kept[: len(own.scatter) if own.scatter.ndim else 0]
     solution[kept] = equilibrium(a, b)
     solution[value] = own.given_reading(solution[kept], magnitudes[value], average)
@@ -91,14 +95,17 @@ def restricted(moments: Moments, kept: Ints, reward: int = -1) -> Moments:
     return Moments(*counts, system, one_step=one_step, scatter=part(moments.scatter))
 
 
-def mean_squares(features: Floats, centred: bool) -> Floats:
-    """The metric that gives V's mean square on these rows. A relative value has no level."""
-    features = features - centred * features.mean(axis=0)
-    return np.asarray(features.T @ features / len(features))
+def misfit(change: Estimate, rows: Floats, centred: bool, margin: float) -> float:
+    """The RMS of `rows` @ change, less that of its noise. The rows are φ at typical states.
 
-
-def misfit(change: Estimate, metric: Floats, margin: float) -> float:
-    """A change's RMS size less its noise's, or 0 if within `margin` standard deviations of that."""
-    if not change.excess(metric, margin):
-        return 0.0
-    return math.sqrt(change.size(metric) * change.excess(metric, 0.0))
+    It is 0 within `margin` standard deviations of chance. A relative value is `centred`.
+    """
+    rows = rows - centred * rows.mean(axis=0)
+    noise = np.sum((rows @ change.deviations) ** 2, axis=1)
+    sizes = [0.0]
+    # The noise at a few rare states can drown a misfit that is clear among the rest.
+    for some in (rows, rows[noise <= np.quantile(noise, _BULK)]):
+        metric = some.T @ some / max(len(some), 1)
+        if change.excess(metric, margin):
+            sizes.append(change.size(metric) - change.variance(metric))
+    return math.sqrt(max(sizes))

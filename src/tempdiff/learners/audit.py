@@ -17,13 +17,13 @@ from ..bases.combine import SideBySide
 from ..cluster import Workers
 from ..errors import LogError
 from ..estimation import PLAIN, Accumulator, Estimate, Folds, Instrument, Traces, ValueEquation
-from ..estimation.misfit import MOST_PROBED, mean_squares, misfit, probes, solve_among
+from ..estimation.misfit import MOST_PROBED, misfit, probes, solve_among
 from ..steps import Steps
 from .algorithm import Algorithm
 
 _MOST_FEATURES = 512
 _FEW_FEATURES = 100  # among more, another instrument's opinion is costly and mostly noise
-_MARGIN = 2.0  # standard deviations
+_MARGIN = 2.5  # standard deviations
 # What the audit may spend, in the units of `_work`: at first, and as a share of the learner's own.
 _ALLOWANCE, _SHARE, _FEWEST_STEPS = 3e8, 0.03, 8192
 _LAG_STEPS = 4
@@ -89,10 +89,7 @@ class Audit:
         """The RMS error over these states that the other opinions show in V."""
         first, *others = self.opinions
         features, average = first.equation.features, first.equation.average
-        metric, magnitudes = (
-            mean_squares(features(states[::2].copy()), average),
-            features.magnitudes,
-        )
+        rows, magnitudes = features(states[::2].copy()), features.magnitudes
         every = np.arange(features.size)
 
         def solved(opinion: Opinion, kept: Ints) -> Estimate:
@@ -104,9 +101,9 @@ class Audit:
         with suppress(LogError):  # the audited steps do not determine V
             if first.folds.parts:
                 own = solved(first, every[: self.size])
-                shape = misfit(solved(first, every) - own, metric, _MARGIN)
+                shape = misfit(solved(first, every) - own, rows, average, _MARGIN)
                 gaps = (solved(each, every[: self.size]) - own for each in others)
-                bias = max((misfit(gap, metric, _MARGIN) for gap in gaps), default=0.0)
+                bias = max((misfit(gap, rows, average, _MARGIN) for gap in gaps), default=0.0)
                 found.append(math.hypot(shape, bias))
         return max(found)
 

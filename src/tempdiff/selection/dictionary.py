@@ -43,6 +43,11 @@ class Dictionary:
     relevant: list[int]  # the columns along which V bends, those with most bending first
     axes: Floats  # (d, k): the directions along which kernels vary
 
+    @property
+    def is_skewed(self) -> bool:
+        """Whether a column that matters has a tail in which polynomials overshoot."""
+        return "unskewed kernels" in self.groups
+
 
 @dataclass
 class _Builder:
@@ -122,9 +127,12 @@ def _add_unskewed(builder: _Builder, columns: list[int]) -> None:
     """Polynomials overshoot in a skewed column's tail, and kernels of one width miss its bulk."""
     skew = Skew.of(builder.sample, columns)
     if skew.is_marked:
-        kernels = Gaussian(8 if len(columns) == 1 else 40)
+        curves = Polynomial(3 if len(columns) <= 3 else 2) + Gaussian(40 if columns[1:] else 8)
         builder.add(skew.place(Polynomial(2).place), "unskewed quadratic")
-        builder.add(skew.place((Polynomial(2) + kernels).place), "unskewed kernels")
+        builder.add(
+            skew.place(curves.place),
+            "unskewed kernels",
+        )
 
 
 def _add_tables(builder: _Builder, leading: list[int]) -> None:

@@ -13,7 +13,6 @@ from ..estimation import Equation, Estimate, Instrument, Moments, Terms, ValueEq
 from ..estimation.misfit import (
     MOST_PROBED,
     change_from_probes,
-    mean_squares,
     misfit,
     probes,
     restricted,
@@ -24,7 +23,7 @@ from .fold_sums import FoldSums
 
 _STEPS_TESTED = 80_000
 # In standard deviations. The blend accepts a bias as large as its noise, which only just shows.
-_MARGIN = 0.5
+_MARGIN = 1.25
 
 
 def allow_for_misfit(sums: FoldSums, instrument: Instrument, estimate: Estimate) -> Estimate:
@@ -43,8 +42,8 @@ def allow_for_misfit(sums: FoldSums, instrument: Instrument, estimate: Estimate)
         ]
     except LogError:
         return estimate
-    metric = mean_squares(shapes(validation.sample.subset), validation.target.average)
-    size = misfit(Estimate(np.array(changes)), metric, _MARGIN)
+    rows = shapes(validation.sample.subset)
+    size = misfit(Estimate(np.array(changes)), rows, validation.target.average, _MARGIN)
     return replace(estimate, bias_terms=(*estimate.bias_terms, size * np.eye(features.size)[0]))
 
 

@@ -19,6 +19,7 @@ _ROUNDS, _MOST_EXPLAINING = 3, 12
 _CHANCE = 0.02  # about how often any useless column is picked in a round
 _USUAL_SCORE = 1.4  # it would be 1, but all columns share the outcome, and so its chance patterns
 _TOGETHER = 4.0  # standard deviations
+_DENSE = 0.25
 
 
 def screen(validation: CrossValidation, columns: list[int]) -> list[int]:
@@ -36,7 +37,9 @@ def screen(validation: CrossValidation, columns: list[int]) -> list[int]:
     rest = [k for k in range(len(columns)) if k not in picked]
     excess = np.sum(scores[:, rest] - _USUAL_SCORE, axis=1).max()
     together = excess > _TOGETHER * math.sqrt(2 * len(rest))
-    return [columns[k] for k in picked + rest * bool(together)]
+    # Where many matter, V may bend along a mixture, in which the rest have small parts.
+    dense = len(picked) >= _DENSE * len(columns)
+    return [columns[k] for k in picked + rest * bool(together or dense)]
 
 
 class _Evidence:
