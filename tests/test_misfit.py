@@ -155,9 +155,14 @@ class TestALearner:
         sizes = [td.fit(log, 2, method=name).features.size for name in ("ctlstd", "ctgtd")]
         assert sizes[0] > sizes[1] == td.fit(rows_of(log, 0, 300), 2, method="ctlstd").features.size
 
-    @pytest.mark.parametrize("name", ["20 columns", "a held sensor", "too small a basis"])
+    @pytest.mark.parametrize("name", ["a held sensor", "too small a basis"])
     def test_has_honest_intervals_with(self, name):
         assert_honest(Answers.pooled(misfit.KINDS[f"learner, {name}"], range(8)))
+
+    def test_probes_the_column_that_matters_among_many(self):
+        case = first_column_case(0, square, 20_000, columns=40)
+        log = td.Log(case.log.time, case.log.state[:, ::-1], case.log.reward)
+        assert doubt(td.fit(log, 2, method="ctlstd")) > 0.3
 
     def test_has_honest_intervals_on_a_long_log(self):
         cases = (first_column_case(seed, above_one, 400_000) for seed in range(3))
@@ -220,3 +225,13 @@ class TestALearner:
         unstopped = td.CTLSPE(LINE, horizon=2).partial_fit(log).value
         assert doubt(unstopped) > 0
         assert_array_equal(td.load(tmp_path / "c").deviations, unstopped.deviations)
+
+
+def test_a_critic_takes_a_trace_when_a_sensor_turns_noisy():
+    log = sensor_case(0, 0.2, 2 * 16_384, clean_rows=20_000).log
+    critic, memories = td.Critic(LINE.fit(log.state), horizon=2), []
+    for row in zip(log.time.tolist(), log.state, log.reward.tolist(), strict=True):
+        critic.update(*row)
+        if row[0] in (log.time[19_999], log.time[-1]):
+            memories.append(critic.value.facts.instrument.memory)
+    assert memories == [0, math.inf]

@@ -53,8 +53,13 @@ def test_a_released_checkpoint_resumes(name, tmp_path):
     assert resumed["rows"] == pinned["rows"]
     assert_allclose(resumed["values"], pinned["values"], rtol=1e-6)
     if "interval" in pinned:  # the same sums are now pooled into fewer, longer folds
-        tolerance = 0.05 if name == "junk_first" else 0.02  # it allows for the basis's misfit too
-        assert_allclose(resumed["interval"], pinned["interval"], rtol=tolerance)
+        if name == "junk_first":  # all of it is learned now, and so audited for misfit too
+            (lower, upper), (low, high) = (
+                np.split(np.array(each["interval"]), 2) for each in (resumed, pinned)
+            )
+            assert np.all((lower < low) & (high < upper) & (upper - lower < 2 * (high - low)))
+        else:
+            assert_allclose(resumed["interval"], pinned["interval"], rtol=0.02)
 
 
 @pytest.mark.parametrize(("name", "verb"), list(released.verbs()), ids=list(PINNED["verbs"]))

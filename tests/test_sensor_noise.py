@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 
 import tempdiff as td
 from tempdiff import gym, systems
-from tempdiff.api.learners import default_basis
+from tempdiff.bases.general import General
 from tempdiff.estimation.echo import Surprises
 from tempdiff.steps import Interpolation, Rows, Stepper
 
@@ -171,7 +171,7 @@ def test_a_stream_chooses_too_and_resumes_bit_for_bit(tmp_path):
             command, input="\n".join(lines[:stop]), text=True, capture_output=True, check=True
         )
     value = td.load(tmp_path / "c")
-    whole = td.CTLSPE(default_basis(), horizon=2).partial_fit(log).value
+    whole = td.CTLSPE(General(), horizon=2).partial_fit(log).value
     lower, upper = value.interval([1.5])
     assert lower < 0.99 < upper < lower + 0.4
     assert_array_equal(value.coefficients, whole.coefficients)

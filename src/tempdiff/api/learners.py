@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 from ..bases import Basis, Features
-from ..bases.general import General
+from ..bases.general import LINE_AND_BUMPS, General
 from ..errors import LogError
 from ..estimation import Instrument
 from ..estimation.moments import DEFAULT_PENALTY
@@ -118,9 +118,9 @@ METHODS: dict[str, type[ValueLearner]] = {
 }
 
 
-def default_basis(method: str = "ctlstd") -> Basis:
-    """CT-GTD settles slowly, so it needs more rows to afford the same features."""
-    return General(rows_per_feature=400) if method == "ctgtd" else General()
+def default_basis() -> Basis:
+    """For an average, which short runs may have to extrapolate: richer features make it noisy."""
+    return LINE_AND_BUMPS
 
 
 def make_learner(method: str, basis: Any = None, **options: Any) -> ValueLearner:
@@ -131,4 +131,8 @@ def make_learner(method: str, basis: Any = None, **options: Any) -> ValueLearner
         )
     if method not in METHODS:
         raise LogError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
-    return METHODS[method](default_basis(method) if basis is None else basis, **options)
+    if basis is None:
+        # CT-GTD settles slowly, so it needs more rows to afford the same features.
+        general = General(rows_per_feature=400) if method == "ctgtd" else General()
+        basis = default_basis() if options.get("average") else general
+    return METHODS[method](basis, **options)

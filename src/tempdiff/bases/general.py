@@ -10,6 +10,7 @@ from .gaussian import Gaussian
 from .polynomial import Polynomial
 from .sample import Sample
 
+LINE_AND_BUMPS = Polynomial(1) + Gaussian(4)  # the line carries V into the tails
 _MOST_CURVED, _MOST_CROSSED = 4, 10  # columns
 
 
@@ -26,7 +27,7 @@ class General(ColumnBasis):
             parts += [Gaussian(4, columns=k) for k in range(count)]
         enough = len(sample.states) >= self.rows_per_feature * (math.comb(count + 2, 2) + 6)
         if count > _MOST_CROSSED or not enough:
-            parts = [Polynomial(1), Gaussian(4)]
+            parts = [LINE_AND_BUMPS]
         return side_by_side([part.place(sample) for part in parts])
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ sensor or a hidden variable is not taken for it.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def probes(sample: Sample, columns: list[int], joint: int = MOST_PROBED) -> Feat
 
 
 def _shapes(sample: Sample) -> Features:
-    count = sample.dimension
+    sample, count = replace(sample, states=sample.states[::3]), sample.dimension
     narrow = Gaussian(15) if count == 1 else Gaussian(48, width=0.3 * count**0.75)
     parts = [Polynomial(2).place(sample), narrow.place(sample)]
     if count > 1:

@@ -22,10 +22,10 @@ from ..steps import Steps
 from .algorithm import Algorithm
 
 _MOST_FEATURES = 512
-_FEW_FEATURES = 100  # among more, another instrument's opinion is costly and mostly noise
+_MOST_LAGGED, _MOST_TRACED = 40, 100  # among more features, such opinions are costly and noisy
 _MARGIN = 2.5  # standard deviations
 # What the audit may spend, in the units of `_work`: at first, and as a share of the learner's own.
-_ALLOWANCE, _SHARE, _FEWEST_STEPS = 3e8, 0.03, 8192
+_ALLOWANCE, _SHARE, _FEWEST_STEPS = 3e8, 0.015, 8192
 _LAG_STEPS = 4
 _JOINT_OF_MANY = 3
 
@@ -64,9 +64,9 @@ class Audit:
         if not (algorithm.has_intervals and own.features.size <= _MOST_FEATURES and len(steps)):
             return None
         asked = [(replace(own, features=SideBySide(own.features, _probes(steps, sample))), z)]
-        if own.features.size <= _FEW_FEATURES:
+        if own.features.size <= _MOST_TRACED:
             lag = Instrument(_LAG_STEPS * float(steps.duration.mean()), lagged=True)
-            asked += [(own, lag)] * (z == PLAIN)
+            asked += [(own, lag)] * (z == PLAIN and own.features.size <= _MOST_LAGGED)
             asked += [(own, Instrument(math.inf))] * (z.memory < math.inf and not own.average)
         opinions = [Opinion(each, Traces.of(z), Folds(algorithm.half_life)) for each, z in asked]
         credit = max(_ALLOWANCE, _FEWEST_STEPS * sum(opinion.work for opinion in opinions))
@@ -89,7 +89,7 @@ class Audit:
         """The RMS error over these states that the other opinions show in V."""
         first, *others = self.opinions
         features, average = first.equation.features, first.equation.average
-        rows, magnitudes = features(states[::2].copy()), features.magnitudes
+        rows, magnitudes = features(states[::4].copy()), features.magnitudes
         every = np.arange(features.size)
 
         def solved(opinion: Opinion, kept: Ints) -> Estimate:

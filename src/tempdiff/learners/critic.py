@@ -23,7 +23,7 @@ from ..logs.columns import Columns, numbers
 from ..logs.log import Log, Provenance
 from ..logs.times import Duration, Timebase
 from ..model import Facts, ValueModel
-from ..selection.warm_up import instrument_from
+from ..selection.warm_up import instrument_from, steps_like
 from ..steps import Feed, Interpolation, Steps, Target
 from ..steps.buffer import BLOCK_ROWS
 from ..threads import serial_blas
@@ -42,6 +42,7 @@ from .cttd import (
     C,
     critic_step,
 )
+from .roughness import Roughness
 
 _GAIN = 1.5  # 1 would be a running mean, but slow where the preconditioner falls short
 _HORIZONS_REMEMBERED = 1000  # the gain falls no further, so that V follows a policy that changes
@@ -58,8 +59,8 @@ class OnlineCritic:
         basis: one that has been placed on typical states, as in `Gaussian(64).fit(states)`.
         horizon, discount_rate: give one; each is the other's inverse.
         learning_rate: a multiple of the default gain, which has no unit.
-        trace: the memory of the eligibility trace. By default there is none, unless the first
-            16,384 rows show that the state is noisy or incomplete.
+        trace: the memory of the eligibility trace. By default there is none, until a block of
+            16,384 rows shows that the state is noisy or incomplete.
         time_unit: what times count, if a duration is given as text.
     """
 
@@ -98,7 +99,7 @@ class OnlineCritic:
         )
         self._fed, self._interval, self._until_renewal = 0, _FIRST_INTERVAL, _FIRST_INTERVAL
         self._surprising = self._largest_reward = self._largest_payoff = self._duration = 0.0
-        self._diverged = False
+        self._diverged, self._roughness = False, Roughness()
         self._latest: object = None  # the state at which the kernel has left V
         self._feed: Feed | None = None
         self._conditioning: Conditioning | None = None
@@ -214,15 +215,12 @@ class OnlineCritic:
         return self._feed
 
     def _renew(self) -> None:
-        feed, count, features = self._opened(), int(self._scalars[COUNT]), self._basis.features
+        feed, count = self._opened(), int(self._scalars[COUNT])
         log = self._log(self._fed)
         feed.buffer.add_log(log)
         with serial_blas():
             if count == BLOCK_ROWS and self._chooses_trace:
-                # A lag cannot give V for the reading step by step, so whole returns stand in.
-                self._chooses_trace = False
-                if instrument_from(self._log(0), features, feed).memory:
-                    self._scalars[MEMORY], self._conditioning = math.inf, None
+                self._choose_trace(feed)
             for steps in feed.drain():
                 if len(steps):
                     self._precondition(steps.by_run())
@@ -231,6 +229,15 @@ class OnlineCritic:
         self._until_renewal = min(self._interval, BLOCK_ROWS - self._fed)
         self._interval = min(2 * self._interval, BLOCK_ROWS)
         self._check_for_divergence(log)
+
+    def _choose_trace(self, feed: Feed) -> None:
+        """A lag cannot give V for the reading step by step, so whole returns stand in."""
+        block = self._log(0)
+        due = (
+            self._roughness.has_grown(steps_like(feed, block)) or feed.buffer.received <= BLOCK_ROWS
+        )
+        if due and instrument_from(block, self._basis.features, feed).memory:
+            self._scalars[MEMORY], self._conditioning, self._chooses_trace = math.inf, None, False
 
     def _check_for_divergence(self, log: Log) -> None:
         """A runaway soon brings a surprising δ, and so this check."""

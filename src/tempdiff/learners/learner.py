@@ -24,8 +24,8 @@ from ..logs.log import Log, Provenance, labelled_row
 from ..logs.pace import shortest_outage
 from ..logs.times import Duration, Timebase, read_times
 from ..model import ValueModel
-from ..selection.warm_up import Diagnosis, instrument_from
-from ..steps import Feed, RowBuffer, Rows, Stepper, Steps, Target
+from ..selection.warm_up import Diagnosis, instrument_from, steps_like
+from ..steps import Feed, RowBuffer, Steps, Target
 from ..steps.buffer import BLOCK_ROWS
 from ..steps.interpolation import choose_interpolation
 from ..threads import serial_blas
@@ -271,7 +271,7 @@ class Learner(ABC):
             if self._chooses_instrument:
                 z = self._affordable(instrument_from(warm_up, features, feed), features)
             algorithm = self._algorithm(feed, features, z, initial)
-            audit = Audit.of(algorithm, _first_steps(warm_up, feed), sample) if audited else None
+            audit = Audit.of(algorithm, steps_like(feed, warm_up), sample) if audited else None
         session = Session(
             feed, algorithm, self.method, repr(self.basis), sample.unused, audit=audit
         )
@@ -307,7 +307,7 @@ class Learner(ABC):
         labels, audit = sample.labels(log.columns), None if novelty.was_idle else old.audit
         session = Session(feed, algorithm, self.method, old.basis, {}, labels, novelty.usual, audit)
         with serial_blas():
-            self._audit_again(session, _first_steps(log, feed), sample)
+            self._audit_again(session, steps_like(feed, log), sample)
         return session
 
     def _consume(self, session: Session, blocks: Iterator[Steps], workers: Workers) -> None:
@@ -334,7 +334,11 @@ class Learner(ABC):
 
     def _instrument_for_new_noise(self, session: Session, steps: Steps) -> Instrument:
         algorithm = session.algorithm
-        if not self._chooses_instrument or algorithm.traces or not session.has_grown_rough(steps):
+        if (
+            not self._chooses_instrument
+            or algorithm.traces
+            or not session.roughness.has_grown(steps)
+        ):
             return PLAIN
         with serial_blas():
             sample = _sample_of(steps.states, session.feed)
@@ -377,11 +381,6 @@ class Learner(ABC):
         if given.ndim == 0:
             return np.append(given, np.zeros(size - 1))
         return np.append(np.zeros(size - len(given)), given)
-
-
-def _first_steps(log: Log, feed: Feed) -> Steps:
-    stepper = Stepper(feed.target.discount_rate, feed.stepper.interpolation, feed.stepper.length)
-    return stepper.feed(Rows.of(log), patience=0)
 
 
 def _sample_of(states: Floats, feed: Feed) -> Sample:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,9 +16,7 @@ from ..steps import Feed, Steps
 from .algorithm import Algorithm
 from .audit import Audit
 from .novelty import typical_rows
-
-_ROUGHER = 1.15
-_FEWEST_STEPS, _MOVES_INSPECTED = 200, 2048
+from .roughness import Roughness
 
 
 @dataclass
@@ -32,7 +30,7 @@ class Session:
     categories: dict[str, tuple[str, ...]] | None = None
     warm_up_range: Floats | None = None
     audit: Audit | None = None
-    roughness: Floats | None = None  # each column's mean squared move, when last found clean
+    roughness: Roughness = field(default_factory=Roughness)
 
     def learn(self, blocks: Iterator[Steps], workers: Workers) -> None:
         pieces: Iterable[Steps] = self.feed.pieces(blocks)
@@ -44,19 +42,6 @@ class Session:
         while feed.has_block and (count := self.typical_rows(feed.block_rows)):
             yield feed.advance(count, self.algorithm.patience)
 
-    def has_grown_rough(self, steps: Steps) -> bool:
-        """Whether a column moves further than ever, as it would if its sensor turned noisy."""
-        if len(steps) < _FEWEST_STEPS:
-            return False
-        start = steps.start[:: max(len(steps) // _MOVES_INSPECTED, 1) | 1]
-        moves = steps.states.take(start + 1, axis=0) - steps.states.take(start, axis=0)
-        now = np.einsum("nd,nd->d", moves, moves) / len(moves)
-        if self.roughness is None:
-            self.roughness = now
-        if rougher := bool(np.any(now > _ROUGHER * self.roughness)):
-            self.roughness = np.maximum(now, self.roughness)
-        return rougher
-
     def typical_rows(self, count: int) -> int:
         """Of the next `count` rows, how many come before the first that is strange."""
         if self.warm_up_range is None or count == 0:
@@ -66,7 +51,8 @@ class Session:
 
     def branch(self) -> "Session":
         algorithm, audit = deepcopy((self.algorithm, self.audit))
-        return replace(self, feed=self.feed.branch(), algorithm=algorithm, audit=audit)
+        feed, roughness = self.feed.branch(), replace(self.roughness)
+        return replace(self, feed=feed, algorithm=algorithm, audit=audit, roughness=roughness)
 
     def model(self) -> ValueModel:
         """Call it on a branch that has learned its waiting rows too."""

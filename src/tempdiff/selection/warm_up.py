@@ -51,6 +51,12 @@ def instrument_from(log: Log, features: Features, feed: Feed) -> Instrument:
     return max(chosen, found.lag, key=lambda z: z.memory)
 
 
+def steps_like(feed: Feed, log: Log) -> Steps:
+    """The steps that the feed would make of this log alone."""
+    stepper = Stepper(feed.target.discount_rate, feed.stepper.interpolation, feed.stepper.length)
+    return stepper.feed(Rows.of(log), patience=0)
+
+
 class Diagnosis(NamedTuple):
     lag: Instrument = PLAIN  # for noise in the latest reading, if there is any
     noise_lasts: bool = False

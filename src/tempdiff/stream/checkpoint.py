@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ..bases import Gaussian, Polynomial
-from ..bases.general import General
+from ..bases.general import LINE_AND_BUMPS, General
 from ..errors import LogError
 from ..estimation import Folds, Moments, Traces, ValueEquation
 from ..files import PathLike
@@ -19,6 +18,7 @@ from ..learners.audit import Audit, Opinion
 from ..learners.conditioning import Conditioning, Preconditioner
 from ..learners.ctlspe import PolicyEvaluation
 from ..learners.cttd import TemporalDifferential
+from ..learners.roughness import Roughness
 from ..learners.session import Session
 from ..logs.tables.dialect import Dialect, Numerals
 from ..model import archive, format1
@@ -31,7 +31,6 @@ from .parser import Spelling
 from .progress import Bookmark, Progress
 
 _ALGORITHM = "target equation traces half_life initial"
-_FIRST_DEFAULT = Polynomial(1) + Gaussian(4)  # a stream begun with it in format 1 keeps it
 
 CHECKPOINTS: Schema = MODELS | {
     "Progress": Record(
@@ -50,6 +49,7 @@ CHECKPOINTS: Schema = MODELS | {
         "feed algorithm method basis unused_columns categories warm_up_range audit roughness",
     ),
     "Audit": Record(Audit, "size opinions credit earlier_doubt earlier_steps"),
+    "Roughness": Record(Roughness, "tested"),
     "Opinion": Record(Opinion, "equation traces folds"),
     "Feed": Record(Feed, "target buffer stepper survey"),
     "Target": Record(Target, "discount_rate average"),
@@ -119,10 +119,9 @@ def resume(path: PathLike, fresh: Progress) -> Progress:
     saved = archive.read(path, (), "progress", CHECKPOINTS, upgrade)
     if not isinstance(saved, Progress):
         raise LogError(f"{path} is a model, not a checkpoint: give --checkpoint another name")
-    if saved.settings.get("basis") == repr(_FIRST_DEFAULT) and isinstance(
-        fresh.learner.basis, General
-    ):
-        fresh.learner.basis, fresh.settings["basis"] = _FIRST_DEFAULT, repr(_FIRST_DEFAULT)
+    earlier_default = repr(LINE_AND_BUMPS)  # a stream that began with it in format 1 keeps it
+    if isinstance(fresh.learner.basis, General) and saved.settings.get("basis") == earlier_default:
+        fresh.learner.basis, fresh.settings["basis"] = LINE_AND_BUMPS, earlier_default
     for name, now in fresh.settings.items():
         if (before := saved.settings.get(name, now)) != now:
             raise LogError(
@@ -195,7 +194,7 @@ def _learned(learner: dict[str, Any]) -> Saved | None:
     state |= {"target": target, "equation": _kept("ValueEquation", equation)}
     state |= {"preconditioner": state.get("frame"), "moments": state.get("moments") or _moments()}
     feed = _kept("Feed", session | {"target": target, "buffer": buffer, "survey": survey})
-    session |= {"audit": None, "roughness": None}
+    session |= {"audit": None, "roughness": Saved("Roughness", {"tested": None})}
     return _kept("Session", session | {"feed": feed, "algorithm": _kept(kind, equation | state)})
 
 
