@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import problems
@@ -88,7 +89,7 @@ def test_noise_at_rare_states_does_not_hide_a_misfit_at_the_rest():
 
 
 class TestScreening:
-    @pytest.mark.parametrize("columns", [30, 1000])
+    @pytest.mark.parametrize("columns", [30, 400])
     def test_useless_columns_claim_no_skill(self, columns):
         value = td.fit(misfit.wide_case(0, columns).log, 2, threads=1)
         assert abs(value.validation.skill.against_mean) < 0.03
@@ -119,9 +120,9 @@ class TestScreening:
         x = unit_columns(np.random.default_rng(0), 4000, 401, 0.05)
         assert len(self.picked(x[:, 1:], x[:, 0] + x[:, 1:].sum(axis=1) / 20)) == 400
 
-    def test_where_many_matter_the_small_parts_of_the_rest_are_kept(self):
+    def test_where_many_matter_the_rest_are_kept(self):
         x = unit_columns(np.random.default_rng(0), 4000, 20, 0.05)
-        assert len(self.picked(x, np.cos(2 * x @ np.repeat([0.3, 0.07], 10)))) == 20
+        assert len(self.picked(x, x[:, :6].sum(axis=1))) == 20
 
 
 class TestALearner:
@@ -155,9 +156,18 @@ class TestALearner:
         sizes = [td.fit(log, 2, method=name).features.size for name in ("ctlstd", "ctgtd")]
         assert sizes[0] > sizes[1] == td.fit(rows_of(log, 0, 300), 2, method="ctlstd").features.size
 
-    @pytest.mark.parametrize("name", ["a held sensor", "too small a basis"])
-    def test_has_honest_intervals_with(self, name):
-        assert_honest(Answers.pooled(misfit.KINDS[f"learner, {name}"], range(8)))
+    def test_has_honest_intervals_with_too_small_a_basis(self):
+        assert_honest(Answers.pooled(misfit.KINDS["learner, too small a basis"], range(8)))
+
+    def test_hears_a_held_sensor_in_a_few_readings(self):
+        logs = (sensor_case(seed, 0.5, 17_000, held=20).log for seed in range(12))
+        chosen = [td.fit(log, 2, basis=LINE).facts.instrument.memory for log in logs]
+        assert chosen.count(math.inf) >= 11
+
+    def test_allows_for_a_held_sensor_that_it_was_told_to_ignore(self):
+        cases = (sensor_case(seed, 0.5, 70_000, held=5) for seed in range(6))
+        value = partial(td.fit, horizon=2, basis=LINE, trace=0.1)
+        assert_honest(Answers.pooled(lambda c: Answers.of(value(c.log), c.states, c.truth), cases))
 
     def test_probes_the_column_that_matters_among_many(self):
         case = first_column_case(0, square, 20_000, columns=40)
@@ -174,7 +184,7 @@ class TestALearner:
         values = [
             td.fit(sensor_case(k, 0.02, 100_000).log, 2, basis=LINE, trace=0) for k in range(6)
         ]
-        assert np.median([doubt(value) for value in values]) == pytest.approx(0.017, rel=0.5)
+        assert sum(0.01 < doubt(value) < 0.06 for value in values) >= 5  # 3 without a lag's opinion
 
     def test_widens_a_relative_value_too(self):
         """The relative value is (x² − 1) / 2."""

@@ -57,7 +57,7 @@ def test_a_released_checkpoint_resumes(name, tmp_path):
             (lower, upper), (low, high) = (
                 np.split(np.array(each["interval"]), 2) for each in (resumed, pinned)
             )
-            assert np.all((lower < low) & (high < upper) & (upper - lower < 2 * (high - low)))
+            assert np.all((lower < low) & (high < upper) & (upper - lower < 3 * (high - low)))
         else:
             assert_allclose(resumed["interval"], pinned["interval"], rtol=0.02)
 

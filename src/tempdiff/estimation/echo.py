@@ -24,6 +24,7 @@ STEPS_INSPECTED, _FEWEST_PAIRS = 65_536, 100
 _SPANS = (1, 8, 64)  # steps
 # The standard errors and the bias from which an echo counts. A lag costs little, and returns more.
 _NOISE, _LASTING_NOISE, _HIDDEN_STATE = (3.5, 0.01), (3.5, 0.05), (4.5, 0.05)
+_HELD_NOISE = (2.5, 0.1)  # a held sensor has few readings, and the stakes are high
 
 
 class _Echo(NamedTuple):
@@ -92,7 +93,9 @@ class Surprises:
         for row in np.flatnonzero(~earlier.all(axis=1)):
             last = np.maximum.accumulate(np.arange(earlier.shape[1]) * (earlier[row] != 0))
             earlier[row] = earlier[row, last]
-        return self._echo(earlier, 2).heard(_LASTING_NOISE)
+        echo, held = self._echo(earlier, 2), np.mean(self.changes == 0, axis=1) > 0.5
+        of_held = _Echo(echo.score[held], echo.bias[held])
+        return echo.heard(_LASTING_NOISE) or of_held.heard(_HELD_NOISE)
 
     @property
     def noise_share(self) -> float:

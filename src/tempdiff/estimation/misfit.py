@@ -25,7 +25,6 @@ from .moments import Moments, equilibrium
 MOST_PROBED = 6  # columns whose joint shape is probed
 _MOST_SQUARED, _MOST_CATEGORIES = 32, 24
 _PROBE_PENALTY = 1e-5  # probes overlap the basis and each other
-_LAGGED_PENALTY = 1e-2  # a lagged z hardly pins down a narrow probe
 _BULK = 0.8
 
 
@@ -74,8 +73,7 @@ def solve_among(
     """The solution with only the `kept` unknowns, and a light penalty on any that are `probed`."""
     own = restricted(moments, kept)
     a, b = own.penalised(magnitudes[kept])
-    penalty = _LAGGED_PENALTY if own.scatter.ndim else _PROBE_PENALTY
-    a -= np.diag(np.isin(kept, probed) * penalty * np.abs(np.diag(a)))
+    a -= np.diag(np.isin(kept, probed) * _PROBE_PENALTY * np.abs(np.diag(a)))
     solution, value = np.zeros(len(magnitudes)), kept[: len(own.scatter) if own.scatter.ndim else 0]
     solution[kept] = equilibrium(a, b)
     solution[value] = own.given_reading(solution[kept], magnitudes[value], average)
