@@ -83,6 +83,7 @@ MODELS: Schema = {
     "Constant": Record(combine.Constant, "width"),
     "OnColumns": Record(combine.OnColumns, "inner columns width"),
     "Projected": Record(combine.Projected, "inner origin axes"),
+    "Unskewed": Record(combine.Unskewed, "inner origin width"),
     "SideBySide": Record(combine.SideBySide, "left right"),
     "Multiplied": Record(combine.Multiplied, "left right"),
     "Confined": Record(confined.Confined, "inner low high tilt"),

@@ -25,6 +25,7 @@ from .fold_sums import FoldSums
 from .held_out import with_held_out_scores
 from .history import choose_history
 from .instrument import choose_instrument
+from .misfit import allow_for_misfit
 from .tuning import CURVES_GO_ON, MOST_DRIFT_COLUMNS
 
 _FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
@@ -86,10 +87,12 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
     instrument = validation.returns if feed.filter else choose_instrument(sums)
     blend = blend_candidates(sums, instrument, sums.solver)
     smooth = not sample.categorical and count_states(sample) > _FEW_STATES
+    smooth &= not sums.dictionary.is_skewed
     if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
         blend = with_control_variate(sums, blend)
 
     features, estimate, steps = sums.dictionary.features, blend.estimate, validation.steps
+    estimate = allow_for_misfit(sums, instrument, estimate)
     choices = Validation(
         shares=blend.shares,
         step=float(steps.duration.mean()),
@@ -105,7 +108,7 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
     else:
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
 
-    reason = "among the least related to the returns, of very many"
+    reason = "not seen to matter, among many"
     unused = {
         name: reason for k, name in enumerate(sample.names) if k not in numeric + sample.labelled
     }
