@@ -54,13 +54,27 @@ def rare_exit(seed, runs=600, top=3.2, period=0.1):
     rng, kept = np.random.default_rng(seed), math.exp(-period)
     noise = math.sqrt(1 - kept**2)
     paths = lfilter([1], [1, -kept], np.insert(rng.normal(0, noise, (runs, 150)), 0, 1.0, axis=1))
-    over = (paths <= 0) | (paths >= top)
-    run, row = ages_of(np.where(over.any(axis=1), over.argmax(axis=1), 150) + 1)
-    x = paths[run, row]
-    log = td.Log(period * row, x, episode=run, terminal=over[run, row], payoff=1.0 * (x >= top))
     edges = np.linspace(0, top, 401)
-    grid, states = (edges[1:] + edges[:-1]) / 2, np.array([0.5, 1.5, 2.5])
-    below = norm.cdf(edges, kept * grid[:, None], noise)
+    return _exits(paths, edges, lambda x: norm(kept * x, noise), np.array([0.5, 1.5, 2.5]))
+
+
+def uphill(seed, runs=3000, pull=0.15, top=25.0):
+    """Unit Gaussian steps against a pull, from anywhere, until below 0 or above the top."""
+    rng = np.random.default_rng(seed)
+    moves = np.insert(rng.normal(-pull, 1, (runs, 600)), 0, rng.uniform(0, top, runs), axis=1)
+    paths = moves.cumsum(axis=1)
+    edges = np.linspace(0, top, 501)
+    return _exits(paths, edges, lambda x: norm(x - pull, 1), np.arange(1.0, top, 2))
+
+
+def _exits(paths, edges, step_from, states):
+    """The chance of leaving the `edges` upwards. `step_from` gives the next state's law."""
+    over = (paths <= edges[0]) | (paths >= edges[-1])
+    run, row = ages_of(np.where(over.any(axis=1), over.argmax(axis=1), paths.shape[1] - 1) + 1)
+    x = paths[run, row]
+    log = td.Log(row, x, episode=run, terminal=over[run, row], payoff=1.0 * (x >= edges[-1]))
+    grid = (edges[1:] + edges[:-1]) / 2
+    below = step_from(grid[:, None]).cdf(edges)
     chances = np.linalg.solve(np.eye(len(grid)) - np.diff(below), 1 - below[:, -1])
     return Answers.of(td.fit(log, math.inf), states, np.interp(states, grid, chances))
 
@@ -78,6 +92,7 @@ KINDS = {
     "a rare target": walks,
     "a target that is hardly ever seen": partial(walks, runs=60),
     "a rare exit": rare_exit,
+    "small chances": uphill,
     "rare events at random": mishaps,
     "a rare regime": faults,
     "few failures": few_failures,

@@ -149,6 +149,20 @@ def share(seed):
     return Answers.of_average(td.average_reward(log), exact_share())
 
 
+def slow_value(seed, horizon=20.0):
+    """A reward of −1 in the deepest well and 1 elsewhere, over a horizon near the passage back."""
+    rewards = 1.0 - 2 * on_the_left(_NODES)
+    values = splu(sparse.csc_array(sparse.identity(len(_NODES)) / horizon - _generator())).solve(
+        rewards
+    )
+    truth = RegularGridInterpolator(_AXES, values.reshape(-1, len(_AXES[1])))
+    log, states = (
+        short_runs(paths(seed), PERIOD, 1.0 - 2 * on_the_left(paths(seed))),
+        committor_states(),
+    )
+    return Answers.of(td.fit(log, horizon), states, truth(states))
+
+
 def committor_states():
     states = starts(2000, np.random.default_rng(0))
     return states[~near(states, START) & ~near(states, GOAL)]
@@ -165,5 +179,6 @@ KINDS = {
     "equilibrium from short runs": two_wells,
     "Müller-Brown passage time": passage,
     "Müller-Brown equilibrium share": share,
+    "Müller-Brown value": slow_value,
     "Müller-Brown committor": committor,
 }

@@ -1,20 +1,22 @@
 """Learning once its choices are fixed: a feed, an algorithm, and the model that they give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..arrays import Floats
 from ..cluster import Workers
-from ..estimation import PLAIN, Estimate
+from ..estimation import Estimate
 from ..estimation.endless import CHANCE_NOTICED, require_endings
 from ..model import Facts, ValueModel
 from ..model.bounds import Bounds
 from ..steps import Feed, Steps
 from .algorithm import Algorithm
+from .audit import Audit
 from .novelty import typical_rows
+from .roughness import Roughness
 
 
 @dataclass
@@ -27,17 +29,18 @@ class Session:
     # What the basis was placed on, if later rows may have it placed again.
     categories: dict[str, tuple[str, ...]] | None = None
     warm_up_range: Floats | None = None
+    audit: Audit | None = None
+    roughness: Roughness = field(default_factory=Roughness)
 
-    def learn_full_blocks(self, workers: Workers) -> None:
+    def learn(self, blocks: Iterator[Steps], workers: Workers) -> None:
+        pieces: Iterable[Steps] = self.feed.pieces(blocks)
+        self.algorithm.learn(self.audit.watch(pieces) if self.audit else pieces, workers)
+
+    def full_blocks(self) -> Iterator[Steps]:
         """It stops at rows that the basis was not placed for."""
         feed = self.feed
-
-        def blocks() -> Iterator[Steps]:
-            while feed.has_block and (count := self.typical_rows(feed.block_rows)):
-                yield feed.advance(count, self.algorithm.patience)
-
-        if feed.has_block:
-            self.algorithm.learn(feed.pieces(blocks()), workers)
+        while feed.has_block and (count := self.typical_rows(feed.block_rows)):
+            yield feed.advance(count, self.algorithm.patience)
 
     def typical_rows(self, count: int) -> int:
         """Of the next `count` rows, how many come before the first that is strange."""
@@ -47,20 +50,20 @@ class Session:
         return typical_rows(rows, self.feed.columns, self.warm_up_range, self.categories or {})
 
     def branch(self) -> "Session":
-        return replace(self, feed=self.feed.branch(), algorithm=deepcopy(self.algorithm))
+        algorithm, audit = deepcopy((self.algorithm, self.audit))
+        feed, roughness = self.feed.branch(), replace(self.roughness)
+        return replace(self, feed=feed, algorithm=algorithm, audit=audit, roughness=roughness)
 
-    def finish(self, workers: Workers) -> ValueModel:
-        """From the waiting rows too, as if every open run stopped there. Call it on a branch."""
+    def model(self) -> ValueModel:
+        """Call it on a branch that has learned its waiting rows too."""
         feed, algorithm = self.feed, self.algorithm
-        algorithm.learn(feed.pieces(feed.drain(patience=0)), workers)
         feed.require_steps()
         require_endings(feed)
         if self.categories:  # later ones have no features
             feed.buffer.columns = replace(feed.columns, categories=self.categories)
 
         survey, target, features = feed.survey, feed.target, algorithm.equation.features
-        instrument = algorithm.traces.instrument if algorithm.traces else PLAIN
-        facts = Facts.of(feed, self.method, self.basis, instrument, self.unused_columns)
+        facts = Facts.of(feed, self.method, self.basis, algorithm.instrument, self.unused_columns)
         if self.warm_up_range is not None:
             low, high = self.warm_up_range
             beyond = np.any((survey.states < low) | (survey.states > high), axis=1)
@@ -75,6 +78,8 @@ class Session:
         horizons = target.discount_rate * survey.duration + survey.endings
         estimate = algorithm.estimate(survey.duration / (horizons or survey.steps))
         zero = algorithm.mean_features() if target.average else None
+        if self.audit and estimate.folds and (doubt := self.audit.doubt(survey.states)):
+            estimate = estimate.allowing_for(doubt * np.eye(features.size)[0])
         model = ValueModel.of(feed, features, estimate, facts, zero, algorithm.has_intervals)
         return model if target.average or algorithm.is_left_alone else self._bounded(model)
 

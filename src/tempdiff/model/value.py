@@ -79,10 +79,10 @@ class ValueModel:
         coefficients, deviations, mean = estimate.value.copy(), estimate.deviations, None
         if zero is not None:
             mean = float(coefficients[0])
-            coefficients[0], deviations[0] = (
-                -zero[1:] @ coefficients[1:],
-                -zero[1:] @ deviations[1:],
-            )
+            coefficients[0] = -zero[1:] @ coefficients[1:]
+            # A bias term on the constant alone stands for an error of any shape, and so it stays.
+            shaped = deviations[1:].any(axis=0) | (np.arange(deviations.shape[1]) < estimate.folds)
+            deviations[0, shaped] = -zero[1:] @ deviations[1:, shaped]
         columns = replace(feed.columns, categories=feed.survey.labels(feed.columns, left=True))
         return cls(
             features,

@@ -25,6 +25,7 @@ from .fold_sums import FoldSums
 from .held_out import with_held_out_scores
 from .history import choose_history
 from .linear import Linear, fit_linear
+from .misfit import misfit_bias
 from .rare import with_rare_states
 from .rivals import challenge
 from .tuning import CURVES_GO_ON
@@ -103,16 +104,17 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
         trust_in_drift=blend.trust_in_drift,
         folds=estimate.folds,
     )
-    zero = None
+    zero, terms = None, misfit_bias(linear.sums, linear.instrument, features, estimate)
     if feed.target.average:
         occupancy = sum(tile.duration @ features(tile.state) for tile in steps.tiles(features.tile))
         zero = np.append(occupancy / feed.survey.duration, 0.0)
     else:
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
-        terms = ageing_bias(validation, features, estimate.value)
-        estimate = estimate.allowing_for(*((1 - fit.chain_share) * term for term in terms))
+        terms += ageing_bias(validation, features, estimate.value)
+    # Those tests rest on smooth functions, which fail where the chain is needed.
+    estimate = estimate.allowing_for(*((1 - fit.chain_share) * term for term in terms))
 
-    reason = "among the least related to the returns, of very many"
+    reason = "not seen to matter, among many"
     unused = {
         name: reason for k, name in enumerate(sample.names) if k not in numeric + sample.labelled
     }

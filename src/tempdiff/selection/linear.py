@@ -39,6 +39,7 @@ def fit_linear(sums: FoldSums, filtered: bool) -> Linear:
 def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
     blend, sample = blend_candidates(sums, instrument, sums.solver), sums.validation.sample
     smooth = not sample.categorical and count_states(sample) > _FEW_STATES
+    smooth &= not sums.dictionary.is_skewed
     if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
         return with_control_variate(sums, blend)
     return blend

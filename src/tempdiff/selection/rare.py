@@ -1,5 +1,7 @@
 """States that few folds hold. Validation cannot speak for them, so they are never shrunk."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..arrays import Floats, sample_indices
@@ -40,7 +42,7 @@ def with_rare_states(dictionary: Dictionary, validation: CrossValidation) -> Dic
     columns, lows, highs = map(np.array, zip(*slabs, strict=True))
     features = SideBySide(dictionary.features, Slabs(columns, lows, highs, sample.dimension))
     rare_group = {RARE: np.arange(dictionary.features.size, features.size)}
-    return Dictionary(features, dictionary.groups | rare_group)
+    return replace(dictionary, features=features, groups=dictionary.groups | rare_group)
 
 
 def _islands(readings: Floats, low: float, high: float) -> list[tuple[float, float]]:

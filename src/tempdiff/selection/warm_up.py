@@ -4,6 +4,7 @@ The basis's own errors clear most clean logs at little cost. An echo in them may
 basis's misfit, so it must still be there with richer features.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,12 @@ def instrument_from(log: Log, features: Features, feed: Feed) -> Instrument:
     return max(chosen, found.lag, key=lambda z: z.memory)
 
 
+def steps_like(feed: Feed, log: Log) -> Steps:
+    """The steps that the feed would make of this log alone."""
+    stepper = Stepper(feed.target.discount_rate, feed.stepper.interpolation, feed.stepper.length)
+    return stepper.feed(Rows.of(log), patience=0)
+
+
 class Diagnosis(NamedTuple):
     lag: Instrument = PLAIN  # for noise in the latest reading, if there is any
     noise_lasts: bool = False
@@ -58,6 +65,10 @@ class Diagnosis(NamedTuple):
     @property
     def is_clean(self) -> bool:
         return self == Diagnosis()
+
+    @property
+    def against_noise(self) -> Instrument:
+        return Instrument(math.inf) if self.noise_lasts else self.lag
 
     @classmethod
     def of(cls, steps: Steps, sample: Sample, equation: ValueEquation) -> "Diagnosis":

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from ..bases.general import LINE_AND_BUMPS, General
 from ..errors import LogError
 from ..estimation import Folds, Moments, Traces, ValueEquation
 from ..files import PathLike
+from ..learners.audit import Audit, Opinion
 from ..learners.conditioning import Conditioning, Preconditioner
 from ..learners.ctlspe import PolicyEvaluation
 from ..learners.cttd import TemporalDifferential
+from ..learners.roughness import Roughness
 from ..learners.session import Session
 from ..logs.tables.dialect import Dialect, Numerals
 from ..model import archive, format1
@@ -42,8 +45,12 @@ CHECKPOINTS: Schema = MODELS | {
     "Bookmark": Record(Bookmark, "lines first digest next_digest samples"),
     "RunTimes": Record(RunTimes, "going ended learned restarts pace doubted unseen"),
     "Session": Record(
-        Session, "feed algorithm method basis unused_columns categories warm_up_range"
+        Session,
+        "feed algorithm method basis unused_columns categories warm_up_range audit roughness",
     ),
+    "Audit": Record(Audit, "size opinions credit earlier_doubt earlier_steps"),
+    "Roughness": Record(Roughness, "tested"),
+    "Opinion": Record(Opinion, "equation traces folds"),
     "Feed": Record(Feed, "target buffer stepper survey"),
     "Target": Record(Target, "discount_rate average"),
     "Rows": Record(Rows, "time state reward episode terminal payoff closing action"),
@@ -112,6 +119,9 @@ def resume(path: PathLike, fresh: Progress) -> Progress:
     saved = archive.read(path, (), "progress", CHECKPOINTS, upgrade)
     if not isinstance(saved, Progress):
         raise LogError(f"{path} is a model, not a checkpoint: give --checkpoint another name")
+    earlier_default = repr(LINE_AND_BUMPS)  # a stream that began with it in format 1 keeps it
+    if isinstance(fresh.learner.basis, General) and saved.settings.get("basis") == earlier_default:
+        fresh.learner.basis, fresh.settings["basis"] = LINE_AND_BUMPS, earlier_default
     for name, now in fresh.settings.items():
         if (before := saved.settings.get(name, now)) != now:
             raise LogError(
@@ -184,6 +194,7 @@ def _learned(learner: dict[str, Any]) -> Saved | None:
     state |= {"target": target, "equation": _kept("ValueEquation", equation)}
     state |= {"preconditioner": state.get("frame"), "moments": state.get("moments") or _moments()}
     feed = _kept("Feed", session | {"target": target, "buffer": buffer, "survey": survey})
+    session |= {"audit": None, "roughness": Saved("Roughness", {"tested": None})}
     return _kept("Session", session | {"feed": feed, "algorithm": _kept(kind, equation | state)})
 
 
