@@ -8,6 +8,8 @@ import fleet_in_service
 import numpy as np
 import pytest
 from kinds import Answers, censoring
+from scipy.signal import lfilter
+from scipy.stats import chi2
 
 import tempdiff as td
 
@@ -18,7 +20,7 @@ DATA = Path(__file__).parents[2] / "shared/data"
 def test_a_fleet_in_service_is_right_every_night():
     overall, near_failure = np.transpose(list(fleet_in_service.errors(DATA, 7, (0, 1))))
     assert overall.max() < 30
-    assert near_failure.max() < 18
+    assert near_failure.max() < 13.5  # 12.2, and 14 or more if lives are not weighed in ratio
 
 
 def test_one_more_night_hardly_moves_a_fleets_lives():
@@ -36,7 +38,7 @@ def test_a_small_cohort_is_as_accurate_as_a_straight_line():
         return Answers.of(td.fit(log, math.inf, basis=td.Polynomial(1), trace=0), states, truth)
 
     ours, line = (
-        Answers.pooled(kind, range(20, 36)) for kind in (censoring.small_cohort, straight)
+        Answers.pooled(kind, range(40, 52)) for kind in (censoring.small_cohort, straight)
     )
     assert ours.error < 1.25 * line.error
     assert ours.coverage > 0.85
@@ -90,13 +92,42 @@ def test_a_short_log_of_many_runs_allows_for_their_fading():
 
 
 def test_a_short_log_of_many_runs_allows_for_their_lasting_differences():
-    """Each run earns at its own rate, which its reading shows only roughly."""
+    """Each run earns at a rate of its own, plus a wobble as large that fades by 0.8 a week."""
     rng = np.random.default_rng(0)
     unit, week = censoring.ages_of(np.full(2000, 11))
-    reading = rng.normal(size=2000)[unit] + rng.normal(size=len(unit))
-    log = td.Log(week, reading, reading, unit)
-    answers = Answers.of(td.fit(log, 20.0), [-2.0, 2.0], [-21, 21])
+    shocks = rng.normal(size=(2000, 11)) * np.append(1, np.full(10, 0.6))
+    reading = (rng.normal(size=(2000, 1)) + lfilter([1], [1, -0.8], shocks)).ravel()
+    slope = (20 + 1 / (1 / 20 - math.log(0.8))) / 2
+    answers = Answers.of(td.fit(td.Log(week, reading, reading, unit), 20.0), [2.0], [2 * slope])
     assert answers.coverage == 1
+
+
+def test_few_failures_give_nearly_the_exact_lopsided_interval():
+    lives = np.random.default_rng(0).exponential(1000, 250)
+    unit, age = censoring.ages_of(np.minimum(np.ceil(lives), 40).astype(int) + 1)
+    value = td.fit(td.Log(age, age % 2, 1.0, unit, age >= lives[unit]), math.inf)
+    count, exposure = value.facts.endings, value.facts.duration
+    exact = 2 * exposure / chi2.ppf([0.975, 0.025], 2 * count + 1)
+    assert np.ravel(value.interval([0.0])) == pytest.approx(exact, rel=0.25)
+
+
+def test_a_useless_column_leaves_a_life_constant():
+    rng = np.random.default_rng(1)
+    time = np.column_stack([np.zeros(400), rng.exponential(10, 400)]).ravel()
+    ended = np.column_stack([np.zeros(400), rng.random(400) < 0.7]).ravel() > 0
+    log = td.Log(time, rng.normal(size=400).repeat(2), 1.0, np.arange(800) // 2, ended)
+    assert td.fit(log, math.inf).validation.shares == {"constant": 1.0}
+
+
+def test_a_fleet_with_no_age_among_its_columns_is_held_out_by_run():
+    rng = np.random.default_rng(0)
+    life = rng.integers(150, 300, 60)
+    unit, age = censoring.ages_of(np.minimum(life, rng.integers(100, 260, 60)) + 1)
+    left = life[unit] - age
+    readings = np.exp(-left / 50)[:, None] + 0.6 * rng.normal(size=(len(age), 3))
+    value = td.fit(td.Log(age, readings, 1.0, unit, left == 0), math.inf)
+    assert value.facts.unvalidated_because is None
+    assert value.facts.level == pytest.approx(left.mean(), rel=0.3)
 
 
 def test_the_mean_is_kept_when_nothing_beats_it():

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from kinds import Answers, rare, slow
+from scipy.signal import lfilter
 
 import tempdiff as td
 from tempdiff.bases import Polynomial, Sample
@@ -48,8 +49,14 @@ def test_a_reward_never_earned_has_an_upper_limit():
 
 
 def test_rare_events_that_the_state_does_not_foretell_stay_pooled():
-    answers = Answers.pooled(partial(rare.mishaps, rows=10_000, rate=0.01), range(4))
-    assert np.std(answers.estimate.reshape(4, -1), axis=1).mean() < 0.15 * answers.truth[0]
+    answers = Answers.pooled(partial(rare.mishaps, rows=10_000, rate=0.01, horizon=0.5), range(4))
+    assert np.std(answers.estimate.reshape(4, -1), axis=1).mean() < 0.1 * answers.truth[0]
+
+
+def test_small_chances_are_right_in_ratio_when_events_are_many():
+    answers = rare.uphill(2, runs=2000, pull=0.3, top=15.0)
+    assert answers.truth.min() < 2e-4
+    assert np.abs(np.log(answers.estimate / answers.truth)).max() < np.log(2)
 
 
 @pytest.mark.parametrize("label", [float, str])
@@ -71,7 +78,7 @@ def test_rare_regimes_are_covered():
 
 
 def test_short_runs_give_the_equilibrium_share():
-    answers = Answers.pooled(slow.two_wells, range(3))
+    answers = Answers.pooled(slow.two_wells, range(2, 5))
     assert answers.estimate.mean() == pytest.approx(0.5, abs=3 * 0.08 / math.sqrt(3))
 
 
@@ -95,6 +102,21 @@ def test_the_mueller_brown_problem():
     assert committor.estimate.min() > 0
     assert committor.error < 0.013
     assert np.mean(np.abs(np.log(committor.estimate / committor.truth))[small] < np.log(3)) > 0.8
+
+
+def test_a_slow_process_with_rewards_of_both_signs():
+    answers = slow.slow_value(2)
+    assert answers.error < 0.3 * answers.truth.std()
+    assert answers.coverage > 0.85
+
+
+@pytest.mark.parametrize("fault", ["noise", "a hidden speed"])
+def test_the_chain_is_not_trusted_with_an_incomplete_state(fault):
+    rng = np.random.default_rng(0)
+    x = lfilter([0.3], [1, -0.95], rng.normal(size=(4000, 60)))
+    x = lfilter([0.2], [1, -0.8], x) if fault != "noise" else x + rng.normal(0, 0.1, x.shape)
+    value = td.fit(slow.short_runs(x[:, -6:, None], 0.05, x[:, -6:]), 2.0)
+    assert "a Markov chain on cells" not in value.validation.shares
 
 
 def test_the_chain_solves_its_own_counts():

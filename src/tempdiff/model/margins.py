@@ -48,14 +48,15 @@ class Margins:
     ) -> Floats:
         """Down and up from the `values`, given the usual half-`widths`, as a (2, n) array.
 
-        `extra` multiplies those, but takes no limit past the values that the rewards allow.
+        Off a log scale, `extra` multiplies those, but takes no limit past the `bounds`.
         """
         room = np.maximum([values - bounds.low, bounds.high - values], 0.0)
-        reaches = np.maximum(widths, np.minimum(extra * widths, room))
         if self.in_ratio:
-            skew = np.subtract(*np.minimum(widths / np.maximum(room, 1e-300), 1e3))
+            skew = np.subtract(*widths / np.maximum(room, 1e-3 * widths + 1e-300))
             skew = np.clip(skew, -_MOST_SKEW, _MOST_SKEW) + 1e-12
-            reaches = reaches * np.array([-np.expm1(-skew), np.expm1(skew)]) / skew
+            reaches = widths * np.array([-np.expm1(-skew), np.expm1(skew)]) / skew
+        else:
+            reaches = np.maximum(widths, np.minimum(extra * widths, room))
         down, up = sum((part.reaches(states) for part in self.unseen), np.zeros_like(reaches))
         # Downwards, the unseen part is given up whole, and its noise with it.
         return np.array([np.maximum(reaches[0], down), reaches[1] + up])

@@ -100,7 +100,7 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
         shares=blend.shares,
         step=float(steps.duration.mean()),
         memory=blend.leading.memory,
-        state_looks_incomplete=not linear.state_looks_complete,
+        state_looks_incomplete=not linear.state_looks_complete and fit.chain_share < 0.5,
         trust_in_drift=blend.trust_in_drift,
         folds=estimate.folds,
     )

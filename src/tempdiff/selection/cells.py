@@ -16,6 +16,7 @@ from .cross_validation import CrossValidation
 from .tuning import CELL_NOISE, MISSCALED, MOST_CELLS, STEPS_PER_CELL
 
 _MOST_AXES = 3
+_LEAST_PART = 0.05
 _STEPS_INSPECTED = 8000
 _APART = 1e6  # categories are this many steps from one another
 
@@ -32,8 +33,12 @@ class Chains(NamedTuple):
 
 
 def share_for_chain(gap: Estimate) -> float:
-    """The chain's weight, by how far its `gap` from another fit exceeds its own errors."""
-    return ramp(gap.excess(margin=0.0), 0.0, 0.5)
+    """The chain's weight, by the size of its `gap` from another fit beside its own errors.
+
+    The two share much of their noise, so a gap as large as those already tells against the other.
+    """
+    errors = float(np.sum(gap.deviations**2))
+    return ramp(gap.size(), errors / 2, 1.5 * errors)
 
 
 def chain_values(
@@ -56,9 +61,11 @@ def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
     steps, watched = validation.steps, validation.watched
     at_rows = np.zeros(len(steps.rows))
     at_rows[steps.last_row], own = values[steps.start + 1], values[steps.start]
-    errors, z = watched.seen + watched.unseen * at_rows[watched.cut] - own, own - own.mean()
-    slope = Estimate.of_ratio(z * errors, z * z, validation.fold)
-    return slope.evidence(negligible=MISSCALED**2) > 0.5
+    fall, z = own - watched.unseen * at_rows[watched.cut], own - own.mean()
+    stretch = Estimate.of_ratio(z * (watched.seen - fall), z * z, validation.fold)
+    # A run that is a small part of a return shows only that part of the stretch.
+    part = np.clip(z @ fall / (z @ z + 1e-300), _LEAST_PART, 1.0)
+    return stretch.evidence(negligible=(MISSCALED * part) ** 2) > 0.5
 
 
 def chains_for(

@@ -15,7 +15,7 @@ from .tuning import LAG_MARGIN
 def weigh_instruments(sums: FoldSums) -> dict[Instrument, float]:
     """Shares that add up to 1. They are split only where the evidence is weak."""
     doubt = _against_one_step(sums)
-    if doubt < 1 and _a_column_is_noisy(sums):
+    if doubt < 1 and a_column_is_noisy(sums):
         doubt = 1.0
     returns = _against_the_lag(sums, LAG_MARGIN) if doubt else 0.0
     shares = {
@@ -31,7 +31,7 @@ def choose_instrument(sums: FoldSums) -> Instrument:
     return max(shares, key=shares.__getitem__)
 
 
-def _a_column_is_noisy(sums: FoldSums) -> bool:
+def a_column_is_noisy(sums: FoldSums) -> bool:
     """The bias in one minor column is lost among the errors of V as a whole."""
     steps, sample = sums.validation.folded.thinned(BLOCK_ROWS).steps, sums.validation.sample
     return can_echo(steps) and all(

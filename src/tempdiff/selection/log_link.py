@@ -73,8 +73,10 @@ class LogLink:
                 break
             fit = fit + stride / max(np.max(phi @ stride) / _LONGEST_STRIDE, 1.0)
 
-        outcomes = self.outcomes
-        errors = weights * (np.maximum(outcomes.stacked, 0.0) - mean)
+        # One step is right for a change in ratio if it is given the logarithm of that ratio.
+        outcomes, floor = self.outcomes, 1e-3 * (self.outcomes.value + 1e-9 * level)
+        changes = np.log(np.maximum(outcomes.stacked, floor) / np.maximum(outcomes.value, floor))
+        errors = weights * (outcomes.value * (1 + np.minimum(changes, _LONGEST_STRIDE)) - mean)
         errors[self.folds, np.arange(len(phi))] = 0.0
         curvatures = np.repeat(curvature[None], len(errors), axis=0)
         for fold in range(outcomes.folds):

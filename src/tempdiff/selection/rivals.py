@@ -12,6 +12,7 @@ from .blend import Blend, mix
 from .candidates import candidate_of
 from .cells import chain_values, share_for_chain
 from .completion import completed_returns
+from .instrument import a_column_is_noisy
 from .linear import Linear
 from .log_link import LogLink
 from .losses import winning_shares
@@ -37,15 +38,17 @@ def challenge(linear: Linear) -> Fit:
     unchanged = Fit(linear.sums.dictionary.features, linear.blend)
     positive = validation.is_positive and bool(validation.steps.reward.max() > 0)
     slow = validation.share_unseen > SLOW
-    # Cells would blur a clock, and could not tell what follows its last reading.
-    markov = linear.state_looks_complete and not validation.clocks
-    if not (positive or (slow and markov)):
+    if not (positive or slow):
         return unchanged
 
     rivals = _Rivals.of(linear, positive)
     has_zeros = positive and np.mean(rivals.phi @ linear.blend.estimate.value <= 0) > ZEROS
     rare = positive and count_events(validation.steps.reward) < FEW_EVENTS
-    if markov and (slow or rare or has_zeros) and (fit := rivals.with_chain(rare)):
+    # A basis that fails on a slow process can make its state look incomplete. The chain has a test
+    # of its own for that, but not for slight noise.
+    wanted = slow or rare or has_zeros
+    wanted = wanted and (linear.state_looks_complete or not a_column_is_noisy(linear.sums))
+    if wanted and (fit := rivals.with_chain(rare)):
         return fit
     if positive and (has_zeros or linear.instrument == validation.returns):
         return rivals.with_log_link() or unchanged

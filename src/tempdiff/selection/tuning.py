@@ -40,7 +40,7 @@ RUNAWAY = (1.0, 3.0)  # in the completed fit's squared errors: from no share for
 # The chain and the log link.
 MOST_CELLS, STEPS_PER_CELL = 500, 100
 CELL_NOISE = 0.5  # the most that cells may add to V's squared moves
-MISSCALED = 0.2  # the most by which whole runs may stretch or shrink the chain's V
+MISSCALED = 0.15  # the most by which whole runs may stretch or shrink the chain's V
 FEW_EVENTS = 30
 CLIMBED = 0.1  # of the payoff: a V this high just before an event shows that the state leads to it
 ZEROS = 0.005  # the share of rows at which a positive V may come out as 0
