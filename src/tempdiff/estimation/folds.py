@@ -12,6 +12,7 @@ from ..errors import LogError
 from ..steps import Steps
 from .estimate import Estimate
 from .moments import NOTHING, Moments
+from .shocks import shocks_are_shared
 
 _FEWEST, _MOST = 8, 20
 _MEMORIES_PER_FOLD = 4
@@ -31,20 +32,24 @@ class FoldedSteps:
     edges: Ints
     memory: float
     folds_are_chronological: bool
+    shared_span: float | None = None  # of the clock, if few memories long and the shocks are shared
 
     @classmethod
     def cut(cls, steps: Steps, memory: float) -> "FoldedSteps":
         steps, duration = steps.by_run(), float(steps.duration.sum())
         memory, time = max(memory, 4 * duration / len(steps)), steps.rows.time[steps.first_row]
         # Long runs on one clock may share their shocks, so only a stretch of time can be held out.
+        # Short ones are held out whole, unless they are seen to share them.
         span = float(np.ptp(time))
-        fleet = duration > 1.5 * span and span >= _FEWEST * _MEMORIES_PER_FOLD * memory
+        overlap, long = duration > 1.5 * span, span >= _FEWEST * _MEMORIES_PER_FOLD * memory
+        shared = overlap and not long and shocks_are_shared(steps)
+        fleet = shared or (overlap and long)
         count = fold_count(span if fleet else duration, memory)
         if fleet:
             fold = np.searchsorted(np.quantile(time, np.arange(1, count) / count), time)
             order = np.argsort(fold, kind="stable")
             edges = np.searchsorted(fold[order], np.arange(count + 1))
-            return cls(steps.take(order), np.unique(edges), memory, True)
+            return cls(steps.take(order), np.unique(edges), memory, True, span if shared else None)
         edges = np.arange(count + 1) * len(steps) // count
         return cls(steps, np.unique(edges), memory, bool((time[1:] >= time[:-1]).all()))
 
