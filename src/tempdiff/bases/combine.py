@@ -81,6 +81,38 @@ class Projected(Features):
 
 
 @dataclass(frozen=True)
+class Unskewed(Features):
+    """Features of asinh((x − origin) / width), which is linear near the origin and a log beyond."""
+
+    inner: Features
+    origin: Floats
+    width: Floats
+
+    def __post_init__(self) -> None:
+        require_shapes(*((each, (self.inner.dimension,)) for each in (self.origin, self.width)))
+        self._set_counts(size=self.inner.size, dimension=self.inner.dimension)
+
+    @property
+    def magnitudes(self) -> Floats:
+        return self.inner.magnitudes
+
+    def __call__(self, states: Floats) -> Floats:
+        return self.inner(self._mapped(states))
+
+    def gradient(self, states: Floats) -> Floats:
+        return self.inner.gradient(self._mapped(states)) * self._stretch(states)[:, None]
+
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        return self.inner.slope(self._mapped(states), coefficients) * self._stretch(states)
+
+    def _mapped(self, states: Floats) -> Floats:
+        return np.arcsinh((states - self.origin) / self.width)
+
+    def _stretch(self, states: Floats) -> Floats:
+        return 1 / np.hypot(states - self.origin, self.width)
+
+
+@dataclass(frozen=True)
 class _Pair(Features):
     left: Features
     right: Features
@@ -150,6 +182,12 @@ class Multiplied(_Pair):
         gradient = np.einsum("nid,nj->nijd", self.left.gradient(states), self.right(states))
         gradient += np.einsum("ni,njd->nijd", self.left(states), self.right.gradient(states))
         return np.reshape(gradient, (len(states), self.size, self.dimension))
+
+
+def side_by_side(parts: list[Features]) -> Features:
+    """Halves, so that no feature is copied more than a few times."""
+    half = len(parts) // 2
+    return SideBySide(side_by_side(parts[:half]), side_by_side(parts[half:])) if half else parts[0]
 
 
 def _row_products(left: Floats, right: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from ..bases import Basis, Polynomial, Sample, as_basis
+from ..bases import Basis, Gaussian, Polynomial, Sample, as_basis
 from ..errors import LogError
-from ..estimation import Estimate, Folds, accumulate, choose
+from ..estimation import PLAIN, Estimate, Folds, accumulate, choose
 from ..logs.categories import code_of
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns
@@ -24,9 +24,11 @@ from .experience import Experience
 from .exploration import require_actions, require_exploration
 from .hamiltonian import Hamiltonian
 from .joint import ActionTerms, Joint
+from .ladder import default_bases
+from .misfit import misfit, steadied
 
-_DEGREES = (2, 4, 6)
 _MAX_UNKNOWNS = 256  # for any candidate but the simplest
+_PROBES = 16  # kernels with which to look for misfit
 _STEPS_TO_CHOOSE = 300_000  # on a longer log, only the chosen candidate sees every step
 _SIGNIFICANT = 2.5  # standard errors
 _NO_REWARD = 0.005  # of the logged reward's mean size
@@ -54,14 +56,16 @@ def evaluate_policy(
     _require_comparable_actions(
         log, _joint(Polynomial(2), sample, log, linear, quadratic), seen.some
     )
+    hidden = seen.hidden_share()
     degree = 0 if seen.interpolation.held else 1 if log.action_held else 2
     zero = _zero(sample, log.columns, equilibrium) if target.average else None
 
-    def fit(recipe: Basis, joint: Joint, pieces: Iterable[Steps]) -> _Fit:
-        equation = AdvantageEquation(joint, target, degree, seen.some, seen.noise)
+    def fit(recipe: Basis, joint: Joint, pieces: Iterable[Steps], plain: bool = False) -> _Fit:
+        noise, z = (None, PLAIN) if plain else (seen.noise, seen.instrument)
+        equation = AdvantageEquation(joint, target, degree, seen.some, noise)
         if degree == 1:
             pieces = map(Hamiltonian(joint).moving_reward(seen.folded.steps), pieces)
-        folds = accumulate(equation, pieces, seen.instrument).coarsened(seen.folded.memory)
+        folds = accumulate(equation, pieces, z).coarsened(seen.folded.memory)
         estimate = folds.solve(partial(equation.solution, at_rest=equilibrium is not None))
         return _Fit(recipe, equation, folds, estimate)
 
@@ -72,14 +76,23 @@ def evaluate_policy(
 
     def contradicts(richer: _Fit, simple: _Fit) -> bool:
         theirs = values(simple)
-        return values(richer).differs_from(theirs, None, 1e-8 * len(seen.some) * theirs.value.var())
+        gap = steadied(values(richer) - theirs)
+        return gap.size() > 1e-8 * len(seen.some) * theirs.value.var() and gap.excess() > 0
 
-    # A lone candidate needs no choosing, and is fitted once.
-    pieces = seen.folded.thinned(_STEPS_TO_CHOOSE) if len(candidates) > 1 else seen.all_steps()
+    pieces = seen.folded.thinned(_STEPS_TO_CHOOSE)
     fits = [fit(*candidate, pieces) for candidate in candidates]
     best = chosen = choose(fits, contradicts)
-    if len(fits) > 1 and not (pieces is seen.folded and source.sample.is_whole):
+    if not (pieces is seen.folded and source.sample.is_whole):
         best = fit(best.recipe, best.equation.joint, seen.all_steps())
+
+    own, joint = values(chosen), chosen.equation.joint
+    doubts = [hidden * float(own.value.std())]
+    with suppress(LogError):  # the log cannot bear a richer fit
+        richer = _probing(chosen, chosen.recipe is fits[-1].recipe, sample, log, seen.some)
+        doubts.append(misfit(values(fit(chosen.recipe, richer, pieces)) - own))
+    if seen.noise:
+        correction = own.value - values(fit(chosen.recipe, joint, pieces, plain=True)).value
+        doubts.append(seen.noise.doubtful_share() * float(np.sqrt(np.mean(correction**2))))
 
     features = best.equation.joint.state
     at_zero = None if zero is None else features(zero)[0]
@@ -91,7 +104,37 @@ def evaluate_policy(
         )
     if equilibrium is not None:
         _require_rest(best, log)
-    return value
+    return _widened(value, float(np.linalg.norm(doubts)))
+
+
+def _widened(value: ValueModel, bias: float) -> ValueModel:
+    """A bias of unknown shape goes on the constant, after a relative value's zero is fixed."""
+    if not bias or value.deviations is None or not value.deviations.size:
+        return value
+    term = bias * np.eye(value.features.size, 1)
+    return replace(value, deviations=np.hstack([value.deviations, term]))
+
+
+def _probing(fit: _Fit, with_kernels: bool, sample: Sample, log: Log, steps: Steps) -> Joint:
+    """The fit's features and more: kernels if no richer basis vouches for V, and powers for q."""
+    joint = fit.equation.joint
+    if with_kernels and sample.numeric:
+        joint = replace(joint, state=(fit.recipe + Gaussian(_PROBES)).place(sample))
+    with suppress(LogError):  # too few levels to show such powers
+        own, powers = joint.terms, _action_terms(log, 4 if len(log.columns.action) > 1 else 8)
+        count = powers(steps.action[:1]).shape[1]
+        if count <= _MAX_UNKNOWNS:
+            alone = _joint(Polynomial(1), sample, log, lambda u: u[:, :0], powers)
+            _require_comparable_actions(log, alone, steps)
+            joint = replace(
+                joint,
+                terms=lambda u: np.hstack([own(u), powers(u)]),
+                separate=joint.separate + count,
+            )
+    if joint is fit.equation.joint or joint.size > 4 * _MAX_UNKNOWNS:
+        raise LogError("there is no richer fit of a size that is worth trying")
+    require_exploration(log, joint.size - joint.state.size)
+    return joint
 
 
 def _action_terms(log: Log, degree: int) -> ActionTerms:
@@ -115,7 +158,7 @@ def _candidates(
 ) -> list[tuple[Basis, Joint]]:
     """From the simplest up, as far as the log's exploration allows."""
     found: list[tuple[Basis, Joint]] = []
-    for recipe in [as_basis(basis)] if basis is not None else map(Polynomial, _DEGREES):
+    for recipe in [as_basis(basis)] if basis is not None else default_bases(sample):
         for coupled, separate in ((linear, quadratic), (quadratic, None)):
             with suppress(*[LogError] * bool(found)):  # only the simplest is indispensable
                 joint = _joint(recipe, sample, log, coupled, separate)

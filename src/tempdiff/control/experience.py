@@ -7,6 +7,7 @@ from typing import Any
 
 from ..arrays import Floats, sample_indices
 from ..bases import Basis, Features, Sample
+from ..errors import LogError
 from ..estimation import PLAIN, Estimate, FoldedSteps, Instrument, all_steps
 from ..logs.chunks import Chunks
 from ..model import Facts, ValueModel
@@ -15,6 +16,7 @@ from .joint import ActionTerms
 from .sensors import Sensors
 
 _STEPS_INSPECTED = 8192
+_MOST_HIDDEN = 0.5
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Experience:
     interpolation: Interpolation  # the log's own; the feed may hold the reward all the same
     sample: Sample
     folded: FoldedSteps  # all the steps, unless the log is long
-    noise: Sensors | None  # if they are noisy
+    sensors: Sensors | None  # if enough steps follow another to judge them
 
     @classmethod
     def of(
@@ -43,11 +45,31 @@ class Experience:
         feed = Feed.open(source, target, interpolation=fed, with_actions=True)
         memory = Timescales.of(source.sample, target.discount_rate).memory
         folded = FoldedSteps.cut(feed.sample(), memory)
-        return cls(feed, interpolation, sample, folded, Sensors.if_noisy(folded, sample, terms))
+        return cls(feed, interpolation, sample, folded, Sensors.of(folded, sample, terms))
 
-    @property
+    @cached_property
+    def noise(self) -> Sensors | None:
+        """The sensors, if they are noisy."""
+        return self.sensors if self.sensors and self.sensors.are_noisy else None
+
+    def hidden_share(self) -> float:
+        """See `Sensors.hidden_share`. A large one is refused."""
+        share = self.sensors.hidden_share if self.sensors else 0.0
+        if share > _MOST_HIDDEN:
+            raise LogError(
+                "the state seems to hide a variable, so the log cannot show what other actions "
+                "would do: earlier rows foretell its moves where the state and the action do not; "
+                "add the missing column to the state, such as a velocity or the previous reading"
+            )
+        return share
+
+    @cached_property
     def instrument(self) -> Instrument:
-        return self.noise.surprises.lag if self.noise else PLAIN
+        """Noise that lasts is in the latest few readings, so the trace must reach past them."""
+        if not self.noise:
+            return PLAIN
+        lag, lasts = self.noise.surprises.lag, self.noise.noise_lasts
+        return replace(lag, memory=max(lag.memory, lasts * self.folded.memory))
 
     @cached_property
     def some(self) -> Steps:

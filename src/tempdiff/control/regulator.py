@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -14,7 +15,7 @@ from scipy.linalg import solve_continuous_are
 from ..arrays import Floats
 from ..bases import Sample
 from ..errors import LogError
-from ..estimation import Moments, accumulate
+from ..estimation import Estimate, Moments, accumulate
 from ..estimation.estimate import standard_errors
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns, numbers
@@ -109,11 +110,17 @@ def lqr(
         seen = Experience.of(
             source, Target(0.0), Sample.of(log), actions.standardise, True, _outages(log)
         )
-        equation = plant_equation(seen, log)
+        equation, hidden = plant_equation(seen, log), seen.hidden_share()
         folds = accumulate(equation, seen.all_steps(), seen.instrument).coarsened(
             seen.folded.memory
         )
-        moves = folds.solve(lambda moments: solve(moments)[0].ravel()).deviations
+        gain = folds.solve(lambda moments: solve(moments)[0].ravel())
+        doubt = hidden * np.abs(gain.value)
+        if seen.noise:
+            with suppress(LogError):  # noise may leave the plain sums with no solution
+                plain = solve(accumulate(equation, seen.folded).total)[0].ravel()
+                doubt = seen.noise.doubtful_share(linear=True) * (gain.value - plain)
+        moves = Estimate(gain.fits, (doubt,) if gain.folds and doubt.any() else ()).deviations
         deviations = moves.reshape(inputs, size, moves.shape[1])
         result = Regulator(*solve(folds.total), deviations, log.columns, seen.noise is not None)
         missed = equation.nonlinearity(seen.some)

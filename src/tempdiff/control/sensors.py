@@ -14,6 +14,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..bases import Features, Gaussian, Indicator, Sample
+from ..bases.combine import SideBySide
 from ..estimation import FoldedSteps
 from ..estimation.echo import (
     STEPS_INSPECTED,
@@ -34,6 +35,10 @@ _DITHER_LAGS = (1, 2, 3)
 # A controller is taken to read unless its lead is this many standard errors short of this share
 # of the noise that it would pass on. With a smooth dither, one that does not read nearly ties.
 _DOUBT, _LEAST_GAP = 2.0, 0.65
+_DOUBT_IF_WHITE, _DOUBT_IF_LASTING = 0.12, 0.42
+_SPANS = (1, 2, 4, 12, 64)  # steps into the past
+_SIGNIFICANT, _TAKEN_BACK = 3.5, 0.02  # standard errors, and a share of the surprises
+_BEYOND_CHANCE = 5.0  # times what noise alone would let the past explain
 _PRESENT = 0.15  # this much of the latest reading in z keeps features with no memory in check
 
 
@@ -46,12 +51,62 @@ class Sensors:
     terms: ActionTerms
 
     @classmethod
-    def if_noisy(cls, folded: FoldedSteps, sample: Sample, terms: ActionTerms) -> "Sensors | None":
+    def of(cls, folded: FoldedSteps, sample: Sample, terms: ActionTerms) -> "Sensors | None":
+        """None if too few steps follow another to tell."""
         steps = folded.thinned(STEPS_INSPECTED).steps
         if not can_echo(steps):
             return None
-        sensors = cls(steps.take(np.flatnonzero(shows_motion(steps))), sample, terms)
-        return sensors if sensors.surprises.show_noise else None
+        return cls(steps.take(np.flatnonzero(shows_motion(steps))), sample, terms)
+
+    @cached_property
+    def are_noisy(self) -> bool:
+        return self.surprises.show_noise or self.noise_lasts
+
+    @cached_property
+    def noise_lasts(self) -> bool:
+        """Whether moves before the latest are taken back too, as coloured or held noise is."""
+        moves, errors = self.surprises.changes.T, self.surprises.errors.T
+        latest, *earlier, _ = self._past_moves
+        products = (np.array(earlier) - latest) * errors  # (spans, steps, columns)
+        total, limit = -products.sum(axis=1), _SIGNIFICANT**2 + 2 * math.log(moves.shape[1] or 1)
+        clear = total**2 > limit * np.sum(products**2, axis=1)
+        # Where the drift explains most of a column's moves, what is left is more likely its misfit.
+        squares = np.sum(errors**2, axis=0)
+        rough = squares > 0.5 * np.sum(moves**2, axis=0)
+        return bool(np.any(clear & rough & (total > _TAKEN_BACK * squares)))
+
+    @cached_property
+    def _past_moves(self) -> list[Floats]:
+        """How far each column has come over each span of steps, within the run."""
+        moves, index = self.surprises.changes.T, np.arange(len(self.steps))
+        so_far = moves.cumsum(axis=0) - moves
+        first = np.maximum.accumulate(index * self.steps.fresh)
+        return [so_far - so_far[np.maximum(index - span, first)] for span in _SPANS]
+
+    def doubtful_share(self, linear: bool = False) -> float:
+        """Of the correction for noise, the share that intervals count as possible bias.
+
+        It is exact for an equation that is `linear` in the action, if the noise is white and the
+        controller acted on each reading.
+        """
+        if self.noise_lasts:
+            return _DOUBT_IF_LASTING
+        return 0.0 if linear and self._controller_reads_them else _DOUBT_IF_WHITE
+
+    @property
+    def hidden_share(self) -> float:
+        """The largest RMS share of a column's predictable motion that only the past foretells."""
+        steps, surprises = self.steps, self.surprises
+        if self.are_noisy or not surprises.show_hidden_state:
+            return 0.0
+        moves, features = surprises.changes.T, np.hstack([self._drift(steps), *self._past_moves])
+        left = fit_rates(steps, features, moves)[1].var(axis=0)
+        foretold = surprises.errors.var(axis=1) - left
+        clear = foretold > _BEYOND_CHANCE * left * len(_SPANS) * moves.shape[1] / len(steps)
+        clear &= moves.var(axis=0) > 1e-12 * np.mean(moves**2, axis=0)  # a clock only rounds
+        return float(
+            np.sqrt(np.max(foretold[clear] / (moves.var(axis=0) - left)[clear], initial=0.0))
+        )
 
     @cached_property
     def surprises(self) -> Surprises:
@@ -61,8 +116,9 @@ class Sensors:
         """ψ(u) at each step, less what the latest reading added to it."""
         if not self._controller_reads_them:
             return lambda steps: terms(steps.action)
-        feedback = self._feedback(self._smooth(self.steps.state), terms(self.steps.action))
-        return lambda steps: terms(steps.action) - self._smooth.combine(steps.state, feedback)
+        law = SideBySide(self._smooth, self._local)  # saturation is too sharp for a polynomial
+        feedback = self._feedback(law(self.steps.state), terms(self.steps.action))
+        return lambda steps: terms(steps.action) - law.combine(steps.state, feedback)
 
     def denoised(self, steps: Steps) -> Steps:
         """The steps, with the ends and rewards that they would have if the sensors were exact.
@@ -138,7 +194,7 @@ class Sensors:
         """What the latest state adds to ψ(u). The row before stands for a dither that lingers."""
         later = self._later
         design = np.hstack([phi[later], phi[later - 1, 1:], psi[later - 1]])
-        return regress(design, psi[later])[: self._smooth.size]
+        return regress(design, psi[later])[: phi.shape[1]]
 
     @cached_property
     def _controller_reads_them(self) -> bool:
