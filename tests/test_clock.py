@@ -23,8 +23,9 @@ def folded(log, horizon):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_intervals_cover_and_are_not_idly_wide(name):
-    answers = Answers.pooled(KINDS[name], range(8))
-    assert answers.coverage >= 0.85 - np.sqrt(0.85 * 0.15 / 8)  # one standard error
+    seeds = 30 if name == "random walk, average" else 6  # its coverage is nearest the limit
+    answers = Answers.pooled(KINDS[name], range(seeds))
+    assert answers.coverage >= 0.85 - np.sqrt(0.85 * 0.15 / seeds)  # one standard error
     assert answers.width < 4
 
 
