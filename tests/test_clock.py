@@ -23,7 +23,7 @@ def folded(log, horizon):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_intervals_cover_and_are_not_idly_wide(name):
-    seeds = 30 if name == "random walk, average" else 6  # its coverage is nearest the limit
+    seeds = 30 if "average" in name else 6  # an average gives only one answer for each seed
     answers = Answers.pooled(KINDS[name], range(seeds))
     assert answers.coverage >= 0.85 - np.sqrt(0.85 * 0.15 / seeds)  # one standard error
     assert answers.width < 4
