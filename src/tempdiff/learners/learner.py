@@ -23,6 +23,7 @@ from ..logs.log import Log, Provenance, labelled_row
 from ..logs.pace import shortest_outage
 from ..logs.times import Duration, Timebase, read_times
 from ..model import ValueModel
+from ..selection.fleet import by_time_if_shocks_are_shared
 from ..selection.warm_up import instrument_from
 from ..steps import Feed, RowBuffer, Target
 from ..steps.buffer import BLOCK_ROWS
@@ -99,7 +100,7 @@ class Learner(ABC):
         """
         if scheduler is not None and (self.trace or not self.algorithm.has_intervals):
             raise LogError("only CTLSTD and CTLSPE, with no trace, can use a scheduler: drop one")
-        source = Chunks.of(log).through(self.with_own_settings)
+        source = by_time_if_shocks_are_shared(Chunks.of(log).through(self.with_own_settings))
         self.buffer = self.session = None
         with connected(scheduler) as client:
             for chunk in source:

@@ -18,7 +18,7 @@ class Saved:
 def upgrade(record: Saved) -> Saved:
     fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
     if record.kind == "Facts":
-        fields |= {"instrument": None, "gaps": None}
+        fields |= {"instrument": None, "gaps": None, "shared_span": None}
     if record.kind == "ValueFunction":
         fields["timebase"].fields["origin"] = 0
         if validation := fields["validation"]:

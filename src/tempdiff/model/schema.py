@@ -71,8 +71,9 @@ MODELS: Schema = {
     "Bounds": Record(Bounds, "low high reward_column horizon exhaustive"),
     "Facts": Record(
         Facts,
-        "method basis rows runs steps duration outages endings instrument gaps spread level "
-        "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns",
+        "method basis rows runs steps duration outages endings instrument gaps shared_span "
+        "spread level never_ending beyond_warm_up left_out unvalidated_because dead_ends "
+        "unused_columns",
     ),
     "Validation": Record(
         Validation,
@@ -83,6 +84,7 @@ MODELS: Schema = {
     "Constant": Record(combine.Constant, "width"),
     "OnColumns": Record(combine.OnColumns, "inner columns width"),
     "Projected": Record(combine.Projected, "inner origin axes"),
+    "Unskewed": Record(combine.Unskewed, "inner origin width"),
     "SideBySide": Record(combine.SideBySide, "left right"),
     "Multiplied": Record(combine.Multiplied, "left right"),
     "Confined": Record(confined.Confined, "inner low high tilt"),

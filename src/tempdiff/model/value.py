@@ -106,7 +106,11 @@ class ValueModel:
         """How many times over the log covers the horizon, or sees a run end."""
         if self.mean is not None:
             return math.inf
-        return self.facts.duration * self.discount_rate + self.facts.endings
+        facts = self.facts
+        horizons = facts.duration * self.discount_rate + facts.endings
+        return (
+            horizons * min(facts.shared_span / facts.duration, 1) if facts.shared_span else horizons
+        )
 
     @property
     def time_unit(self) -> str | None:

@@ -10,6 +10,7 @@ from ..bases import Basis, Indicator, Polynomial, Sample
 from ..bases.confined import Confined
 from ..cluster import Workers
 from ..estimation import PLAIN, Estimate, Instrument, ValueEquation, accumulate
+from ..estimation.drift import drift_bias
 from ..estimation.endless import find_trap, require_endings
 from ..logs.chunks import Chunks
 from ..model import Facts, ValueModel
@@ -104,6 +105,8 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
         zero = np.append(occupancy / feed.survey.duration, 0.0)
     else:
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
+        drift = drift_bias(validation.folded, ValueEquation(features), estimate.value)
+        estimate = Estimate(estimate.fits, (*estimate.bias_terms, *drift))
 
     reason = "among the least related to the returns, of very many"
     unused = {
@@ -112,6 +115,7 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
     facts = Facts.of(
         feed, "automatic", next(iter(blend.shares)), blend.leading, unused | sample.unused
     )
+    facts = replace(facts, shared_span=validation.folded.shared_span)
     confined = _confine(sums, instrument)
     # The plane's coefficient is 1, and its tilt is taken to be as uncertain as it is large.
     estimate = estimate.map(lambda fits: np.column_stack([fits, np.ones(len(fits))]))

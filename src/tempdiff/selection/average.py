@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..bases import Basis, Sample
+from ..bases.combine import Constant
 from ..estimation import (
     Estimate,
     FoldedSteps,
@@ -16,6 +17,7 @@ from ..estimation import (
     choose,
     equilibrium,
 )
+from ..estimation.drift import drift_bias
 from ..estimation.echo import STEPS_INSPECTED
 from ..logs.chunks import Chunks
 from ..model.average import Average, Value
@@ -52,5 +54,6 @@ def estimate_mean(
     candidates = [Estimate(column[:, None]) for column in both.fits.T]
     many = relative_value.facts.runs >= _MANY_RUNS
     mean = choose(candidates[: 1 + many], Estimate.differs_from).value.item()
-    error = float(both.standard_error.max())
+    drift = drift_bias(folded, ValueEquation(Constant(sample.dimension), True), np.array([mean]))
+    error = float(np.linalg.norm(np.append(both.standard_error.max(), drift)))
     return Average(mean, error, both.folds, replace(relative_value, mean=mean))
