@@ -148,13 +148,13 @@ def _sum_ahead(equation: Equation, memories: Floats, steps: Steps) -> Moments:
     for first in reversed(range(0, len(steps), TILE)):
         _, z, differences = equation.terms(steps.between(first, min(first + TILE, len(steps))))
         to_come = to_come if to_come.size else np.zeros((len(memories), differences.shape[1]))
-        ahead = _add_errors_to_come(differences, fading[first : first + TILE], to_come)
+        ahead = add_errors_to_come(differences, fading[first : first + TILE], to_come)
         total = total.merge(Moments(0, 0, 0, z.T @ ahead.reshape(len(z), -1), scatter=z.T @ z))
     return replace(total, system=total.system.reshape(-1, *to_come.shape).swapaxes(0, 1))
 
 
 @compiled
-def _add_errors_to_come(differences: Floats, fading: Floats, to_come: Floats) -> Floats:
+def add_errors_to_come(differences: Floats, fading: Floats, to_come: Floats) -> Floats:
     """Backwards through the steps, add to each the faded sum of those that follow."""
     accumulated = np.empty((len(differences), len(to_come), differences.shape[1]))
     for step in range(len(differences) - 1, -1, -1):

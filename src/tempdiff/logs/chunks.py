@@ -63,7 +63,7 @@ class Chunks:
         def read() -> Iterator[Log]:
             for first in range(0, len(log), _CHUNK_ROWS):
                 left_out = {} if first else log.provenance.left_out
-                yield _part_of(log, slice(first, first + _CHUNK_ROWS), left_out)
+                yield part_of(log, slice(first, first + _CHUNK_ROWS), left_out)
 
         return cls(read)
 
@@ -90,17 +90,17 @@ class Chunks:
             for stretch in stretches[stretches * GOLDEN_RATIO % 1 < share].tolist():
                 first, stop = stretch * _STRETCH_ROWS - seen, (stretch + 1) * _STRETCH_ROWS - seen
                 rows = np.arange(max(first, 0), min(stop, len(chunk)))
-                kept.append((stretch, _part_of(chunk, rows)))
+                kept.append((stretch, part_of(chunk, rows)))
             kept = [(stretch, part) for stretch, part in kept if stretch * GOLDEN_RATIO % 1 < share]
             extremes = [_extremes(_joined([*extremes, _extremes(chunk)], None))]
             seen += len(chunk)
         # Each extreme row stands twice in a run of its own, since a lone row would be ignored.
-        twice = [_part_of(extremes[0], np.array([k, k])) for k in range(len(extremes[0]))]
+        twice = [part_of(extremes[0], np.array([k, k])) for k in range(len(extremes[0]))]
         groups = [stretch for stretch, _ in kept] + [-1 - k for k in range(len(twice))]
         return LogSample(_joined([part for _, part in kept] + twice, groups), seen)
 
 
-def _part_of(log: Log, rows: slice | Ints, left_out: dict[str, int] | None = None) -> Log:
+def part_of(log: Log, rows: slice | Ints, left_out: dict[str, int] | None = None) -> Log:
     episode = log.episode[rows]
     codes, episode = factorise(episode) if len(log.episode_labels) > 1 else ([0], episode)
     return log.changed(
@@ -131,7 +131,7 @@ def _extremes(log: Log) -> Log:
         for codes in labelled if not ends else []:
             firsts = np.unique(codes[which], return_index=True)[1]
             rows.update(which[firsts[:MAX_CATEGORIES]].tolist())
-    return _part_of(log, np.array(sorted(rows)))
+    return part_of(log, np.array(sorted(rows)))
 
 
 def _joined(parts: list[Log], groups: list[int] | None) -> Log:

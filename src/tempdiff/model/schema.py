@@ -86,7 +86,8 @@ MODELS: Schema = {
     "Facts": Record(
         Facts,
         "method basis rows runs steps duration outages endings instrument gaps spread level "
-        "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns paid_as",
+        "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns paid_as "
+        "shared_span",
     ),
     "Validation": Record(
         Validation,

@@ -10,6 +10,7 @@ from ..bases import Basis, Features, Indicator, Polynomial, Sample
 from ..bases.confined import Confined
 from ..cluster import Workers
 from ..estimation import ValueEquation, accumulate
+from ..estimation.drift import drift_bias
 from ..estimation.endless import find_trap, require_endings
 from ..logs.chunks import Chunks
 from ..model import Facts, ValueModel
@@ -104,15 +105,20 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
         trust_in_drift=blend.trust_in_drift,
         folds=estimate.folds,
     )
-    zero, terms = None, misfit_bias(linear.sums, linear.instrument, features, estimate)
+    zero, terms = None, []
+    if (
+        fit.chain_share < 1
+    ):  # the test rests on smooth functions, which fail where a chain is needed
+        misfit = misfit_bias(linear.sums, linear.instrument, features, estimate)
+        terms = [(1 - fit.chain_share) * term for term in misfit]
     if feed.target.average:
         occupancy = sum(tile.duration @ features(tile.state) for tile in steps.tiles(features.tile))
         zero = np.append(occupancy / feed.survey.duration, 0.0)
     else:
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
         terms += ageing_bias(validation, features, estimate.value)
-    # Those tests rest on smooth functions, which fail where the chain is needed.
-    estimate = estimate.allowing_for(*((1 - fit.chain_share) * term for term in terms))
+        terms += drift_bias(validation.folded, ValueEquation(features), estimate.value)
+    estimate = estimate.allowing_for(*terms)
 
     reason = "not seen to matter, among many"
     unused = {
@@ -121,6 +127,7 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
     facts = Facts.of(
         feed, "automatic", next(iter(blend.shares)), blend.leading, unused | sample.unused
     )
+    facts = replace(facts, shared_span=validation.folded.shared_span)
     confined = _confine(linear, features)
     # The plane's coefficient is 1, and its tilt is taken to be as uncertain as it is large.
     estimate = estimate.map(lambda fits: np.column_stack([fits, np.ones(len(fits))]))

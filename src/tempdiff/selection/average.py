@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..bases import Basis, Sample
+from ..bases.combine import Constant
 from ..estimation import (
     PLAIN,
     Estimate,
@@ -19,6 +20,7 @@ from ..estimation import (
     equilibrium,
 )
 from ..estimation.chain import Chain
+from ..estimation.drift import drift_bias
 from ..estimation.echo import STEPS_INSPECTED
 from ..logs.chunks import Chunks
 from ..model.average import Average, Value
@@ -62,7 +64,8 @@ def estimate_mean(
         share = max(_untypical_starts(folds), (corrected - plain).evidence(margin=_MARGIN))
         mean = Estimate(plain.fits[-1:] + share * (corrected.value - plain.value))
     error = max(plain.standard_error.item(), corrected.standard_error.item())
-    level = mean.value.item()
+    drift = drift_bias(folded, ValueEquation(Constant(sample.dimension), True), mean.value)
+    level, error = mean.value.item(), float(np.linalg.norm(np.append(error, drift)))
     return Average(level, error, both.folds, replace(relative_value, mean=level))
 
 
