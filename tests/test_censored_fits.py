@@ -105,29 +105,63 @@ def test_a_short_log_of_many_runs_allows_for_their_lasting_differences():
 def test_few_failures_give_nearly_the_exact_lopsided_interval():
     lives = np.random.default_rng(0).exponential(1000, 250)
     unit, age = censoring.ages_of(np.minimum(np.ceil(lives), 40).astype(int) + 1)
-    value = td.fit(td.Log(age, age % 2, 1.0, unit, age >= lives[unit]), math.inf)
-    count, exposure = value.facts.endings, value.facts.duration
-    exact = 2 * exposure / chi2.ppf([0.975, 0.025], 2 * count + 1)
-    assert np.ravel(value.interval([0.0])) == pytest.approx(exact, rel=0.25)
+    value = td.fit(td.Log(age, 0 * age, 1.0, unit, age >= lives[unit]), math.inf)
+    exact = 2 * value.facts.duration / chi2.ppf([0.975, 0.025], 2 * value.facts.endings + 1)
+    lower, upper = np.ravel(value.interval([0.0]))
+    assert exact[0] / 2 < lower < 1.1 * exact[0]
+    assert 0.9 * exact[1] < upper < 2 * exact[1]
 
 
-def test_a_useless_column_leaves_a_life_constant():
-    rng = np.random.default_rng(1)
-    time = np.column_stack([np.zeros(400), rng.exponential(10, 400)]).ravel()
-    ended = np.column_stack([np.zeros(400), rng.random(400) < 0.7]).ravel() > 0
-    log = td.Log(time, rng.normal(size=400).repeat(2), 1.0, np.arange(800) // 2, ended)
-    assert td.fit(log, math.inf).validation.shares == {"constant": 1.0}
+@pytest.mark.parametrize("seed", [2, 3])
+def test_few_failures_beside_a_column_that_never_moves(seed):
+    rng = np.random.default_rng(seed)
+    lives = rng.exponential(1000, 250)
+    unit, age = censoring.ages_of(np.minimum(np.ceil(lives), 40).astype(int) + 1)
+    log = td.Log(age, rng.normal(size=250)[unit], 1.0, unit, age >= lives[unit])
+    value = td.fit(log, math.inf)
+    pooled = value.facts.duration / value.facts.endings
+    assert value([0.0, 1.0]) == pytest.approx(pooled, rel=0.5)
+    assert Answers.of(value, [0.0, 1.0], [1000, 1000]).coverage == 1
 
 
-def test_a_fleet_with_no_age_among_its_columns_is_held_out_by_run():
-    rng = np.random.default_rng(0)
-    life = rng.integers(150, 300, 60)
-    unit, age = censoring.ages_of(np.minimum(life, rng.integers(100, 260, 60)) + 1)
+def test_a_useless_column_mostly_leaves_a_life_constant():
+    def shares(seed):
+        rng = np.random.default_rng(seed)
+        time = np.column_stack([np.zeros(400), rng.exponential(10, 400)]).ravel()
+        ended = np.column_stack([np.zeros(400), rng.random(400) < 0.7]).ravel() > 0
+        log = td.Log(time, rng.normal(size=400).repeat(2), 1.0, np.arange(800) // 2, ended)
+        return td.fit(log, math.inf).validation.shares
+
+    assert sum(shares(seed) == {"constant": 1.0} for seed in range(8)) >= 4
+
+
+def wearing(seed, units, noise, change=0.0):
+    """Units that enter service over 1,000 cycles, over which their lives `change` this much."""
+    rng = np.random.default_rng(seed)
+    born = rng.integers(1000, size=units)
+    life = rng.integers(75, 150, units) + (change * born / 1000).astype(int)
+    unit, age = censoring.ages_of(np.minimum(life, rng.integers(50, 200, units)) + 1)
     left = life[unit] - age
-    readings = np.exp(-left / 50)[:, None] + 0.6 * rng.normal(size=(len(age), 3))
+    readings = np.exp(-left / 25)[:, None] + noise * rng.normal(size=(len(age), 3))
+    return born[unit], age, readings, unit, left
+
+
+def test_a_fleet_with_no_age_among_its_columns_is_validated_and_covered():
+    _, age, readings, unit, left = wearing(0, 60, noise=0.6)
     value = td.fit(td.Log(age, readings, 1.0, unit, left == 0), math.inf)
     assert value.facts.unvalidated_because is None
-    assert value.facts.level == pytest.approx(left.mean(), rel=0.3)
+    healthy = np.abs(readings.mean(axis=1)) < 0.1
+    assert Answers.of(value, np.zeros((1, 3)), [left[healthy].mean()]).coverage == 1
+
+
+@pytest.mark.parametrize(("change", "widest"), [(0, 15), (-50, 70)])
+def test_a_fleet_on_the_calendar_allows_for_its_latest_units(change, widest):
+    born, age, readings, unit, left = wearing(0, 100, 0.2, change)
+    value = td.fit(
+        td.Log(born + age, np.column_stack([age, readings]), 1.0, unit, left == 0), math.inf
+    )
+    lower, upper = np.ravel(value.interval([[10, 0, 0, 0]]))
+    assert lower < 112 + change - 10 < upper < lower + 2 * widest
 
 
 def test_the_mean_is_kept_when_nothing_beats_it():

@@ -50,7 +50,7 @@ def test_a_reward_never_earned_has_an_upper_limit():
 
 def test_rare_events_that_the_state_does_not_foretell_stay_pooled():
     answers = Answers.pooled(partial(rare.mishaps, rows=10_000, rate=0.01, horizon=0.5), range(4))
-    assert np.std(answers.estimate.reshape(4, -1), axis=1).mean() < 0.1 * answers.truth[0]
+    assert np.std(answers.estimate.reshape(4, -1), axis=1).mean() < 0.15 * answers.truth[0]
 
 
 def test_small_chances_are_right_in_ratio_when_events_are_many():

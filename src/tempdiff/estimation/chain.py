@@ -47,6 +47,11 @@ class Chain:
         """V in each cell."""
         return equilibrium(self._generator(moments), moments.b[1:])
 
+    def has_trap(self, moments: Moments) -> bool:
+        """Whether there are cells in which only the faint discount keeps V finite."""
+        generator = self._generator(moments)
+        return bool(equilibrium(generator, -_FAINT_DISCOUNT * np.diag(generator)).max() > 0.01)
+
     def equilibrium_weights(self, moments: Moments) -> Floats:
         """A weight for the steps from each cell, under which as many enter it as leave.
 
@@ -65,11 +70,22 @@ class Chain:
         earned, spent = equilibrium(
             self._generator(moments), np.column_stack([moments.b[1:], time])
         ).T
-        return float(np.sqrt(np.cov(earned / spent, aweights=time, bias=True)))
+        return _spread(earned / spent, time)
+
+    def relaxation_time(self, moments: Moments) -> float:
+        """About how long the reward remembers: the relative value's spread over its own."""
+        time = _time_in_cells(moments)
+        excess = moments.b[1:] - self.average(moments) * time
+        relative = equilibrium(self._generator(moments), excess)
+        return _spread(relative, time) / (_spread(excess / (time + 1e-300), time) + 1e-300)
 
     def _generator(self, moments: Moments) -> Floats:
         counts = moments.a[1:, 1:] + self.prior
         return np.asarray(counts + _FAINT_DISCOUNT * np.diag(np.diag(counts)))
+
+
+def _spread(amounts: Floats, weights: Floats) -> float:
+    return float(np.sqrt(np.cov(amounts, aweights=weights, bias=True)))
 
 
 def _time_in_cells(moments: Moments) -> Floats:

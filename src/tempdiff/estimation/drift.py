@@ -33,10 +33,7 @@ def drift_bias(
     level, shape = np.eye(1, len(solution))[0], solution.copy()
     if equation.average:
         shape[0] = 0.0
-    tiles = np.array_split(steps.states, len(steps.states) // equation.tile + 1)
-    values = np.concatenate([equation.features.combine(tile.copy(), shape) for tile in tiles])
-    now = values[steps.start]
-    changes = steps.decay * values[steps.start + 1] - now
+    now, changes = equation.changes(steps, shape)
     errors = steps.reward + changes - equation.average * solution[0] * steps.duration
     slope = 0.0 if equation.average else _local_slope(steps, stretch // 2, now, errors)
     exposure = steps.duration if equation.average else 1 - steps.decay

@@ -58,6 +58,12 @@ class ValueEquation(Equation):
         features = features[: len(steps)]
         return Terms(features, features, differences)
 
+    def changes(self, steps: Steps, coefficients: Floats) -> tuple[Floats, Floats]:
+        """V(x) and βV(x′) − V(x) for each step."""
+        tiles = np.array_split(steps.states, len(steps.states) // self.tile + 1)
+        values = np.concatenate([self.features.combine(t.copy(), coefficients) for t in tiles])
+        return values[steps.start], steps.decay * values[steps.start + 1] - values[steps.start]
+
     def sparse_sums(self, steps: Steps, weights: Floats, with_gram: bool) -> list[Floats] | None:
         if not self.features.sparse:
             return None

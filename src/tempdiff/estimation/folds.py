@@ -16,6 +16,9 @@ from .shocks import shocks_are_shared
 
 _FEWEST, _MOST = 8, 20
 _MEMORIES_PER_FOLD = 4
+_DEAL = (
+    861_423_907  # a seed that no simulation will share, or its runs' luck would pick their folds
+)
 _MOST_PARTS, _MOST_NUMBERS = 32, 2**24
 
 
@@ -32,7 +35,7 @@ class FoldedSteps:
     edges: Ints
     memory: float
     folds_are_chronological: bool
-    shared_span: float | None = None  # of the clock, if few memories long and the shocks are shared
+    shared_memories: float | None = None  # that the clock spans, if few and the shocks are shared
 
     @classmethod
     def cut(cls, steps: Steps, memory: float) -> "FoldedSteps":
@@ -42,8 +45,8 @@ class FoldedSteps:
         # Short ones are held out whole, unless they are seen to share them.
         span = float(np.ptp(time))
         overlap, long = duration > 1.5 * span, span >= _FEWEST * _MEMORIES_PER_FOLD * memory
-        # If the clock is an age, the endings would all be in the last few stretches.
-        long = long and not (steps.ended.any() and np.mean(time[steps.fresh] == time.min()) > 0.5)
+        if steps.ended.any():  # a stretch that is short beside a life holds only one part of it
+            long = long and span >= _FEWEST * duration / int(steps.fresh.sum())
         shared = overlap and not long and shocks_are_shared(steps)
         fleet = shared or (overlap and long)
         count = fold_count(span if fleet else duration, memory)
@@ -51,7 +54,9 @@ class FoldedSteps:
             fold = np.searchsorted(np.quantile(time, np.arange(1, count) / count), time)
             order = np.argsort(fold, kind="stable")
             edges = np.searchsorted(fold[order], np.arange(count + 1))
-            return cls(steps.take(order), np.unique(edges), memory, True, span if shared else None)
+            return cls(
+                steps.take(order), np.unique(edges), memory, True, span / memory if shared else None
+            )
         in_order = bool((time[1:] >= time[:-1]).all())
         edges = np.arange(count + 1) * len(steps) // count
         if not in_order:
@@ -81,7 +86,7 @@ def _by_whole_runs(steps: Steps, edges: Ints) -> tuple[Steps, Ints]:
     lengths = np.diff(starts, append=len(steps))
     if lengths.max() > edges[1]:
         return steps, edges
-    dealt = np.random.default_rng(0).permutation(len(starts))
+    dealt = np.random.default_rng(_DEAL).permutation(len(starts))
     places = np.append(0, lengths[dealt].cumsum())
     order = np.arange(len(steps)) + np.repeat(starts[dealt] - places[:-1], lengths[dealt])
     return steps.take(order), places[np.searchsorted(places, edges)]

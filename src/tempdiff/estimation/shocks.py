@@ -14,6 +14,7 @@ from ..steps import Steps
 _GROUPS = 32  # sums of independent runs are independent too, so many runs need no more work
 _FEWEST_CELLS, _MOST_CELLS = 8, 512
 _MOST_COLUMNS, _STEPS_TO_FIT = 16, 4096
+_MOST_LATTICES, _MOST_SITES = 3, 24
 _SIGNIFICANT = 4.0  # standard errors
 _LOUDEST = 8.0  # no one moment counts for more than this, in chi-squared
 _ROUGH = 0.1  # the least share of the common movement that is not smooth
@@ -39,23 +40,35 @@ def shocks_are_shared(steps: Steps) -> bool:
 
 
 def _surprises(steps: Steps) -> Floats:
-    """What a linear drift leaves of the change in each column, the reward, and the run's fate."""
+    """What a simple drift leaves of the change in each column, the reward, and the run's fate."""
     rows, ended = steps.rows, steps.ended
     columns = sample_indices(rows.state.shape[1], _MOST_COLUMNS)
     before, after = (
         np.vstack([rows.state[:, columns].T, rows.reward]).take(row, axis=1)
         for row in (steps.first_row, np.where(ended, steps.first_row, steps.last_row))
     )
-    changes = np.vstack([after - before, ended, rows.payoff[steps.last_row]])
-    changes = changes[changes.any(axis=1)]
-    inputs = np.vstack([before, steps.action.T])
+    moves, fates = after - before, np.vstack([ended, rows.payoff[steps.last_row]])
+    # On a lattice, runs from one start are at odd and even sites together, which is no shock.
+    levels = [
+        np.unique(each[:: len(each) // _STEPS_TO_FIT + 1]) for each in before[:_MOST_LATTICES]
+    ]
+    sites = [
+        x == at[:, None] for x, at in zip(before, levels, strict=False) if len(at) <= _MOST_SITES
+    ]
+    inputs = np.vstack([before, steps.action.T, *sites])
     inputs = inputs[np.ptp(inputs, axis=1) > 0]
     inputs = (inputs - inputs.mean(axis=1, keepdims=True)) / np.ptp(inputs, axis=1, keepdims=True)
     inputs = np.vstack([np.ones(len(steps)), inputs])
-    accrued = inputs * steps.duration
-    left = changes - np.linalg.lstsq(inputs @ accrued.T, inputs @ changes.T)[0].T @ accrued
-    # A clock in the state leaves only rounding, which all the runs share.
-    return np.asarray(left[np.abs(left).mean(axis=1) > 1e-4 * np.abs(changes).mean(axis=1)])
+
+    def unexplained(changes: Floats, time: Floats) -> Floats:
+        changes, accrued = changes[changes.any(axis=1)], inputs * time
+        left = changes - np.linalg.lstsq(inputs @ accrued.T, inputs @ changes.T)[0].T @ accrued
+        # A clock in the state leaves only rounding, which all the runs share.
+        return np.asarray(left[np.abs(left).mean(axis=1) > 1e-4 * np.abs(changes).mean(axis=1)])
+
+    return np.vstack(
+        [unexplained(moves, steps.duration * ~ended), unexplained(fates, steps.duration)]
+    )
 
 
 def _on_grid(amounts: Floats, start: Floats, length: Floats, group: Ints, cells: int) -> Floats:

@@ -21,7 +21,7 @@ class Facts:
     endings: int
     instrument: Instrument | None = None  # a model of format 1 does not say
     gaps: Gaps | None = None  # nor this
-    shared_span: float | None = None  # of the clock, if the runs were seen to share their shocks
+    shared_memories: float | None = None  # see `FoldedSteps`
     spread: tuple[float, ...] = ()  # the 5th, 50th and 95th percentiles of V over the rows
     level: float = 0.0  # and its mean
     never_ending: float = 0.0  # the share of rows whose state has no value for that reason

@@ -18,7 +18,7 @@ class Saved:
 def upgrade(record: Saved) -> Saved:
     fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
     if record.kind == "Facts":
-        fields |= {"instrument": None, "gaps": None, "shared_span": None, "paid_as": "rate"}
+        fields |= {"instrument": None, "gaps": None, "shared_memories": None, "paid_as": "rate"}
     if record.kind == "Support":
         fields["profiles"] = ()
     if record.kind == "Skill":

@@ -87,7 +87,7 @@ MODELS: Schema = {
         Facts,
         "method basis rows runs steps duration outages endings instrument gaps spread level "
         "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns paid_as "
-        "shared_span",
+        "shared_memories",
     ),
     "Validation": Record(
         Validation,

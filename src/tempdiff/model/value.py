@@ -110,9 +110,7 @@ class ValueModel:
             return math.inf
         facts = self.facts
         horizons = facts.duration * self.discount_rate + facts.endings
-        return (
-            horizons * min(facts.shared_span / facts.duration, 1) if facts.shared_span else horizons
-        )
+        return min(horizons, facts.shared_memories or math.inf)
 
     @property
     def time_unit(self) -> str | None:
@@ -141,6 +139,10 @@ class ValueModel:
 
     def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
         deviations = self.deviations
+        if self.never_ending is not None:
+            raise LogError(
+                "some states never end, so there are no intervals: give a finite horizon"
+            )
         if deviations is None:
             raise LogError(f"{self.facts.method} has no intervals: use fit, CTLSTD or CTLSPE")
         folds = self.validation.folds if self.validation else deviations.shape[1]

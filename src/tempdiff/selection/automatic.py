@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..arrays import Floats
 from ..bases import Basis, Features, Indicator, Polynomial, Sample
 from ..bases.confined import Confined
 from ..cluster import Workers
-from ..estimation import ValueEquation, accumulate
+from ..estimation import PLAIN, ValueEquation, accumulate
 from ..estimation.drift import drift_bias
 from ..estimation.endless import find_trap, require_endings
 from ..logs.chunks import Chunks
@@ -17,7 +18,6 @@ from ..model import Facts, ValueModel
 from ..model.bounds import UNBOUNDED, Bounds
 from ..model.skill import Validation
 from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
-from .ageing import ageing_bias
 from .candidates import candidate_of
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CATEGORIES, build_dictionary, count_states
@@ -28,8 +28,9 @@ from .history import choose_history
 from .linear import Linear, fit_linear
 from .misfit import misfit_bias
 from .rare import with_rare_states
-from .rivals import challenge
-from .tuning import CURVES_GO_ON
+from .rivals import Fit, challenge
+from .run_errors import RunErrors
+from .tuning import CENSORED, CURVES_GO_ON
 from .unseen import margins_of
 
 _FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
@@ -51,7 +52,7 @@ def fit_automatically(
         bounds = replace(bounds, high=1.0 if is_lump else target.horizon)
     feed, validation = _read(source, target, None, workers)
     if obstacle := _obstacle(feed, validation):
-        plain = plain_fit(_plain_basis(Sample.of(log)), feed.stepper.length)
+        plain = plain_fit(_plain_basis(validation), feed.stepper.length)
         facts = replace(plain.facts, unvalidated_because=obstacle)
         model = replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
     else:
@@ -77,7 +78,7 @@ def _read(
 
 def _obstacle(feed: Feed, validation: CrossValidation) -> str | None:
     if feed.target.endless:
-        equation = ValueEquation(_plain_basis(validation.sample).place(validation.sample))
+        equation = ValueEquation(_plain_basis(validation).place(validation.sample))
         if find_trap(accumulate(equation, validation.folded, gram_stride=1).total):
             return "some states never end"
     if feed.survey.steps < _FEWEST_STEPS:
@@ -105,20 +106,13 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
         trust_in_drift=blend.trust_in_drift,
         folds=estimate.folds,
     )
-    zero, terms = None, []
-    if (
-        fit.chain_share < 1
-    ):  # the test rests on smooth functions, which fail where a chain is needed
-        misfit = misfit_bias(linear.sums, linear.instrument, features, estimate)
-        terms = [(1 - fit.chain_share) * term for term in misfit]
+    zero = None
     if feed.target.average:
         occupancy = sum(tile.duration @ features(tile.state) for tile in steps.tiles(features.tile))
         zero = np.append(occupancy / feed.survey.duration, 0.0)
     else:
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
-        terms += ageing_bias(validation, features, estimate.value)
-        terms += drift_bias(validation.folded, ValueEquation(features), estimate.value)
-    estimate = estimate.allowing_for(*terms)
+    estimate = estimate.allowing_for(*_bias_terms(linear, fit))
 
     reason = "not seen to matter, among many"
     unused = {
@@ -127,13 +121,32 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
     facts = Facts.of(
         feed, "automatic", next(iter(blend.shares)), blend.leading, unused | sample.unused
     )
-    facts = replace(facts, shared_span=validation.folded.shared_span)
+    facts = replace(facts, shared_memories=validation.folded.shared_memories)
     confined = _confine(linear, features)
     # The plane's coefficient is 1, and its tilt is taken to be as uncertain as it is large.
     estimate = estimate.map(lambda fits: np.column_stack([fits, np.ones(len(fits))]))
     estimate = estimate.allowing_for(np.eye(confined.size)[-1])
     model = ValueModel.of(feed, confined, estimate, facts, zero, bounds=bounds, validation=choices)
     return replace(model, support=model.support.within(confined.low, confined.high))
+
+
+def _bias_terms(linear: Linear, fit: Fit) -> list[Floats]:
+    """From tests of δ against what the fit left out: other shapes, a run's age, and the clock."""
+    validation, estimate, terms = linear.sums.validation, fit.blend.estimate, []
+    if fit.chain_share < 1:  # smooth shapes fail where a chain is needed
+        misfit = misfit_bias(linear.sums, linear.instrument, fit.features, estimate)
+        terms += [(1 - fit.chain_share) * term for term in misfit]
+    if validation.target.average:
+        return terms
+    equation, censored = ValueEquation(fit.features), validation.share_unseen > CENSORED
+    # With an incomplete state δ differs between the stages of a life, and so between stretches.
+    by_cohort = bool(validation.steps.ended.any()) and linear.instrument != PLAIN
+    if censored or by_cohort:
+        errors = RunErrors(validation, equation, estimate.value)
+        terms += censored * errors.beyond_the_cut() + by_cohort * errors.between_cohorts()
+    return (
+        terms if by_cohort else [*terms, *drift_bias(validation.folded, equation, estimate.value)]
+    )
 
 
 def _confine(linear: Linear, features: Features) -> Confined:
@@ -147,9 +160,15 @@ def _confine(linear: Linear, features: Features) -> Confined:
     return Confined(features, low - margin, high + margin, tilt)
 
 
-def _plain_basis(sample: Sample) -> Basis:
+def _plain_basis(validation: CrossValidation) -> Basis:
     """What a log that cannot be validated gets, and so what it can bear."""
+    sample, steps = validation.sample, validation.steps
     if count_states(sample) <= _FEW_STATES:
         return Indicator()
     quadratics = math.comb(sample.dimension + 2, 2)
+    if validation.target.endless and np.count_nonzero(steps.ended) < 3 * quadratics:
+        # Only endings say anything of a column that stays the same throughout each run.
+        moving = np.flatnonzero((steps.next_state != steps.state).any(axis=0)).tolist()
+        if len(moving) < sample.dimension:
+            return Polynomial(1, columns=moving) if moving else Polynomial(0)
     return Polynomial(2 if quadratics <= min(len(sample.states) / 5, 30) else 1)

@@ -82,10 +82,12 @@ def _untypical_starts(folds: Folds) -> float:
 def _with_chain(corrected: Estimate, folded: FoldedSteps, sample: Sample, value: Value) -> Estimate:
     """Where runs are too short to cross between regions, only a chain can weigh those."""
     steps = folded.steps
-    if value.history or np.count_nonzero(steps.fresh) * _SHORT_RUN < len(steps):
+    runs = np.count_nonzero(steps.fresh)
+    if value.history or runs * _SHORT_RUN < len(steps):
         return corrected
     chains = chains_for(folded, sample, value.features, value.coefficients)
-    if chains is None:
+    length = steps.duration.sum() / runs
+    if chains is None or chains.fine.relaxation_time(chains.fine.folds.total) < length:
         return corrected
     spread = chains.fine.spread_of_averages(chains.fine.folds.total)
     mean = chains.solve(Chain.average).allowing_for(np.array([spread]))

@@ -50,7 +50,7 @@ def chain_values(
         return None
     start, fine = validation.steps.start, chains.fine
     values = fine.values(fine.folds.total)[fine.cells]
-    if _whole_runs_contradict(validation, values):
+    if fine.has_trap(fine.folds.total) or _whole_runs_contradict(validation, values):
         return None
     estimate = chains.solve(lambda chain, sums: chain.values(sums)[chain.cells[start[some]]])
     return (estimate, values[start[others]]) if estimate.folds == pilot.folds else None
@@ -75,34 +75,43 @@ def chains_for(
     steps = folded.steps
     going = np.flatnonzero(~steps.ended)
     some = steps.start[going[sample_indices(len(going), _STEPS_INSPECTED)]]
-    if len(some) < 2 or not sample.numeric + sample.labelled:
-        return None
     points = _in_steps(steps.states, some, sample, features, pilot)
-    few = len(np.unique(points[some], axis=0)) <= min(MOST_CELLS, len(some) / 2)
-    if few and 1 < len(distinct := np.unique(points, axis=0)) <= MOST_CELLS:
-        return Chains(*[Chain.of(folded, points, distinct)] * 2)
-
+    if points is None:
+        return None
+    distinct = np.unique(points[some], axis=0)
+    if recur := len(distinct) <= min(MOST_CELLS, len(some) / 2):
+        distinct = np.unique(points, axis=0)
+    exact = recur and len(distinct) <= MOST_CELLS
     count = int(np.clip(len(steps) / STEPS_PER_CELL, 12, MOST_CELLS))
-    centers = spread_centers(points[some], count)
+    centers = distinct if exact else spread_centers(points[some], count)
+
     ends = np.concatenate([some, some + 1])
-    values = features.combine(steps.states[ends], pilot)
-    cells = nearest_center(points[ends], centers)
+    values, cells = (
+        features.combine(steps.states[ends], pilot),
+        nearest_center(points[ends], centers),
+    )
     means = np.bincount(cells, values) / np.maximum(np.bincount(cells), 1)
     own, of_cells = (np.sum(np.diff(v.reshape(2, -1), axis=0) ** 2) for v in (values, means[cells]))
     blur = np.sum((values - means[cells]) ** 2)
-    if len(centers) < 6 or max(of_cells - own, blur) > CELL_NOISE * own:
+    if max(of_cells - own, blur) > CELL_NOISE * own + 1e-20 * (values @ values):
         return None
-    fewer = spread_centers(points[some], count // 3)
-    return Chains(Chain.of(folded, points, centers), Chain.of(folded, points, fewer))
+    fine = Chain.of(folded, points, centers)
+    fewer = centers if exact else spread_centers(points[some], count // 3)
+    return Chains(fine, fine if exact else Chain.of(folded, points, fewer))
 
 
 def _in_steps(
     states: Floats, some: Ints, sample: Sample, features: Features, pilot: Floats
-) -> Floats:
-    """Coordinates whose unit is a usual move. Of many, those along which the pilot changes most."""
-    numeric = sample.numeric
-    moves = (states[some + 1] - states[some])[:, numeric]
-    unit = np.maximum(np.sqrt(np.mean(moves**2, axis=0)), 0.02 * sample.scale[numeric])
+) -> Floats | None:
+    """Coordinates whose unit is a usual move. Of many, those along which the pilot changes most.
+
+    A number that never moves is left out, since no step would join its cells.
+    """
+    moves = states[some + 1] - states[some]
+    numeric = [k for k in sample.numeric if moves[:, k].any()]
+    if not (numeric or moves[:, sample.labelled].any()):
+        return None
+    unit = np.maximum(np.sqrt(np.mean(moves**2, axis=0)), 0.02 * sample.scale)[numeric]
     points = (states[:, numeric] - sample.center[numeric]) / unit
     if len(numeric) > _MOST_AXES:
         slopes = features.slope(states[some[::8]], pilot)[:, numeric] * unit

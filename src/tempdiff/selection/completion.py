@@ -38,7 +38,7 @@ def completed_returns(sums: FoldSums, pilot: Estimate) -> Estimate | None:
     The chain's steps go from each row to the last of its run, so only there is a state's rank
     taken to tell all.
     """
-    validation, returns = sums.validation, sums.validation.watched
+    validation, returns = sums.validation, sums.validation.within_folds
     if not returns.unseen.any():
         return Estimate(np.tile(returns.seen, (len(pilot.fits), 1)))
     if returns.unseen.min() == 1:
@@ -54,7 +54,7 @@ def completed_returns(sums: FoldSums, pilot: Estimate) -> Estimate | None:
     )
     chain = Chain.of(replace(validation.folded, steps=jumps), jumps.states, centers[:, None])
     # Neighbours are tied by as much as some runs would show, which matters where few end or leave.
-    visits = len(np.unique(np.cumsum(jumps.fresh) * len(centers) + chain.cells[::2]))
+    visits = len(np.unique(returns.run * len(centers) + chain.cells[::2]))
     ties = TAIL_SMOOTHING * len(jumps) / visits / (_CELLS * np.diff(centers))
     rises = np.diff(np.eye(len(centers)), axis=0)
     chain = replace(chain, prior=-rises.T @ (ties[:, None] * rises))
@@ -70,7 +70,7 @@ def _held_out_ranks(sums: FoldSums, pilot: Estimate) -> Floats:
     A fit that had seen the run would pass its luck off as a real tail.
     """
     validation, features = sums.validation, sums.dictionary.features
-    returns, states = validation.watched, validation.steps.rows.state
+    returns, states = validation.within_folds, validation.steps.rows.state
     typical = np.sort(features.combine(validation.sample.subset[::8].copy(), pilot.fits.T), axis=0)
     levels, ranks = np.linspace(0, 1, len(typical)), np.empty((len(returns), 2))
     for fold, (first, stop) in enumerate(validation.folded.spans):

@@ -82,6 +82,11 @@ class CrossValidation:
         return Returns.of(self.steps)
 
     @cached_property
+    def within_folds(self) -> Returns:
+        """Likewise, but cut at each fold's edge, so that no two folds share an outcome."""
+        return Returns.join([Returns.of(steps) for steps in self.folded])
+
+    @cached_property
     def share_unseen(self) -> float:
         """Of the returns. The end of one long run does not count: nothing of its kind is lost."""
         cuts = np.count_nonzero(self.steps.fresh) - np.count_nonzero(self.steps.ended)

@@ -13,6 +13,9 @@ def by_time_if_shocks_are_shared(source: Chunks) -> Chunks:
     log = source.sample.log
     if not source.sample.is_whole or (log.time[1:] >= log.time[:-1]).all():
         return source
+    by_run = np.argsort(log.episode, kind="stable")
+    if np.any((np.diff(log.time[by_run]) < 0) & (np.diff(log.episode[by_run]) == 0)):
+        return source  # only their order tells the runs of an episode apart
     latest = np.quantile(log.time, min(STEPS_INSPECTED / len(log), 1))
     steps = Stepper(0.0, Interpolation(held=True)).feed(
         Rows.of(log)[log.time <= latest], patience=0

@@ -52,5 +52,6 @@ def _runs_away(sums: FoldSums, instrument: Instrument, completed: FoldSums) -> f
     own = sums.reference(sums.solver, instrument)
     steady = completed.solver.solve(sums.validation.returns, sums.flexible())
     gap = own - steady
-    error = steady.variance(sums.metric) + gap.excess(sums.metric, 1.0) * gap.size(sums.metric)
+    bias = min(gap.excess(sums.metric, 1.0) * gap.size(sums.metric), steady.size(sums.metric))
+    error = steady.variance(sums.metric) + bias
     return ramp(own.variance(sums.metric), RUNAWAY[0] * error, RUNAWAY[1] * error)

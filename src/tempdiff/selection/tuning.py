@@ -34,6 +34,7 @@ QUADRATURE_ERROR, STRETCH_ERROR = 0.05, 0.15
 # Cut runs, by the mean share of a return that is unseen.
 CENSORED, SLOW = 0.1, 0.5  # past these, returns are completed, and a chain is tried
 TAIL_SMOOTHING = 20.0  # runs, between cells that are a fortieth of the ranks apart
+COHORT_MARGIN = 4.0  # standard deviations
 AGEING_MARGINS = (2.0, 7.0)  # standard deviations: more, the further a trend would be carried
 RUNAWAY = (1.0, 3.0)  # in the completed fit's squared errors: from no share for that fit, to all
 

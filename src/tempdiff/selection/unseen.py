@@ -100,7 +100,7 @@ def _missed_events(validation: CrossValidation, model: ValueModel) -> Iterator[U
         return
     regions = _Regions.of(validation)
     # A try lasts until the run ends, or for a horizon.
-    fading = np.where(steps.fresh, 1.0, validation.target.discount_rate * steps.duration)
-    tries = np.floor(np.cumsum(np.minimum(fading, 1.0)))[regions.steps]
-    visits = np.bincount(np.unique([regions.region, tries], axis=1)[0].astype(np.int64))
+    runs = validation.watched.take(regions.steps)
+    horizon = np.floor(validation.target.discount_rate * steps.rows.time[runs.rows])
+    visits = np.bincount(np.unique([regions.region, runs.run, horizon], axis=1)[0].astype(np.int64))
     yield Unseen(regions.centers, regions.scale, -np.expm1(-_EVENTS_MISSED / visits), below, above)

@@ -1,7 +1,8 @@
 """What was really earned after each step's start, as far as its run was watched."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Returns:
     seen: Floats
     unseen: Floats  # the discount at the cut, or 0 if the run ended
     cut: Ints
+    run: Ints  # the same for all the rows of a run, until it ends or is cut
     horizons: float  # how many the log covers, with each ending counted as one
 
     @classmethod
@@ -30,14 +32,23 @@ class Returns:
         horizons = np.where(steps.decay > 0, -np.log(np.maximum(steps.decay, 1 / math.e)), 1.0)
         # A terminal row's state is never read.
         cut = np.where(unseen > 0, steps.last_row[last], steps.first_row)
-        return cls(steps.first_row, seen, unseen, cut, float(horizons.sum()))
+        return cls(steps.first_row, seen, unseen, cut, last, float(horizons.sum()))
+
+    @classmethod
+    def join(cls, parts: Sequence["Returns"]) -> "Returns":
+        """Those of consecutive pieces of the same steps."""
+        *columns, runs, horizons = zip(*(vars(part).values() for part in parts), strict=True)
+        offsets = np.cumsum([0, *map(len, parts)])
+        rows, seen, unseen, cut = map(np.concatenate, columns)
+        run = np.concatenate([each + k for each, k in zip(runs, offsets, strict=False)])
+        return cls(rows, seen, unseen, cut, run, sum(horizons))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, which: Ints) -> "Returns":
-        columns = (self.rows[which], self.seen[which], self.unseen[which], self.cut[which])
-        return Returns(*columns, self.horizons)
+        columns = {name: each[which] for name, each in vars(self).items() if name != "horizons"}
+        return replace(self, **columns)
 
 
 def realised_returns(steps: Steps) -> tuple[Ints, Floats]:
