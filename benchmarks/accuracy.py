@@ -3,19 +3,29 @@
 Error is RMS error over the spread of the truth, pooled over seeds. Width is the 95% interval's
 mean half-width over that error. A summary row sets our geometric mean against that of the best
 single peer and, in brackets, against that of each problem's own best peer, picked in hindsight.
+
+`--problems kinds` has no peers. It runs the logs of kinds/, whose intervals are hard to get right.
 """
 
 import argparse
 import json
+from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
 
 import numpy as np
 import problems
+from kinds import Answers, censoring, control, misfit, rare, shocks, slow
 from peers import PEERS
 from threadpoolctl import threadpool_limits
 
 import tempdiff as td
+
+KINDS = {
+    name: kind
+    for module in (censoring, rare, slow, shocks, misfit, control)
+    for name, kind in module.KINDS.items()
+}
 
 
 def measure(make, seed, peers):
@@ -42,9 +52,26 @@ def show(title, rows):
     print("|", " | ".join([title, *cells]), "|", flush=True)
 
 
+def answers_of(name, seed):
+    with threadpool_limits(1):
+        return KINDS[name](seed)
+
+
+def show_kinds(seeds, processes):
+    """Error is in the answer's own unit here, beside the RMS size of the truth."""
+    print("| Kind | Truth | Error | Coverage | Width |\n|---|---|---|---|---|")
+    with Pool(processes) as pool:
+        for name in KINDS:
+            answers = Answers.joined(pool.map(partial(answers_of, name), seeds))
+            size, width = np.sqrt(np.mean(answers.truth**2)), answers.width
+            cells = [f"{size:.3g}", f"{answers.error:.2g}", f"{answers.coverage:.0%}"]
+            cells.append(f"{width:.1f}" if width < np.inf else "no upper end")
+            print("|", " | ".join([name, *cells]), "|", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", choices=["report", "development"], default="report")
+    parser.add_argument("--problems", choices=["report", "development", "kinds"], default="report")
     parser.add_argument("--seeds", type=int, nargs=2, default=[5000, 5020], metavar=("FROM", "TO"))
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--processes", type=int, help="by default, one for each core")
@@ -55,6 +82,8 @@ def main():
     )
     arguments = parser.parse_args()
     peers, seeds = [] if arguments.no_peers else list(PEERS), range(*arguments.seeds)
+    if arguments.problems == "kinds":
+        return show_kinds(seeds, arguments.processes)
     path = arguments.cache
     cache = json.loads(path.read_text()) if path and path.exists() else {}
     print("|", " | ".join(["Problem", "tempdiff", *peers, "Over the best | Coverage | Width |"]))

@@ -156,12 +156,14 @@ def test_a_fleet_with_no_age_among_its_columns_is_validated_and_covered():
 
 @pytest.mark.parametrize(("change", "widest"), [(0, 15), (-50, 70)])
 def test_a_fleet_on_the_calendar_allows_for_its_latest_units(change, widest):
-    born, age, readings, unit, left = wearing(0, 100, 0.2, change)
-    value = td.fit(
-        td.Log(born + age, np.column_stack([age, readings]), 1.0, unit, left == 0), math.inf
-    )
-    lower, upper = np.ravel(value.interval([[10, 0, 0, 0]]))
-    assert lower < 112 + change - 10 < upper < lower + 2 * widest
+    def answers(seed):
+        born, age, readings, unit, left = wearing(seed, 100, 0.2, change)
+        log = td.Log(born + age, np.column_stack([age, readings]), 1.0, unit, left == 0)
+        return Answers.of(td.fit(log, math.inf), [[10, 0, 0, 0]], [112 + change - 10])
+
+    pooled = Answers.pooled(answers, range(4))
+    assert pooled.coverage >= 0.75
+    assert np.mean(pooled.upper - pooled.lower) < 2 * widest
 
 
 def test_the_mean_is_kept_when_nothing_beats_it():

@@ -27,7 +27,11 @@ class Answers(NamedTuple):
 
     @classmethod
     def pooled(cls, kind, seeds):
-        return cls(*map(np.concatenate, zip(*map(kind, seeds), strict=True)))
+        return cls.joined(map(kind, seeds))
+
+    @classmethod
+    def joined(cls, parts):
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def error(self):
