@@ -83,7 +83,8 @@ def main():
     arguments = parser.parse_args()
     peers, seeds = [] if arguments.no_peers else list(PEERS), range(*arguments.seeds)
     if arguments.problems == "kinds":
-        return show_kinds(seeds, arguments.processes)
+        show_kinds(seeds, arguments.processes)
+        return
     path = arguments.cache
     cache = json.loads(path.read_text()) if path and path.exists() else {}
     print("|", " | ".join(["Problem", "tempdiff", *peers, "Over the best | Coverage | Width |"]))

@@ -117,17 +117,6 @@ class Estimate:
         covariance = _weighted(noise, metric) @ noise.T
         return float(np.trace(covariance)), math.sqrt(2 * np.sum(covariance**2))
 
-    def differs_from(
-        self,
-        other: "Estimate",
-        metric: Floats | None = None,
-        negligible: float = 0.0,
-        margin: float = BEYOND_CHANCE,
-    ) -> bool:
-        """Whether they differ by more than chance, and by a size that is not `negligible`."""
-        gap = self - other
-        return gap.size(metric) > negligible and gap.excess(metric, margin) > 0
-
 
 def choose(
     candidates: Sequence[Candidate], contradicts: Callable[[Candidate, Candidate], bool]
