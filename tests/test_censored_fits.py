@@ -74,6 +74,45 @@ def test_when_few_outlive_the_data_the_interval_is_tight():
     assert np.all(answers.upper - answers.lower < 30)
 
 
+def test_a_survivor_beyond_the_last_failure_does_not_live_for_ever():
+    answers = Answers.pooled(partial(censoring.weibull, 150, units=100, staggered=True), range(8))
+    assert answers.error < 10
+
+
+def test_an_age_that_is_read_with_noise_is_outlived_too():
+    rng = np.random.default_rng(0)
+    lives = 100 * rng.weibull(3, 200)
+    unit, row = censoring.ages_of(np.minimum(np.ceil(lives / 2), 30).astype(int) + 1)
+    log = td.Log(2 * row, rng.normal(2 * row, 1.0), 1.0, unit, 2 * row >= lives[unit])
+    assert td.fit(log, math.inf).interval([0.0])[1] == math.inf
+
+
+@pytest.mark.parametrize("problem", ["decay", "fuel"])
+def test_an_exact_law_stays_exact_in_cut_runs(problem):
+    unit, row = censoring.ages_of(np.full(200, 21))
+    start = np.random.default_rng(0).integers(5, 100, 200)[unit]
+    if problem == "decay":
+        x = start * np.exp(-0.05 * row)
+        value, truth = td.fit(td.Log(0.05 * row, x, x, unit), 2.0), np.array([20, 50]) / 1.5
+    else:
+        x, seen = start - row, start >= row
+        log = td.Log(row[seen], x[seen], 1.0, unit[seen], x[seen] == 0)
+        value, truth = td.fit(log, math.inf), np.array([20, 50])
+    np.testing.assert_allclose(value.interval([20.0, 50.0]), [truth, truth], rtol=2e-3)
+
+
+def test_the_stages_of_a_life_are_not_shared_shocks():
+    rng = np.random.default_rng(0)
+    life = np.minimum(rng.integers(60, 140, 400), 120)
+    unit, age = censoring.ages_of(life + 1)
+    readings = np.exp((age - life[unit]) / 25)[:, None] + rng.normal(0, 0.05, (len(age), 2))
+    value = td.fit(
+        td.Log(age, np.column_stack([age, readings]), 1.0, unit, age == life[unit]), math.inf
+    )
+    assert value.facts.shared_memories is None
+    assert np.ptp(value.interval([[0.0, 0.02, 0.02]])) < 8 * life.std() / math.sqrt(400)
+
+
 def test_an_endless_upper_limit_is_explained_and_saved(tmp_path):
     unit, age = censoring.ages_of(np.minimum(np.random.default_rng(0).geometric(0.02, 200), 20) + 1)
     last = np.append(np.diff(unit) > 0, True)

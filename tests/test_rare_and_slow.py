@@ -35,6 +35,24 @@ def test_an_event_never_seen_is_likelier_where_few_runs_went():
     assert answers.upper[0] < answers.upper[1] < answers.upper[2] < 1
 
 
+@pytest.mark.parametrize(("elsewhere", "at_the_top"), [(0, -1000), (1, 0)])
+def test_a_rare_cost_or_a_near_certainty_mirrors_a_rare_chance(elsewhere, at_the_top):
+    log, states = rare.walk_log(0), [2.0, 6.0]
+    payoff = log.terminal * (elsewhere + (at_the_top - elsewhere) * log.payoff)
+    mirrored = td.fit(log.changed(payoff=payoff), math.inf)
+    chance = td.fit(log, math.inf)
+    for ask in (lambda value: value(states), lambda value: np.sum(value.interval(states), 0) / 2):
+        expected = elsewhere + (at_the_top - elsewhere) * ask(chance)
+        np.testing.assert_allclose(ask(mirrored), expected, rtol=0.05)
+
+
+def test_the_limit_on_an_event_never_seen_follows_the_level():
+    value = td.fit(rare.walk_log(2), math.inf)
+    for level in (0.5, 0.999):
+        exact = 1 - ((1 - level) / 2) ** (1 / 300)
+        assert value.interval([2.0], level)[1] == pytest.approx(exact, rel=0.05)
+
+
 def test_an_event_that_always_happened_is_not_certain():
     run, row = np.indices((100, 3)).reshape(2, -1)
     log = td.Log(row, row, episode=run, terminal=row == 2, payoff=1.0 * (row == 2))
@@ -73,6 +91,15 @@ def test_a_regime_seen_once_keeps_its_own_value(label):
     assert upper > 180
 
 
+@pytest.mark.parametrize("noise", [0.0, 0.1])
+def test_two_short_spells_do_not_rule_out_longer_ones(noise):
+    rng, time = np.random.default_rng(0), 0.1 * np.arange(10_000)
+    faulty = (np.abs(time - 300) < 1) | (np.abs(time - 700) < 1)
+    value = td.fit(td.Log(time, rng.normal(faulty, noise), 20.0 * faulty), 10.0)
+    assert value([1.0]) > 10
+    assert value.interval([1.0])[1] > 20 / (1 / 10 + 1 / 5)  # as with a mean length of 5
+
+
 def test_rare_regimes_are_covered():
     assert Answers.pooled(partial(rare.faults, rows=10_000), range(5)).coverage >= 0.9
 
@@ -80,6 +107,11 @@ def test_rare_regimes_are_covered():
 def test_short_runs_give_the_equilibrium_share():
     answers = Answers.pooled(slow.two_wells, range(2, 5))
     assert answers.estimate.mean() == pytest.approx(0.5, abs=3 * 0.08 / math.sqrt(3))
+
+
+@pytest.mark.parametrize("flaw", [{"noise": 0.05}, {"idle": 2}])
+def test_the_equilibrium_share_is_covered_despite_flaws_in_the_state(flaw):
+    assert slow.two_wells(2, **flaw).coverage == 1
 
 
 def test_wells_that_no_run_leaves_have_no_known_shares():

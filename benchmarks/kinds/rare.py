@@ -13,14 +13,18 @@ from . import Answers
 from .censoring import ages_of
 
 
-def walks(seed, runs=300, up=0.35, top=10):
+def walk_log(seed, runs=300, up=0.35, top=10):
     """Steps of ±1 from 2, until 0 or the top, which pays 1."""
     moves = np.where(np.random.default_rng(seed).random((runs, 400)) < up, 1, -1)
     paths = 2 + np.cumsum(np.insert(moves, 0, 0, axis=1), axis=1)
     over = (paths <= 0) | (paths >= top)
     run, time = ages_of(over.argmax(axis=1) + 1)
     x = paths[run, time]
-    log = td.Log(time, x, episode=run, terminal=over[run, time], payoff=1.0 * (x >= top))
+    return td.Log(time, x, episode=run, terminal=over[run, time], payoff=1.0 * (x >= top))
+
+
+def walks(seed, runs=300, up=0.35, top=10):
+    log = walk_log(seed, runs, up, top)
     states, odds = np.array([2.0, 4.0, 6.0]), (1 - up) / up
     return Answers.of(td.fit(log, math.inf), states, (odds**states - 1) / (odds**top - 1))
 

@@ -1,12 +1,13 @@
 """Slow processes, seen only in very short runs from starts that are not typical."""
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numba
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import RegularGridInterpolator
+from scipy.signal import lfilter
 from scipy.sparse.linalg import LinearOperator, gmres, splu
 
 import tempdiff as td
@@ -38,7 +39,7 @@ def short_runs(paths, period, reward=None, **marks):
     return td.Log(period * row[kept], paths[kept], rewards, run[kept], **marks)
 
 
-def two_wells(seed, runs=10_000):
+def two_wells(seed, runs=10_000, noise=0.0, idle=0):
     """dx = (x − x³)dt + 0.35 dW, with three quarters of the starts on the right."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 1.5, runs) * np.where(rng.random(runs) < 0.75, 1, -1)
@@ -46,7 +47,9 @@ def two_wells(seed, runs=10_000):
     for _ in range(10 * (ROWS - 1)):
         path.append(x := x + 0.005 * (x - x**3) + 0.35 * rng.normal(0, 0.005**0.5, runs))
     paths = np.array(path[::10]).T[..., None]
-    log = short_runs(paths, 0.05, 1.0 * (paths[..., 0] > 0))
+    wanderers = rng.normal(0, np.append(1, np.full(ROWS - 1, 0.3))[:, None], (runs, ROWS, idle))
+    readings = np.dstack([rng.normal(paths, noise), lfilter([1], [1, -0.95], wanderers, axis=1)])
+    log = short_runs(readings, 0.05, 1.0 * (paths[..., 0] > 0))
     return Answers.of_average(td.average_reward(log), 0.5)
 
 
@@ -177,6 +180,7 @@ def committor(seed):
 
 KINDS = {
     "equilibrium from short runs": two_wells,
+    "the same, with noisy and idle columns": partial(two_wells, noise=0.05, idle=2),
     "Müller-Brown passage time": passage,
     "Müller-Brown equilibrium share": share,
     "Müller-Brown value": slow_value,

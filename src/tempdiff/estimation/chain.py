@@ -47,10 +47,12 @@ class Chain:
         """V in each cell."""
         return equilibrium(self._generator(moments), moments.b[1:])
 
-    def has_trap(self, moments: Moments) -> bool:
-        """Whether there are cells in which only the faint discount keeps V finite."""
-        generator = self._generator(moments)
-        return bool(equilibrium(generator, -_FAINT_DISCOUNT * np.diag(generator)).max() > 0.01)
+    def rests_on_the_prior(self, moments: Moments) -> bool:
+        """Whether V is finite only thanks to steps that were not seen, as past the last ending."""
+        generator, time = self._generator(moments), _time_in_cells(moments)
+        firmer = generator + 3 * (generator - moments.a[1:, 1:])
+        own, other = (time @ equilibrium(each, time) for each in (generator, firmer))
+        return bool(own > 1.5 * other)
 
     def equilibrium_weights(self, moments: Moments) -> Floats:
         """A weight for the steps from each cell, under which as many enter it as leave.

@@ -134,6 +134,14 @@ def ramp(amount: float, low: float, high: float) -> float:
     return 0.0 if amount <= low else 1.0 if amount >= high else (amount - low) / (high - low)
 
 
+def effective_folds(deviations: Floats, folds: int) -> Floats:
+    """For each row, by Satterthwaite's rule, scaled so that Gaussian folds all count."""
+    squares = deviations**2
+    shares = squares[:, :folds] / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
+    counts = 3 / np.maximum(np.einsum("nk,nk->n", shares, shares), 1e-9) - 1
+    return np.asarray(np.minimum(counts, folds))
+
+
 def standard_errors(level: float, folds: int) -> float:
     """How many of them a two-sided interval reaches, when they come from this many folds."""
     from scipy.special import stdtrit  # slow to import, and only needed here

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -66,6 +67,11 @@ class FoldedSteps:
     @property
     def spans(self) -> list[tuple[int, int]]:
         return list(pairwise(self.edges.tolist()))
+
+    @cached_property
+    def fold(self) -> Ints:
+        """Of each step."""
+        return np.arange(len(self.edges) - 1).repeat(np.diff(self.edges))
 
     def __iter__(self) -> Iterator[Steps]:
         return (self.steps.between(*span) for span in self.spans)

@@ -12,7 +12,7 @@ from ..arrays import Floats, Ints, sample_indices
 from ..steps import Steps
 
 _GROUPS = 32  # sums of independent runs are independent too, so many runs need no more work
-_FEWEST_CELLS, _MOST_CELLS = 8, 512
+_FEWEST_CELLS, _CELLS_IN_A_LIFE, _MOST_CELLS = 8, 32, 512
 _MOST_COLUMNS, _STEPS_TO_FIT = 16, 4096
 _MOST_LATTICES, _MOST_SITES = 3, 24
 _SIGNIFICANT = 4.0  # standard errors
@@ -26,20 +26,27 @@ def shocks_are_shared(steps: Steps) -> bool:
     first, last = np.quantile(time[sample_indices(len(time), _STEPS_TO_FIT)], (0.005, 0.995))
     usual = float(steps.duration.mean())
     cells = min(round((last - first) / usual) + 1, _MOST_CELLS) if usual else 0
-    if cells < _FEWEST_CELLS:
+    # A life has stages, which look rough on a coarse grid, and it may end at set ages.
+    is_an_age = bool(steps.ended.any() and np.mean(time[steps.fresh] <= first) > 0.5)
+    fewest = _CELLS_IN_A_LIFE if is_an_age else _FEWEST_CELLS
+    if cells < fewest:
         return False
     width, group = (last + usual - first) / cells, np.cumsum(steps.fresh) % _GROUPS
     surprises = _on_grid(
-        _surprises(steps), (time - first) / width, steps.duration / width, group, cells
+        _surprises(steps, with_fates=not is_an_age),
+        (time - first) / width,
+        steps.duration / width,
+        group,
+        cells,
     )
-    while surprises.shape[-1] >= _FEWEST_CELLS:
+    while surprises.shape[-1] >= fewest:
         if _agree(surprises):
             return True
         surprises = surprises[..., :-1:2] + surprises[..., 1::2]
     return False
 
 
-def _surprises(steps: Steps) -> Floats:
+def _surprises(steps: Steps, with_fates: bool) -> Floats:
     """What a simple drift leaves of the change in each column, the reward, and the run's fate."""
     rows, ended = steps.rows, steps.ended
     columns = sample_indices(rows.state.shape[1], _MOST_COLUMNS)
@@ -47,7 +54,7 @@ def _surprises(steps: Steps) -> Floats:
         np.vstack([rows.state[:, columns].T, rows.reward]).take(row, axis=1)
         for row in (steps.first_row, np.where(ended, steps.first_row, steps.last_row))
     )
-    moves, fates = after - before, np.vstack([ended, rows.payoff[steps.last_row]])
+    moves, fates = after - before, with_fates * np.vstack([ended, rows.payoff[steps.last_row]])
     # On a lattice, runs from one start are at odd and even sites together, which is no shock.
     levels = [
         np.unique(each[:: len(each) // _STEPS_TO_FIT + 1]) for each in before[:_MOST_LATTICES]

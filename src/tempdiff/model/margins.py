@@ -1,5 +1,6 @@
 """How far an interval reaches on each side, where few events or none speak for a state."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from ..arrays import Floats
 from ..bases.centers import squared_distances
 from ..bases.features import require_shapes
-from ..estimation.estimate import standard_errors
+from ..estimation.estimate import effective_folds, standard_errors
 from .bounds import Bounds
 
+USUAL_RISK = 0.025  # on each side of a 95% interval
 _MOST_SKEW = 1.5  # on a log scale: one side is then 4.5 times the other
 
 
@@ -17,7 +19,8 @@ _MOST_SKEW = 1.5  # on a log scale: one side is then 4.5 times the other
 class Unseen:
     """What the log does not show, and the chance of meeting it from near each of the `centers`.
 
-    It may be worth `below` less than V assumes, or `above` more, which can be infinite.
+    It may be worth `below` less than V assumes, or `above` more, which can be infinite. The
+    chances are those that a 95% interval allows for.
     """
 
     centers: Floats
@@ -29,10 +32,11 @@ class Unseen:
     def __post_init__(self) -> None:
         require_shapes((self.centers, (*self.chances.shape, *self.scale.shape)))
 
-    def reaches(self, states: Floats) -> Floats:
+    def reaches(self, states: Floats, level: float) -> Floats:
         """Down and up, as a (2, n) array."""
         with np.errstate(over="ignore", invalid="ignore"):
             chance = self.chances[squared_distances(states / self.scale, self.centers).argmin(1)]
+            chance = 1 - (1 - chance) ** math.log((1 - level) / 2, USUAL_RISK)
             return np.where(chance > 0, np.outer([self.below, self.above], chance), 0.0)
 
 
@@ -44,7 +48,13 @@ class Margins:
     unseen: tuple[Unseen, ...]
 
     def reaches(
-        self, states: Floats, values: Floats, widths: Floats, extra: Floats, bounds: Bounds
+        self,
+        states: Floats,
+        values: Floats,
+        widths: Floats,
+        extra: Floats,
+        level: float,
+        bounds: Bounds,
     ) -> Floats:
         """Down and up from the `values`, given the usual half-`widths`, as a (2, n) array.
 
@@ -57,19 +67,14 @@ class Margins:
             reaches = widths * np.array([-np.expm1(-skew), np.expm1(skew)]) / skew
         else:
             reaches = np.maximum(widths, np.minimum(extra * widths, room))
-        down, up = sum((part.reaches(states) for part in self.unseen), np.zeros_like(reaches))
-        # Downwards, the unseen part is given up whole, and its noise with it.
-        return np.array([np.maximum(reaches[0], down), reaches[1] + up])
+        unseen = sum((part.reaches(states, level) for part in self.unseen), np.zeros_like(reaches))
+        # Towards the nearer bound the unseen part is given up whole, and its noise with it.
+        larger, both = np.maximum(reaches, unseen), reaches + unseen
+        return np.asarray(np.where(room <= room[::-1], larger, both))
 
 
 def for_few_folds(moves: Floats, folds: int, level: float) -> Floats:
-    """How much further an interval must reach, where few of the `folds` make its `moves`.
-
-    The degrees of freedom are Satterthwaite's, scaled so that Gaussian moves keep nearly all.
-    """
-    squares = moves**2
-    shares = squares[:, :folds] / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
-    counts = 3 / np.maximum(np.einsum("nk,nk->n", shares, shares), 1e-9) - 1
-    grid = np.arange(2, folds + 1)
-    reaches = np.array([standard_errors(level, int(count)) for count in grid])
-    return np.asarray(np.interp(counts, grid, reaches / reaches[-1]))
+    """How much further an interval must reach, where few of the `folds` make its `moves`."""
+    counts = np.arange(2, folds + 1)
+    reaches = np.array([standard_errors(level, int(count)) for count in counts])
+    return np.asarray(np.interp(effective_folds(moves, folds), counts, reaches / reaches[-1]))

@@ -163,7 +163,7 @@ class ValueModel:
             down = up = widths
             if self.margins and reach < math.inf:
                 extra = for_few_folds(moves, folds, level)
-                down, up = self.margins.reaches(tile, values, widths, extra, self.bounds)
+                down, up = self.margins.reaches(tile, values, widths, extra, level, self.bounds)
             return np.asarray(np.clip(np.column_stack([lower - down, upper + up]), *certain))
 
         lower, upper = self._map(limits, matrix).T

@@ -27,14 +27,13 @@ from .held_out import with_held_out_scores
 from .history import choose_history
 from .linear import Linear, fit_linear
 from .misfit import misfit_bias
-from .rare import with_rare_states
+from .rare import spell_bias, with_rare_states
 from .rivals import Fit, challenge
 from .run_errors import RunErrors
-from .tuning import CENSORED, CURVES_GO_ON
+from .tuning import CENSORED, CURVES_GO_ON, FEW_STATES
 from .unseen import margins_of
 
 _FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
-_FEW_STATES = 64
 
 
 def fit_automatically(
@@ -138,6 +137,7 @@ def _bias_terms(linear: Linear, fit: Fit) -> list[Floats]:
         terms += [(1 - fit.chain_share) * term for term in misfit]
     if validation.target.average:
         return terms
+    terms += spell_bias(linear.sums.dictionary, validation, fit.features.size)
     equation, censored = ValueEquation(fit.features), validation.share_unseen > CENSORED
     # With an incomplete state δ differs between the stages of a life, and so between stretches.
     by_cohort = bool(validation.steps.ended.any()) and linear.instrument != PLAIN
@@ -163,7 +163,7 @@ def _confine(linear: Linear, features: Features) -> Confined:
 def _plain_basis(validation: CrossValidation) -> Basis:
     """What a log that cannot be validated gets, and so what it can bear."""
     sample, steps = validation.sample, validation.steps
-    if count_states(sample) <= _FEW_STATES:
+    if count_states(sample) <= FEW_STATES:
         return Indicator()
     quadratics = math.comb(sample.dimension + 2, 2)
     if validation.target.endless and np.count_nonzero(steps.ended) < 3 * quadratics:

@@ -9,7 +9,6 @@ from ..arrays import Floats
 from ..bases import Basis, Sample
 from ..bases.combine import Constant
 from ..estimation import (
-    PLAIN,
     Estimate,
     FoldedSteps,
     Folds,
@@ -22,6 +21,7 @@ from ..estimation import (
 from ..estimation.chain import Chain
 from ..estimation.drift import drift_bias
 from ..estimation.echo import STEPS_INSPECTED
+from ..estimation.estimate import effective_folds
 from ..logs.chunks import Chunks
 from ..model.average import Average, Value
 from ..steps import Feed, Target, Timescales
@@ -59,14 +59,19 @@ def estimate_mean(
     plain, corrected = (Estimate(column[:, None]) for column in both.fits.T)
     mean = plain
     if relative_value.facts.runs >= _MANY_RUNS:
-        if instrument == PLAIN and half_life == math.inf:
-            corrected = _with_chain(corrected, folded, sample, relative_value)
+        if half_life == math.inf and (chain := _by_chain(folded, sample, relative_value)):
+            if instrument.lagged:
+                # Noise in the readings pulls a chain towards the log's own shares.
+                odds = instrument.memory / folded.steps.duration.mean()
+                chain = chain.allowing_for(odds * (plain.value - chain.value))
+            corrected = _towards(chain, corrected)
         share = max(_untypical_starts(folds), (corrected - plain).evidence(margin=_MARGIN))
         mean = Estimate(plain.fits[-1:] + share * (corrected.value - plain.value))
     error = max(plain.standard_error.item(), corrected.standard_error.item())
     drift = drift_bias(folded, ValueEquation(Constant(sample.dimension), True), mean.value)
     level, error = mean.value.item(), float(np.linalg.norm(np.append(error, drift)))
-    return Average(level, error, both.folds, replace(relative_value, mean=level))
+    few = effective_folds(both.deviations[:1], both.folds) if both.folds else 0
+    return Average(level, error, int(np.ceil(few).max()), replace(relative_value, mean=level))
 
 
 def _untypical_starts(folds: Folds) -> float:
@@ -79,19 +84,23 @@ def _untypical_starts(folds: Folds) -> float:
     return change.evidence(np.diag(1 / np.maximum(change.standard_error, 1e-100) ** 2))
 
 
-def _with_chain(corrected: Estimate, folded: FoldedSteps, sample: Sample, value: Value) -> Estimate:
+def _by_chain(folded: FoldedSteps, sample: Sample, value: Value) -> Estimate | None:
     """Where runs are too short to cross between regions, only a chain can weigh those."""
     steps = folded.steps
     runs = np.count_nonzero(steps.fresh)
     if value.history or runs * _SHORT_RUN < len(steps):
-        return corrected
+        return None
     chains = chains_for(folded, sample, value.features, value.coefficients)
-    length = steps.duration.sum() / runs
-    if chains is None or chains.fine.relaxation_time(chains.fine.folds.total) < length:
-        return corrected
-    spread = chains.fine.spread_of_averages(chains.fine.folds.total)
-    mean = chains.solve(Chain.average).allowing_for(np.array([spread]))
-    share = share_for_chain(replace(mean, fits=mean.fits - corrected.value))
-    # The chain's error stands even where the two agree, since a basis can miss a slow mode.
-    shift = (1 - share) * (corrected.value - mean.value)
-    return replace(mean, fits=mean.fits + shift).allowing_for(shift)
+    if chains is None:
+        return None
+    fine, total = chains.fine, chains.fine.folds.total
+    if fine.relaxation_time(total) < steps.duration.sum() / runs:
+        return None
+    return chains.solve(Chain.average).allowing_for(np.array([fine.spread_of_averages(total)]))
+
+
+def _towards(chain: Estimate, other: Estimate) -> Estimate:
+    """The chain's error stands even where the two agree, since a basis can miss a slow mode."""
+    share = share_for_chain(replace(chain, fits=chain.fits - other.value))
+    shift = (1 - share) * (other.value - chain.value)
+    return replace(chain, fits=chain.fits + shift).allowing_for(shift)

@@ -1,6 +1,6 @@
 """Cutting the state into cells for a chain, where they can be small beside a step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ..estimation.estimate import ramp
 from .cross_validation import CrossValidation
 from .tuning import CELL_NOISE, MISSCALED, MOST_CELLS, STEPS_PER_CELL
 
-_MOST_AXES = 3
+_MOST_AXES, _LEAST_STRENGTH = 3, 0.01
 _LEAST_PART = 0.05
 _STEPS_INSPECTED = 8000
 _APART = 1e6  # categories are this many steps from one another
@@ -50,7 +50,7 @@ def chain_values(
         return None
     start, fine = validation.steps.start, chains.fine
     values = fine.values(fine.folds.total)[fine.cells]
-    if fine.has_trap(fine.folds.total) or _whole_runs_contradict(validation, values):
+    if fine.rests_on_the_prior(fine.folds.total) or _whole_runs_contradict(validation, values):
         return None
     estimate = chains.solve(lambda chain, sums: chain.values(sums)[chain.cells[start[some]]])
     return (estimate, values[start[others]]) if estimate.folds == pilot.folds else None
@@ -62,7 +62,7 @@ def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
     at_rows = np.zeros(len(steps.rows))
     at_rows[steps.last_row], own = values[steps.start + 1], values[steps.start]
     fall, z = own - watched.unseen * at_rows[watched.cut], own - own.mean()
-    stretch = Estimate.of_ratio(z * (watched.seen - fall), z * z, validation.fold)
+    stretch = Estimate.of_ratio(z * (watched.seen - fall), z * z, validation.folded.fold)
     # A run that is a small part of a return shows only that part of the stretch.
     part = np.clip(z @ fall / (z @ z + 1e-300), _LEAST_PART, 1.0)
     return stretch.evidence(negligible=(MISSCALED * part) ** 2) > 0.5
@@ -75,47 +75,49 @@ def chains_for(
     steps = folded.steps
     going = np.flatnonzero(~steps.ended)
     some = steps.start[going[sample_indices(len(going), _STEPS_INSPECTED)]]
-    points = _in_steps(steps.states, some, sample, features, pilot)
-    if points is None:
-        return None
-    distinct = np.unique(points[some], axis=0)
-    if recur := len(distinct) <= min(MOST_CELLS, len(some) / 2):
-        distinct = np.unique(points, axis=0)
-    exact = recur and len(distinct) <= MOST_CELLS
     count = int(np.clip(len(steps) / STEPS_PER_CELL, 12, MOST_CELLS))
-    centers = distinct if exact else spread_centers(points[some], count)
-
     ends = np.concatenate([some, some + 1])
-    values, cells = (
-        features.combine(steps.states[ends], pilot),
-        nearest_center(points[ends], centers),
-    )
-    means = np.bincount(cells, values) / np.maximum(np.bincount(cells), 1)
-    own, of_cells = (np.sum(np.diff(v.reshape(2, -1), axis=0) ** 2) for v in (values, means[cells]))
-    blur = np.sum((values - means[cells]) ** 2)
-    if max(of_cells - own, blur) > CELL_NOISE * own + 1e-20 * (values @ values):
-        return None
-    fine = Chain.of(folded, points, centers)
-    fewer = centers if exact else spread_centers(points[some], count // 3)
-    return Chains(fine, fine if exact else Chain.of(folded, points, fewer))
+    values = features.combine(steps.states[ends], pilot)
+    for points in _coordinates(steps.states, some, sample, features, pilot):
+        distinct = np.unique(points[some], axis=0)
+        if recur := len(distinct) <= min(MOST_CELLS, len(some) / 2):
+            distinct = np.unique(points, axis=0)
+        exact = recur and len(distinct) <= MOST_CELLS
+        centers = distinct if exact else spread_centers(points[some], count)
+        if not _blurs(values, nearest_center(points[ends], centers)):
+            fine = Chain.of(folded, points, centers)
+            if exact:
+                return Chains(fine, fine)
+            return Chains(fine, Chain.of(folded, points, spread_centers(points[some], count // 3)))
+    return None
 
 
-def _in_steps(
+def _blurs(values: Floats, cells: Ints) -> bool:
+    """The first half of each is at the starts of some steps, and the second at their ends."""
+    means = (np.bincount(cells, values) / np.maximum(np.bincount(cells), 1))[cells]
+    own, of_cells = (np.sum(np.diff(each.reshape(2, -1), axis=0) ** 2) for each in (values, means))
+    added = max(of_cells - own, np.sum((values - means) ** 2))
+    return bool(added > CELL_NOISE * own + 1e-20 * (values @ values))
+
+
+def _coordinates(
     states: Floats, some: Ints, sample: Sample, features: Features, pilot: Floats
-) -> Floats | None:
-    """Coordinates whose unit is a usual move. Of many, those along which the pilot changes most.
+) -> Iterator[Floats]:
+    """Ever fewer of the directions in which the pilot changes most, in units of a usual move.
 
     A number that never moves is left out, since no step would join its cells.
     """
     moves = states[some + 1] - states[some]
     numeric = [k for k in sample.numeric if moves[:, k].any()]
-    if not (numeric or moves[:, sample.labelled].any()):
-        return None
+    labels = [_APART * np.unique(states[:, k], return_inverse=True)[1] for k in sample.labelled]
+    if not numeric:
+        if moves[:, sample.labelled].any():
+            yield np.column_stack(labels)
+        return
     unit = np.maximum(np.sqrt(np.mean(moves**2, axis=0)), 0.02 * sample.scale)[numeric]
-    points = (states[:, numeric] - sample.center[numeric]) / unit
-    if len(numeric) > _MOST_AXES:
-        slopes = features.slope(states[some[::8]], pilot)[:, numeric] * unit
-        strength, axes = np.linalg.eigh(slopes.T @ slopes)
-        points = points @ axes[:, strength >= 0.02 * strength[-1]][:, -_MOST_AXES:]
-    labels = [np.unique(states[:, k], return_inverse=True)[1] for k in sample.labelled]
-    return np.column_stack([points, *(_APART * each for each in labels)])
+    slopes = features.slope(states[some[::8]], pilot)[:, numeric] * unit
+    strength, axes = np.linalg.eigh(slopes.T @ slopes)
+    most = min(int(np.sum(strength >= _LEAST_STRENGTH * strength[-1])), _MOST_AXES)
+    points = (states[:, numeric] - sample.center[numeric]) / unit @ axes[:, -most:]
+    for first in range(most):
+        yield np.column_stack([points[:, first:], *labels])

@@ -10,13 +10,26 @@ import numpy as np
 from ..arrays import Floats, Ints, sample_indices
 from ..bases import Polynomial, Sample
 from ..cluster import Workers
-from ..estimation import FoldedSteps, Instrument
+from ..estimation import FoldedSteps, Instrument, ValueEquation
+from ..estimation.echo import Surprises, smooth_features
 from ..steps import Steps, Target, Timescales
 from ..steps.returns import Returns, realised_returns
+from .frontier import Frontier
 from .tuning import CAUTION, FENCES, FEW_LIVES, PAST_THE_FENCE, QUADRATURE_ERROR, STRETCH_ERROR
 
 _STEPS_INSPECTED = 20_000
-_FEWEST_CUTS, _AT_REST = 5, 10
+_FEWEST_CUTS = 5
+_EXACT = 0.01  # of the rewards
+
+
+class Floor(NamedTuple):
+    """V lies on one side of a natural limit, and its distance from that matters in ratio."""
+
+    level: float
+    sign: float  # 1 if V is above it
+
+    def distance(self, values: Floats) -> Floats:
+        return self.sign * (values - self.level)
 
 
 class KnownReturns(NamedTuple):
@@ -57,9 +70,7 @@ class CrossValidation:
         complete, returns = realised_returns(steps)
         some = sample_indices(len(complete), _STEPS_INSPECTED)
         scored, fold_of_row = steps.first_row[complete[some]], np.empty(len(steps.rows), np.int64)
-        fold_of_row[folded.steps.first_row] = np.arange(len(folded.spans)).repeat(
-            np.diff(folded.edges)
-        )
+        fold_of_row[folded.steps.first_row] = folded.fold
         known = KnownReturns(scored, returns[some], fold_of_row[scored])
 
         growing = np.geomspace(steps.duration.mean(), folded.memory, 3).tolist()
@@ -70,11 +81,6 @@ class CrossValidation:
     @property
     def steps(self) -> Steps:
         return self.folded.steps
-
-    @cached_property
-    def fold(self) -> Ints:
-        """Of each step."""
-        return np.arange(len(self.folded.spans)).repeat(np.diff(self.folded.edges))
 
     @cached_property
     def watched(self) -> Returns:
@@ -89,8 +95,7 @@ class CrossValidation:
     @cached_property
     def share_unseen(self) -> float:
         """Of the returns. The end of one long run does not count: nothing of its kind is lost."""
-        cuts = np.count_nonzero(self.steps.fresh) - np.count_nonzero(self.steps.ended)
-        return float(self.watched.unseen.mean()) if cuts >= _FEWEST_CUTS else 0.0
+        return float(self.watched.unseen.mean()) if self._cuts >= _FEWEST_CUTS else 0.0
 
     @property
     def caution(self) -> float:
@@ -100,36 +105,43 @@ class CrossValidation:
         return max(CAUTION, FEW_LIVES / max(self.watched.horizons, 1))
 
     @cached_property
-    def clocks(self) -> list[Floats]:
-        """The columns of cut runs that never go back, such as an age, at each row, made to rise.
-
-        A stage is not one, since it comes to rest.
-        """
-        steps, clocks = self.steps, []
-        going = np.flatnonzero(~steps.ended) if self.share_unseen else np.empty(0, np.int64)
-        some = steps.start[going[sample_indices(len(going), _STEPS_INSPECTED // 10)]]
-        moves = steps.states[some + 1] - steps.states[some]
-        for column in self.sample.numeric:
-            signs = set(np.sign(moves[:, column])) - {0.0}
-            if len(signs) == 1:
-                ages = signs.pop() * steps.rows.state[:, column]
-                if np.sum(ages[steps.first_row] >= ages[steps.last_row[going]].max()) < _AT_REST:
-                    clocks.append(ages)
-        return clocks
+    def is_exact(self) -> bool:
+        """Whether a low polynomial leaves next to no δ, as in a log with no noise."""
+        steps = self.folded.thinned(_STEPS_INSPECTED).steps
+        errors = Surprises.of_value(steps, ValueEquation(smooth_features(self.sample))).errors
+        return bool(np.sum(errors**2) < _EXACT**2 * np.sum(steps.reward**2))
 
     @cached_property
-    def is_positive(self) -> bool:
-        """Whether V is a life, or a chance or a price paid in lumps, whose natural floor is 0."""
-        rows = self.steps.rows
-        if self.target.average or rows.payoff.min() < 0:
-            return False
-        return bool(rows.reward.min() >= 0 if self.target.endless else not rows.reward.any())
+    def frontier(self) -> Frontier | None:
+        """A law that holds exactly is taken to hold beyond it too."""
+        if not self.share_unseen or self.target.average:
+            return None
+        frontier = Frontier.of(self.steps, self.watched, self.sample.numeric)
+        return None if frontier is None or self.is_exact else frontier
+
+    @cached_property
+    def floor(self) -> Floor | None:
+        """If V is a life, or a chance or a price paid in lumps."""
+        steps, rates = self.steps, self.steps.rows.reward
+        if self.target.average or (rates.any() and not self.target.endless):
+            return None
+        final = steps.reward[steps.ended]
+        if self.target.endless and not (rates.any() or steps.reward[~steps.ended].any()):
+            usual = float(np.quantile(final, 0.5, method="nearest"))
+            if usual in (final.min(), final.max()) and np.ptp(final):
+                return Floor(usual, 1.0 if usual == final.min() else -1.0)
+        earned = np.append(rates, steps.rows.payoff)
+        return next((Floor(0.0, sign) for sign in (1.0, -1.0) if (sign * earned).min() >= 0), None)
 
     @property
     def runs_are_short(self) -> bool:
         """Whether many are cut before errors fade, which leaves returns as biased as one step."""
-        cuts = np.count_nonzero(self.steps.fresh) - np.count_nonzero(self.steps.ended)
+        cuts = self._cuts
         return bool(cuts >= 10 and cuts * self.folded.memory > self.steps.duration.sum() / 3)
+
+    @property
+    def _cuts(self) -> int:
+        return int(np.count_nonzero(self.steps.fresh) - np.count_nonzero(self.steps.ended))
 
     @property
     def lag(self) -> Instrument:

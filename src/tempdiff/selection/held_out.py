@@ -25,7 +25,7 @@ def with_held_out_scores(
 ) -> Validation:
     steps, table = validation.steps, validation.steps.rows
     some = sample_indices(len(steps), _STEPS_SCORED)
-    returns = Returns.of(steps).take(some)
+    returns = validation.watched.take(some)
     folds = np.searchsorted(validation.folded.edges, some, "right") - 1
     if folds[-1] < 2:
         return choices

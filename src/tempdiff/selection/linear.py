@@ -9,9 +9,7 @@ from .completion import with_completed_returns
 from .dictionary import count_states
 from .fold_sums import FoldSums
 from .instrument import weigh_instruments
-from .tuning import CENSORED, MOST_DRIFT_COLUMNS, RUNAWAY
-
-_FEW_STATES = 64
+from .tuning import CENSORED, FEW_STATES, MOST_DRIFT_COLUMNS, OUTLIVED, RUNAWAY
 
 
 class Linear(NamedTuple):
@@ -38,7 +36,7 @@ def fit_linear(sums: FoldSums, filtered: bool) -> Linear:
 
 def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
     blend, sample = blend_candidates(sums, instrument, sums.solver), sums.validation.sample
-    smooth = not sample.categorical and count_states(sample) > _FEW_STATES
+    smooth = not sample.categorical and count_states(sample) > FEW_STATES
     smooth &= not sums.dictionary.is_skewed
     if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
         return with_control_variate(sums, blend)
@@ -47,7 +45,8 @@ def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
 
 def _runs_away(sums: FoldSums, instrument: Instrument, completed: FoldSums) -> float:
     """From 0 to 1: how unsteady a fit is, beside the error of one to completed returns."""
-    if sums.validation.clocks:
+    frontier = sums.validation.frontier
+    if frontier and frontier.from_new > OUTLIVED and sums.validation.steps.ended.any():
         return 1.0  # "every run ends at the greatest age seen" solves the equation, and steadily
     own = sums.reference(sums.solver, instrument)
     steady = completed.solver.solve(sums.validation.returns, sums.flexible())

@@ -14,6 +14,7 @@ from .tuning import RARE_SHARE
 
 _MOST_STATES, _STEPS_INSPECTED = 16, 4000
 _GAP = 0.5  # of the range of a column's usual readings
+_CROWD = 10  # readings, beyond which a third of that gap is no chance
 
 
 def with_rare_states(dictionary: Dictionary, validation: CrossValidation) -> Dictionary:
@@ -45,9 +46,31 @@ def with_rare_states(dictionary: Dictionary, validation: CrossValidation) -> Dic
     return replace(dictionary, features=features, groups=dictionary.groups | rare_group)
 
 
+def spell_bias(dictionary: Dictionary, validation: CrossValidation, size: int) -> list[Floats]:
+    """A few spells in a rare state may all have been short, and then their jackknife is too.
+
+    So each such state's term is as if one more spell might last a horizon. `size` counts V's
+    features, among which the dictionary's come first.
+    """
+    steps, features, terms = validation.steps, dictionary.features, []
+    if RARE not in dictionary.groups or not validation.target.discount_rate:
+        return []
+    assert isinstance(features, SideBySide)
+    rates = steps.rows.reward[steps.first_row]
+    for k, inside in zip(
+        dictionary.groups[RARE], features.right(steps.state).T[1:] > 0, strict=True
+    ):
+        if spells := np.count_nonzero(inside & (steps.fresh | ~np.roll(inside, 1))):
+            lasting = (rates[inside].mean() - rates.mean()) * validation.target.horizon
+            terms.append(np.eye(1, size, k)[0] * lasting / (spells + 1) / 3)
+    return terms
+
+
 def _islands(readings: Floats, low: float, high: float) -> list[tuple[float, float]]:
     """The ranges above `high` that wide gaps part from what is below them."""
     above = np.unique(np.append(high, readings[readings > high]))
-    wide = np.flatnonzero(np.diff(above) > _GAP * (above[:-1] - low))
+    gaps, beyond = np.diff(above), np.arange(len(above) - 1, 0, -1)
+    crowded = (beyond >= _CROWD) & (gaps > _GAP / 3 * (high - low))
+    wide = np.flatnonzero(crowded | (gaps > _GAP * (above[:-1] - low)))
     edges = ((above[wide] + above[wide + 1]) / 2).tolist()
     return list(zip(edges, [*np.nextafter(edges[1:], -np.inf), np.inf], strict=False))

@@ -12,6 +12,7 @@ from .blend import Blend, mix
 from .candidates import candidate_of
 from .cells import chain_values, share_for_chain
 from .completion import completed_returns
+from .cross_validation import Floor
 from .instrument import a_column_is_noisy
 from .linear import Linear
 from .log_link import LogLink
@@ -35,23 +36,26 @@ class Fit:
 def challenge(linear: Linear) -> Fit:
     """The linear fit, mixed with either of those where it corrects it."""
     validation = linear.sums.validation
-    unchanged = Fit(linear.sums.dictionary.features, linear.blend)
-    positive = validation.is_positive and bool(validation.steps.reward.max() > 0)
+    unchanged, steps = Fit(linear.sums.dictionary.features, linear.blend), validation.steps
+    floor = validation.floor if steps.reward.any() else None
     slow = validation.share_unseen > SLOW
-    if not (positive or slow):
+    if not (floor or slow) or validation.is_exact:
         return unchanged
 
-    rivals = _Rivals.of(linear, positive)
-    has_zeros = positive and np.mean(rivals.phi @ linear.blend.estimate.value <= 0) > ZEROS
-    rare = positive and count_events(validation.steps.reward) < FEW_EVENTS
+    rivals, events, has_zeros = _Rivals.of(linear, floor), np.zeros(len(steps)), False
+    if floor:
+        distances = floor.distance(rivals.phi @ linear.blend.estimate.value)
+        has_zeros = float(np.mean(distances <= 0)) > ZEROS
+        paid = floor.sign * (steps.reward - floor.level * steps.ended)
+        events = paid if count_events(paid) < FEW_EVENTS else events
     # A basis that fails on a slow process can make its state look incomplete. The chain has a test
     # of its own for that, but not for slight noise.
-    wanted = slow or rare or has_zeros
+    wanted = (slow or events.any() or has_zeros) and not validation.frontier
     wanted = wanted and (linear.state_looks_complete or not a_column_is_noisy(linear.sums))
-    if wanted and (fit := rivals.with_chain(rare)):
+    if wanted and (fit := rivals.with_chain(events)):
         return fit
-    if positive and (has_zeros or linear.instrument == validation.returns):
-        return rivals.with_log_link() or unchanged
+    if floor and (has_zeros or linear.instrument == validation.returns):
+        return rivals.with_log_link(floor) or unchanged
     return unchanged
 
 
@@ -60,29 +64,33 @@ class _Rivals:
     """They are fitted on `some` of the steps, at whose starts the dictionary is `phi`."""
 
     linear: Linear
-    positive: bool
+    floor: Floor | None
     some: Ints
     phi: Floats
 
     @classmethod
-    def of(cls, linear: Linear, positive: bool) -> "_Rivals":
+    def of(cls, linear: Linear, floor: Floor | None) -> "_Rivals":
         steps, features = linear.sums.validation.steps, linear.sums.dictionary.features
         some = sample_indices(len(steps), _STEPS_FITTED)
-        return cls(linear, positive, some, features(steps.states[steps.start[some]]))
+        return cls(linear, floor, some, features(steps.states[steps.start[some]]))
 
-    def with_chain(self, rare: bool) -> Fit | None:
-        """The chain's V, smoothed on the dictionary, if the linear one is beyond its errors."""
+    def with_chain(self, events: Floats) -> Fit | None:
+        """The chain's V, smoothed on the dictionary, if the linear one is beyond its errors.
+
+        `events` is the size of each step's event, if there are only a few.
+        """
         sums, blend = self.linear.sums, self.linear.blend
-        steps, features = sums.validation.steps, sums.dictionary.features
-        events = np.flatnonzero(steps.reward) if rare else self.some[:0]
-        values = chain_values(sums.validation, features, blend.estimate, self.some, events)
+        features, floor = sums.dictionary.features, self.floor
+        values = chain_values(
+            sums.validation, features, blend.estimate, self.some, np.flatnonzero(events)
+        )
         if values is None:
             return None
         outcomes, before_events = values
         compared = self.phi[sample_indices(len(self.phi), _STEPS_COMPARED)].T
         theirs, following = blend.estimate.value @ compared, sums.flexible(_FOLLOWING)
 
-        if not self.positive:
+        if not floor:
             used, pull = sums.solver.pull_on_regression(following)
             phi, projection = self.phi[:, used], np.zeros(self.phi.shape)
             projection[:, used] = np.linalg.solve(phi.T @ phi + len(phi) * np.diag(pull), phi.T).T
@@ -94,56 +102,62 @@ class _Rivals:
             rival = Blend(smooth, {_CHAIN: 1.0}, PLAIN)
             return Fit(features, mix([(1 - share, blend), (share, rival)]), share)
 
-        link = self._link(outcomes)
-        smooth, floor = link.solve(following), 1e-4 * outcomes.value.mean()
-        logarithms = np.log(np.maximum(theirs, 0) + floor)
-        gap = smooth.map(lambda fits: np.logaddexp(fits @ compared, np.log(floor)) - logarithms)
+        if (link := self._link(outcomes, floor)) is None:
+            return None
+        smooth, least = link.solve(following), 1e-4 * link.outcomes.value.mean()
+        logarithms = np.log(np.maximum(floor.distance(theirs), 0) + least)
+        gap = smooth.map(lambda fits: np.logaddexp(fits @ compared, np.log(least)) - logarithms)
         # A few events cannot tell candidates apart. If runs climb to them, shrinking hides that.
-        climbed = before_events.sum() > CLIMBED * steps.reward[events].sum()
+        climbed = floor.distance(before_events).sum() > CLIMBED * events.sum()
         share = 1.0 if climbed else share_for_chain(gap)
-        fit = self._mixed(smooth, link.ceiling, share, _CHAIN)
+        fit = self._mixed(smooth, link, floor, share, _CHAIN)
         return fit and replace(fit, chain_share=share)
 
-    def with_log_link(self) -> Fit | None:
+    def with_log_link(self, floor: Floor) -> Fit | None:
         """Fitted to returns if those judged the linear fit, and otherwise to that fit itself."""
         sums, estimate = self.linear.sums, self.linear.blend.estimate
         validation, groups = sums.validation, sums.dictionary.groups
         returns = completed_returns(sums, estimate)
-        if returns is None or not returns.value[self.some].max() > 0:
+        link = self._link(Estimate(returns.fits[:, self.some]), floor) if returns else None
+        if link is None:
             return None
-        outcomes = Estimate(np.maximum(returns.fits[:, self.some], 0))
-        link = replace(self._link(outcomes), are_lives=bool(validation.steps.rows.reward.any()))
-        own = estimate.map(lambda fits: np.maximum(fits @ self.phi.T, 0))
-        if self.linear.instrument == validation.returns or not own.value.any():
+        link = replace(link, are_lives=bool(validation.steps.rows.reward.any()))
+        own = estimate.map(lambda fits: fits @ self.phi.T)
+        following = self._link(own, floor)
+        if self.linear.instrument == validation.returns or following is None:
             # Quadratics are penalised like kernels: left free, they make spikes of outlying states.
             penalties = np.geomspace(1, 1 / max(validation.watched.horizons, 2), 3) / 2
             curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
             candidates = [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves]
             smooth = link.blend(candidates, validation.caution)
         else:
-            smooth = self._link(own).solve(sums.flexible(_FOLLOWING))
-        theirs, ours = own.fits[link.folds, np.arange(len(self.some))], link.held_out(smooth)
+            smooth = following.solve(sums.flexible(_FOLLOWING))
+        theirs = np.maximum(floor.distance(own.fits[link.folds, np.arange(len(self.some))]), 0)
+        ours = link.held_out(smooth)
         losses = link.losses([theirs + share * (ours - theirs) for share in _MIXES])
         beaten = losses.sum(axis=0).argmin() > 0
         share = float(beaten * _MIXES @ winning_shares(losses))
-        return self._mixed(smooth, link.ceiling, share, _LOG_LINK)
+        return self._mixed(smooth, link, floor, share, _LOG_LINK)
 
-    def _link(self, outcomes: Estimate) -> LogLink:
-        sums = self.linear.sums
-        return LogLink(sums.solver, self.phi, sums.validation.fold[self.some], outcomes)
+    def _link(self, values: Estimate, floor: Floor) -> LogLink | None:
+        sums, outcomes = self.linear.sums, values.map(lambda v: np.maximum(floor.distance(v), 0))
+        folds = sums.validation.folded.fold[self.some]
+        return LogLink(sums.solver, self.phi, folds, outcomes) if outcomes.value.any() else None
 
-    def _mixed(self, logarithms: Estimate, ceiling: float, share: float, name: str) -> Fit | None:
-        """Each replicate and bias term of the two fits becomes a feature, with coefficient 1."""
+    def _mixed(
+        self, logarithms: Estimate, link: LogLink, floor: Floor, share: float, name: str
+    ) -> Fit | None:
+        """Each replicate and bias term of the two fits becomes a feature of its own."""
         if not share:
             return None
         inner, blend = self.linear.sums.dictionary.features, self.linear.blend
-        rectified, exponents = (each.stacked.T.copy() for each in (blend.estimate, logarithms))
-        features = Linked(inner, rectified, exponents, ceiling)
-        picks = np.split(np.eye(features.size)[inner.size :], [rectified.shape[1]])
-        own, rival = (Estimate.unstacked(each, logarithms.folds) for each in picks)
+        rectified = floor.sign * (blend.estimate.stacked - floor.level * np.eye(1, inner.size))
+        features = Linked(inner, rectified.T.copy(), logarithms.stacked.T.copy(), link.ceiling)
+        picks = floor.sign * np.eye(features.size)[inner.size :]
+        picks[:, 0] = floor.level
+        own, rival = (
+            Estimate.unstacked(p, logarithms.folds) for p in np.split(picks, [len(rectified)])
+        )
         judge = self.linear.instrument if name == _LOG_LINK else PLAIN
-        parts = [
-            (1 - share, replace(blend, estimate=own)),
-            (share, Blend(rival, {name: 1.0}, judge)),
-        ]
-        return Fit(features, mix(parts))
+        parts = replace(blend, estimate=own), Blend(rival, {name: 1.0}, judge)
+        return Fit(features, mix([(1 - share, parts[0]), (share, parts[1])]))

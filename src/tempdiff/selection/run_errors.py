@@ -30,8 +30,9 @@ class RunErrors:
         )
         self.horizon = float(steps.duration.sum() / np.sum(1 - steps.decay))
         self.level, self.spread = float(values.mean()), float(values.std())
+        in_ratio = validation.floor and validation.floor.level == 0 != self.level
         constant = np.eye(len(value))[0]
-        self.unit = value / self.level if validation.is_positive and self.level > 0 else constant
+        self.unit = value / abs(self.level) if in_ratio else constant
         self.centred = value - self.level * constant
 
     def beyond_the_cut(self) -> list[Floats]:
@@ -39,7 +40,7 @@ class RunErrors:
         validation, duration = self.validation, self.validation.steps.duration
         half = float(np.average(self.age + duration / 2, weights=duration))
         margin, terms = float(np.clip(self.horizon / half, *AGEING_MARGINS)), []
-        if not validation.clocks:
+        if not validation.frontier:
             # The unseen part lies this far beyond the typical row. Half is a standard error.
             change = self._slope(self.age, margin) * (half + self.horizon) / 2
             terms.append(min(change, abs(self.level) + self.spread) * self.unit)

@@ -36,6 +36,7 @@ CENSORED, SLOW = 0.1, 0.5  # past these, returns are completed, and a chain is t
 TAIL_SMOOTHING = 20.0  # runs, between cells that are a fortieth of the ranks apart
 COHORT_MARGIN = 4.0  # standard deviations
 AGEING_MARGINS = (2.0, 7.0)  # standard deviations: more, the further a trend would be carried
+OUTLIVED = 0.05  # from this chance of reaching the frontier, only completed returns are trusted
 RUNAWAY = (1.0, 3.0)  # in the completed fit's squared errors: from no share for that fit, to all
 
 # The chain and the log link.
@@ -46,4 +47,5 @@ FEW_EVENTS = 30
 CLIMBED = 0.1  # of the payoff: a V this high just before an event shows that the state leads to it
 ZEROS = 0.005  # the share of rows at which a positive V may come out as 0
 
+FEW_STATES = 64
 RARE_SHARE = 0.02  # of the steps

@@ -8,19 +8,17 @@ import numpy as np
 from ..arrays import Floats, Ints, sample_indices
 from ..bases.centers import spread_centers, squared_distances
 from ..model import ValueModel
-from ..model.margins import Margins, Unseen
-from ..steps import Steps
+from ..model.margins import USUAL_RISK, Margins, Unseen
 from .cross_validation import CrossValidation
+from .frontier import NEGLIGIBLE_CHANCE
 from .tuning import FEW_EVENTS
 
-_STEPS_INSPECTED, _CELLS, _AGES = 8000, 64, 50
-_EVENTS_MISSED = 3.7  # a Poisson count with this mean is 0 one time in 40
-_NEGLIGIBLE_CHANCE = 0.01
+_STEPS_INSPECTED, _CELLS = 8000, 64
 
 
 def margins_of(validation: CrossValidation, model: ValueModel) -> Margins:
     unseen = (*_beyond_the_watch(validation, model), *_missed_events(validation, model))
-    return Margins(validation.is_positive, unseen)
+    return Margins(validation.floor is not None, unseen)
 
 
 def count_events(amounts: Floats) -> float:
@@ -47,55 +45,34 @@ class _Regions(NamedTuple):
 
 
 def _beyond_the_watch(validation: CrossValidation, model: ValueModel) -> Iterator[Unseen]:
-    """A column that never goes back, such as an age, takes runs to where no step was seen."""
-    if not validation.share_unseen or validation.target.average:
-        return
-    steps, watched = validation.steps, validation.watched
-    chance, last, from_new = np.zeros(len(steps)), watched.cut, 0.0
-    for ages in validation.clocks:
-        cut = np.where(watched.unseen > 0, ages[watched.cut], ages[watched.rows].min())
-        onwards = _chance_of_the_oldest(steps, ages, np.append(cut, ages[watched.rows].min()))
-        if (own := watched.unseen * onwards[:-1]).mean() > chance.mean():
-            chance, last, from_new = own, watched.cut[cut == cut.max()], float(onwards[-1])
-    if chance.mean() < _NEGLIGIBLE_CHANCE:
+    if (frontier := validation.frontier) is None:
         return
     regions = _Regions.of(validation)
-    chances = np.bincount(regions.region, chance[regions.steps]) / np.bincount(regions.region)
-    assumed = np.nan_to_num(model.at(steps.rows.state[last[:_STEPS_INSPECTED]]))
+    totals = np.bincount(regions.region, frontier.from_steps[regions.steps])
+    chances = totals / np.bincount(regions.region)
+    assumed = np.nan_to_num(model.at(validation.steps.rows.state[frontier.rows[:_STEPS_INSPECTED]]))
     least, *_, most = np.nan_to_num(model.facts.spread)
     size = max(float(np.abs(assumed).mean()), (most - least) / 6)
-    above = size
-    if validation.target.endless and model.bounds.high == np.inf:
-        above = size / (1 - from_new) if from_new < 0.5 else np.inf  # most may live for ever
-    yield Unseen(
-        regions.centers, regions.scale, chances * (chances > _NEGLIGIBLE_CHANCE), size, above
-    )
-
-
-def _chance_of_the_oldest(steps: Steps, ages: Floats, asked: Floats) -> Floats:
-    """Of living from the `asked` ages to the greatest seen, discounted, by Kaplan-Meier."""
-    start = ages[steps.first_row]
-    end = np.where(steps.ended, start, ages[steps.last_row])
-    edges = np.linspace(start.min(), end.max(), _AGES)
-    # A step counts at each edge that it crosses. What fades is lost before the next one.
-    first, last = (np.searchsorted(edges, each, "right") for each in (start, end))
-    size = len(edges) + 1
-    crossing = np.cumsum(
-        np.bincount(first, steps.decay, size) - np.bincount(last, steps.decay, size)
-    )
-    lost = np.bincount(first, 1 - steps.decay, size)
-    kept = np.append(((crossing + 1e-9) / (crossing + lost + 1e-9))[:-1], 1.0)
-    return np.asarray(np.cumprod(kept[::-1])[::-1][np.searchsorted(edges, asked, "right")])
+    # If most runs get that far, nothing says that they ever end.
+    longer = size / (1 - frontier.from_new) if frontier.from_new < 0.5 else np.inf
+    limits = (model.bounds.low, model.bounds.high)
+    below, above = (longer if validation.target.endless and np.isinf(x) else size for x in limits)
+    chances *= chances > NEGLIGIBLE_CHANCE
+    yield Unseen(regions.centers, regions.scale, chances, below, above)
 
 
 def _missed_events(validation: CrossValidation, model: ValueModel) -> Iterator[Unseen]:
     """The next run through a region may be the first of its kind, if such runs are few."""
-    steps, top = validation.steps, model.bounds.high
-    if not ((validation.is_positive and top < np.inf) or not steps.reward.any()) or not top > 0:
+    steps, low, high = validation.steps, model.bounds.low, model.bounds.high
+    if not np.isfinite(high - low) or (steps.reward.any() and not validation.floor):
         return
-    hits = count_events(steps.reward)
-    misses = count_events(top - steps.reward[steps.ended]) if validation.target.endless else np.inf
-    above, below = (top / (1 + count) * (count < FEW_EVENTS) for count in (hits, misses))
+    if validation.target.endless:
+        final = steps.reward[steps.ended]
+        sides = [(high - low, high - final), (high - low, final - low)]
+    else:
+        sides = [(-low, steps.reward), (high, steps.reward)]
+    counts = [(size, count_events(amounts)) for size, amounts in sides]
+    below, above = (size / (1 + count) * (count < FEW_EVENTS) for size, count in counts)
     if not above + below:
         return
     regions = _Regions.of(validation)
@@ -103,4 +80,5 @@ def _missed_events(validation: CrossValidation, model: ValueModel) -> Iterator[U
     runs = validation.watched.take(regions.steps)
     horizon = np.floor(validation.target.discount_rate * steps.rows.time[runs.rows])
     visits = np.bincount(np.unique([regions.region, runs.run, horizon], axis=1)[0].astype(np.int64))
-    yield Unseen(regions.centers, regions.scale, -np.expm1(-_EVENTS_MISSED / visits), below, above)
+    chances = 1 - (USUAL_RISK ** (1 / visits))
+    yield Unseen(regions.centers, regions.scale, chances, below, above)
