@@ -151,6 +151,13 @@ def test_the_chain_is_not_trusted_with_an_incomplete_state(fault):
     assert "a Markov chain on cells" not in value.validation.shares
 
 
+def test_a_quick_process_in_very_many_short_runs_keeps_its_polynomial():
+    shocks = np.random.default_rng(0).normal(size=(60_000, 4)) * [1, *[0.0975**0.5] * 3]
+    x = lfilter([1], [1, -0.95], shocks)
+    value = td.fit(slow.short_runs(x[..., None], 0.05, x**2), 2.0)
+    assert "a Markov chain on cells" not in value.validation.shares
+
+
 def test_the_chain_solves_its_own_counts():
     rng = np.random.default_rng(0)
     paths = rng.choice(3, (20_000, 2), p=[0.6, 0.3, 0.1])

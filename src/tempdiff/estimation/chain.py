@@ -95,6 +95,11 @@ def _time_in_cells(moments: Moments) -> Floats:
 
 
 def nearest_center(points: Floats, centers: Floats) -> Ints:
+    if centers.shape[1] == 1:
+        order = np.argsort(centers[:, 0])
+        return order[
+            np.searchsorted((centers[order[1:], 0] + centers[order[:-1], 0]) / 2, points[:, 0])
+        ]
     from scipy.spatial import KDTree  # slow to import, and seldom needed
 
     return np.asarray(KDTree(centers).query(points)[1], np.int64)

@@ -135,10 +135,15 @@ def ramp(amount: float, low: float, high: float) -> float:
 
 
 def effective_folds(deviations: Floats, folds: int) -> Floats:
-    """For each row, by Satterthwaite's rule, scaled so that Gaussian folds all count."""
-    squares = deviations**2
-    shares = squares[:, :folds] / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
-    counts = 3 / np.maximum(np.einsum("nk,nk->n", shares, shares), 1e-9) - 1
+    """For each row, about as many as the events that would give its kurtosis or its skew.
+
+    Gaussian folds nearly all count.
+    """
+    size = np.sqrt(np.einsum("nk,nk->n", deviations, deviations))[:, None]
+    moves = deviations[:, :folds] / np.maximum(size, 1e-150)
+    squares = moves * moves
+    kurtosis, skew = (np.einsum("nk,nk->n", squares, each) for each in (squares, moves))
+    counts = np.minimum(3 / np.maximum(kurtosis, 1e-9) - 1, 1 + 1 / np.maximum(skew**2, 1e-9))
     return np.asarray(np.minimum(counts, folds))
 
 

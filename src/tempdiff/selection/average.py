@@ -24,7 +24,7 @@ from ..estimation.echo import STEPS_INSPECTED
 from ..estimation.estimate import effective_folds
 from ..logs.chunks import Chunks
 from ..model.average import Average, Value
-from ..steps import Feed, Target, Timescales
+from ..steps import Feed, Steps, Target, Timescales
 from .cells import chains_for, share_for_chain
 from .warm_up import Diagnosis
 
@@ -61,9 +61,7 @@ def estimate_mean(
     if relative_value.facts.runs >= _MANY_RUNS:
         if half_life == math.inf and (chain := _by_chain(folded, sample, relative_value)):
             if instrument.lagged:
-                # Noise in the readings pulls a chain towards the log's own shares.
-                odds = instrument.memory / folded.steps.duration.mean()
-                chain = chain.allowing_for(odds * (plain.value - chain.value))
+                chain = _without_noise(chain, plain, folded.steps, relative_value)
             corrected = _towards(chain, corrected)
         share = max(_untypical_starts(folds), (corrected - plain).evidence(margin=_MARGIN))
         mean = Estimate(plain.fits[-1:] + share * (corrected.value - plain.value))
@@ -99,8 +97,21 @@ def _by_chain(folded: FoldedSteps, sample: Sample, value: Value) -> Estimate | N
     return chains.solve(Chain.average).allowing_for(np.array([fine.spread_of_averages(total)]))
 
 
+def _without_noise(chain: Estimate, plain: Estimate, steps: Steps, value: Value) -> Estimate:
+    """Sensor noise pulls a chain towards the plain average, by its share of the squared moves."""
+    moves = ValueEquation(value.features).changes(steps, value.coefficients)[1]
+    taken_back = np.mean((moves[1:] * moves[:-1])[~steps.fresh[1:]]) / np.mean(moves**2)
+    share = float(np.clip(-2 * taken_back, 0, 0.95))
+    rates = steps.rows.reward
+    freed = chain.map(lambda fits: (fits - share * plain.value) / (1 - share))
+    freed = replace(
+        freed, fits=freed.fits + np.clip(freed.value, rates.min(), rates.max()) - freed.value
+    )
+    return freed.allowing_for((freed.value - chain.value) / 2)
+
+
 def _towards(chain: Estimate, other: Estimate) -> Estimate:
     """The chain's error stands even where the two agree, since a basis can miss a slow mode."""
-    share = share_for_chain(replace(chain, fits=chain.fits - other.value))
+    share = share_for_chain(replace(chain, fits=chain.fits - other.value), 0.0)
     shift = (1 - share) * (other.value - chain.value)
     return replace(chain, fits=chain.fits + shift).allowing_for(shift)

@@ -13,7 +13,7 @@ from ..estimation import Estimate, FoldedSteps, Moments
 from ..estimation.chain import Chain, nearest_center
 from ..estimation.estimate import ramp
 from .cross_validation import CrossValidation
-from .tuning import CELL_NOISE, MISSCALED, MOST_CELLS, STEPS_PER_CELL
+from .tuning import CELL_NOISE, MISSCALED, MOST_CELLS, SLIGHT_GAP, STEPS_PER_CELL
 
 _MOST_AXES, _LEAST_STRENGTH = 3, 0.01
 _LEAST_PART = 0.05
@@ -32,12 +32,13 @@ class Chains(NamedTuple):
         return fine.allowing_for((solution(self.coarse, self.coarse.folds.total) - fine.value) / 2)
 
 
-def share_for_chain(gap: Estimate) -> float:
+def share_for_chain(gap: Estimate, scale: float) -> float:
     """The chain's weight, by the size of its `gap` from another fit beside its own errors.
 
     The two share much of their noise, so a gap as large as those already tells against the other.
+    One that is small beside the `scale` may only be the blur of the cells.
     """
-    errors = float(np.sum(gap.deviations**2))
+    errors = float(np.sum(gap.deviations**2)) + len(gap.value) * (SLIGHT_GAP * scale) ** 2
     return ramp(gap.size(), errors / 2, 1.5 * errors)
 
 

@@ -44,7 +44,7 @@ def completed_returns(sums: FoldSums, pilot: Estimate) -> Estimate | None:
     if returns.unseen.min() == 1:
         return None
     ranks = _held_out_ranks(sums, pilot)
-    centers = np.unique(np.round(ranks[:, 0] * _CELLS)) / _CELLS
+    centers = np.flatnonzero(np.bincount(np.round(ranks[:, 0] * _CELLS).astype(np.int64))) / _CELLS
     jumps = replace(
         validation.steps,
         states=ranks.reshape(-1, 1),

@@ -6,10 +6,11 @@ from ..estimation import PLAIN, Instrument
 from ..estimation.estimate import ramp
 from .blend import Blend, blend_candidates, mix, with_control_variate
 from .completion import with_completed_returns
+from .cross_validation import CrossValidation
 from .dictionary import count_states
 from .fold_sums import FoldSums
 from .instrument import weigh_instruments
-from .tuning import CENSORED, FEW_STATES, MOST_DRIFT_COLUMNS, OUTLIVED, RUNAWAY
+from .tuning import CENSORED, FEW_STATES, MOST_DRIFT_COLUMNS, OUTLIVED, RUNAWAY, SURE
 
 
 class Linear(NamedTuple):
@@ -25,7 +26,11 @@ def fit_linear(sums: FoldSums, filtered: bool) -> Linear:
     shares = {validation.returns: 1.0} if filtered else weigh_instruments(sums)
     parts = [(share, sums, z) for z, share in shares.items()]
     censored = validation.share_unseen > CENSORED and not validation.target.average
-    if censored and (completed := with_completed_returns(sums)):
+    if (
+        censored
+        and not all(_is_sure(sums, z) for z in shares)
+        and (completed := with_completed_returns(sums))
+    ):
         kept = [(share * (1 - _runs_away(sums, z, completed)), sums, z) for share, _, z in parts]
         rest = sum(before[0] - after[0] for before, after in zip(parts, kept, strict=True))
         parts = [*kept, (rest, completed, validation.returns)]
@@ -43,11 +48,23 @@ def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
     return blend
 
 
+def _is_outlived(validation: CrossValidation) -> bool:
+    """Then "every run ends at the greatest age seen" solves the equation, and steadily."""
+    frontier = validation.frontier
+    return bool(frontier and frontier.from_new > OUTLIVED and validation.steps.ended.any())
+
+
+def _is_sure(sums: FoldSums, instrument: Instrument) -> bool:
+    """Whether completed returns could add too little to be worth their time."""
+    fit = sums.reference(sums.solver, instrument)
+    steady = fit.variance(sums.metric) < sums.share_of_spread(fit, SURE**2)
+    return steady and not _is_outlived(sums.validation)
+
+
 def _runs_away(sums: FoldSums, instrument: Instrument, completed: FoldSums) -> float:
     """From 0 to 1: how unsteady a fit is, beside the error of one to completed returns."""
-    frontier = sums.validation.frontier
-    if frontier and frontier.from_new > OUTLIVED and sums.validation.steps.ended.any():
-        return 1.0  # "every run ends at the greatest age seen" solves the equation, and steadily
+    if _is_outlived(sums.validation):
+        return 1.0
     own = sums.reference(sums.solver, instrument)
     steady = completed.solver.solve(sums.validation.returns, sums.flexible())
     gap = own - steady

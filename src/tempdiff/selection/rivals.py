@@ -98,7 +98,7 @@ class _Rivals:
             gap = smooth.map(lambda fits: fits @ compared - theirs)
             if sums.validation.target.average:  # its level is a convention
                 gap = gap.map(lambda rows: rows - rows.mean(axis=1, keepdims=True))
-            share = share_for_chain(gap)
+            share = share_for_chain(gap, float(theirs.std()))
             rival = Blend(smooth, {_CHAIN: 1.0}, PLAIN)
             return Fit(features, mix([(1 - share, blend), (share, rival)]), share)
 
@@ -109,7 +109,7 @@ class _Rivals:
         gap = smooth.map(lambda fits: np.logaddexp(fits @ compared, np.log(least)) - logarithms)
         # A few events cannot tell candidates apart. If runs climb to them, shrinking hides that.
         climbed = floor.distance(before_events).sum() > CLIMBED * events.sum()
-        share = 1.0 if climbed else share_for_chain(gap)
+        share = 1.0 if climbed else share_for_chain(gap, 1.0)
         fit = self._mixed(smooth, link, floor, share, _CHAIN)
         return fit and replace(fit, chain_share=share)
 

@@ -37,12 +37,14 @@ TAIL_SMOOTHING = 20.0  # runs, between cells that are a fortieth of the ranks ap
 COHORT_MARGIN = 4.0  # standard deviations
 AGEING_MARGINS = (2.0, 7.0)  # standard deviations: more, the further a trend would be carried
 OUTLIVED = 0.05  # from this chance of reaching the frontier, only completed returns are trusted
+SURE = 0.03  # a standard error, as a share of V's spread, under which returns are left as they are
 RUNAWAY = (1.0, 3.0)  # in the completed fit's squared errors: from no share for that fit, to all
 
 # The chain and the log link.
 MOST_CELLS, STEPS_PER_CELL = 500, 100
 CELL_NOISE = 0.5  # the most that cells may add to V's squared moves
 MISSCALED = 0.15  # the most by which whole runs may stretch or shrink the chain's V
+SLIGHT_GAP = 0.1  # of V's spread, or in its logarithm
 FEW_EVENTS = 30
 CLIMBED = 0.1  # of the payoff: a V this high just before an event shows that the state leads to it
 ZEROS = 0.005  # the share of rows at which a positive V may come out as 0
