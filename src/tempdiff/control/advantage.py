@@ -32,7 +32,7 @@ class AdvantageEquation(Equation):
     target: Target
     degree: int  # of q along a step: 0 if the reward is held, 1 if the action is, and 2 if neither
     sample: Steps
-    noise: Sensors | None
+    sensors: Sensors | None  # if z is a trace
 
     def terms(self, steps: Steps) -> Terms:
         joint, size, duration = self.joint, self.joint.state.size, steps.duration[:, None]
@@ -47,9 +47,12 @@ class AdvantageEquation(Equation):
         q = [joint.of(*pair) for pair in zip(phi, gaps, strict=False)]
         differences = -sum(weight[:, None] * each for weight, each in zip(weights, q, strict=True))
         assert isinstance(differences, np.ndarray)
-        if self.noise:
+        if self.sensors and self.sensors.are_noisy:
             differences -= (
-                self.noise.surprises.noise_share * duration / 2 * self._noise_in_policy(steps, phi)
+                self.sensors.surprises.noise_share
+                * duration
+                / 2
+                * self._noise_in_policy(steps, phi)
             )
         differences[:, :size] = steps.decay[:, None] * phi[1] - phi[0]
         if self.target.average:
@@ -92,8 +95,8 @@ class AdvantageEquation(Equation):
 
     @cached_property
     def _noiseless_terms(self) -> Callable[[Steps], Floats]:
-        assert self.noise is not None, "only sensor noise calls for a trace"
-        return self.noise.without_feedback(self.joint.terms)
+        assert self.sensors is not None, "a trace needs steps that follow others"
+        return self.sensors.without_feedback(self.joint.terms)
 
     @cached_property
     def _whitening(self) -> Floats:

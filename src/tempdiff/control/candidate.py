@@ -9,7 +9,8 @@ import numpy as np
 
 from ..arrays import Floats, sample_indices
 from ..bases import Basis, Features, Polynomial
-from ..estimation import Folds, Moments, accumulate
+from ..estimation import Estimate, Folds, Moments, accumulate
+from ..estimation.estimate import standard_errors
 from ..estimation.moments import ridge
 from ..model import Gain
 from ..model.actions import ActionSet
@@ -34,6 +35,7 @@ class Problem:
     seen: Experience
     actions: ActionSet
     sign: float  # by which more reward is better
+    corrects_noise: bool = True
 
     @cached_property
     def states(self) -> Floats:
@@ -46,7 +48,7 @@ class Problem:
         return self.denoised(self.seen.folded.steps)
 
     def denoised(self, steps: Steps) -> Steps:
-        if (noise := self.seen.noise) is None:
+        if (noise := self.seen.noise) is None or not self.corrects_noise:
             return steps
         return Steps.join([noise.denoised(tile).compact() for tile in steps.tiles(_DENOISED_STEPS)])
 
@@ -91,22 +93,24 @@ class PolicyCandidate:
         """The draft's held-out gain, and how differently the other bases value the same actions."""
         terms = self.problem.best(self._flow.preferences(self._response, self._draft.coefficients))
         start = self._valued(self._held_out.total, terms, self._draft.coefficients)
+        gain = self._gain(terms, start)
 
-        def worths(moments: Moments) -> Floats:
-            return self._worths(moments, self._valued(moments, terms, start.coefficients))
+        def uncorrected() -> Floats:
+            raw = replace(self, problem=replace(self.problem, corrects_noise=False))
+            sums = raw._held_out.total
+            return np.diff(raw._worths(sums, raw._valued(sums, terms, start.coefficients)))
 
-        gain = self._held_out.solve(worths).map(np.diff)
-        error = gain.standard_error.item() if start.settled else math.inf
+        doubts = self.problem.seen.doubts(gain.value, abs(gain.value), uncorrected)
+        error = gain.allowing_for(*doubts).standard_error.item() if start.settled else math.inf
         logged, own = self._worths(self._held_out.total, start).tolist()
         if abs(own - logged) <= _NO_DIFFERENCE * abs(logged) and self._steps.ended.any():
             error = math.inf  # only endings tell policies apart here, and none was held out
-        opinions = [each for other in others if (each := other._opinion(terms)) is not None]
         return Gain(
             own - logged,
             max(error, ROUNDING * abs(logged)),
             len(self._held_out.parts),
             self.problem.sign * logged,
-            max((abs(own - logged - opinion) for opinion in opinions), default=0.0),
+            max((other._disagreement(terms, gain) for other in others), default=0.0),
         )
 
     def final(self) -> tuple[Rest, Floats, Floats]:
@@ -123,9 +127,23 @@ class PolicyCandidate:
         preferences = preferences_of(response, rest.coefficients)
         return rest, preferences, hamiltonian.behaviour_coefficients(everything)
 
-    def _opinion(self, terms: Floats) -> float | None:
+    def _gain(self, terms: Floats, start: Rest) -> Estimate:
+        return self._held_out.solve(
+            lambda sums: np.diff(self._worths(sums, self._valued(sums, terms, start.coefficients)))
+        )
+
+    def _disagreement(self, terms: Floats, gain: Estimate) -> float:
+        """How far this basis puts the gain, less what its greater noise accounts for.
+
+        A kernel at the rim of the data can rest on one excursion, and then says nothing of bias.
+        """
         rest = self._valued(self._held_out.total, terms, None)
-        return np.diff(self._worths(self._held_out.total, rest)).item() if rest.settled else None
+        if not rest.settled:
+            return 0.0
+        opinion = self._gain(terms, rest)
+        extra_variance = max(opinion.variance() - gain.variance(), 0.0)
+        chance = standard_errors(0.95, _FOLDS) ** 2 * extra_variance
+        return math.sqrt(max((opinion - gain).size() - chance, 0.0))
 
     def _valued(self, moments: Moments, terms: Floats, start: Floats | None) -> Rest:
         return self._flow.settle(self.hamiltonian.response(moments), lambda _: terms, start)

@@ -1,5 +1,6 @@
 """The value of a policy other than the one that wrote the log."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 from ..arrays import Floats
 from ..bases import Basis, Gaussian, Polynomial, Sample, as_basis
 from ..errors import LogError
-from ..estimation import PLAIN, Estimate, Folds, accumulate, choose
+from ..estimation import PLAIN, Estimate, Folds, Instrument, accumulate, choose
+from ..estimation.echo import shows_motion
+from ..estimation.misfit import beyond_chance
 from ..logs.categories import code_of
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns
@@ -25,12 +28,13 @@ from .exploration import require_actions, require_exploration
 from .hamiltonian import Hamiltonian
 from .joint import ActionTerms, Joint
 from .ladder import default_bases
-from .misfit import misfit, steadied
 
 _MAX_UNKNOWNS = 256  # for any candidate but the simplest
 _PROBES = 16  # kernels with which to look for misfit
 _STEPS_TO_CHOOSE = 300_000  # on a longer log, only the chosen candidate sees every step
 _SIGNIFICANT = 2.5  # standard errors
+_MARGIN = 3.0  # standard deviations: lower than for changing the basis, since it only widens
+_LEAST_KEPT = 0.05  # of V's pattern, across one step
 _NO_REWARD = 0.005  # of the logged reward's mean size
 
 
@@ -56,13 +60,15 @@ def evaluate_policy(
     _require_comparable_actions(
         log, _joint(Polynomial(2), sample, log, linear, quadratic), seen.some
     )
-    hidden = seen.hidden_share()
+    seen.require_whole_state()
     degree = 0 if seen.interpolation.held else 1 if log.action_held else 2
     zero = _zero(sample, log.columns, equilibrium) if target.average else None
 
-    def fit(recipe: Basis, joint: Joint, pieces: Iterable[Steps], plain: bool = False) -> _Fit:
-        noise, z = (None, PLAIN) if plain else (seen.noise, seen.instrument)
-        equation = AdvantageEquation(joint, target, degree, seen.some, noise)
+    def fit(
+        recipe: Basis, joint: Joint, pieces: Iterable[Steps], z: Instrument = seen.instrument
+    ) -> _Fit:
+        sensors = None if z == PLAIN else seen.sensors
+        equation = AdvantageEquation(joint, target, degree, seen.some, sensors)
         if degree == 1:
             pieces = map(Hamiltonian(joint).moving_reward(seen.folded.steps), pieces)
         folds = accumulate(equation, pieces, z).coarsened(seen.folded.memory)
@@ -76,7 +82,7 @@ def evaluate_policy(
 
     def contradicts(richer: _Fit, simple: _Fit) -> bool:
         theirs = values(simple)
-        gap = steadied(values(richer) - theirs)
+        gap = _steadied(values(richer) - theirs)
         return gap.size() > 1e-8 * len(seen.some) * theirs.value.var() and gap.excess() > 0
 
     pieces = seen.folded.thinned(_STEPS_TO_CHOOSE)
@@ -86,13 +92,20 @@ def evaluate_policy(
         best = fit(best.recipe, best.equation.joint, seen.all_steps())
 
     own, joint = values(chosen), chosen.equation.joint
-    doubts = [hidden * float(own.value.std())]
+
+    def under(z: Instrument) -> Estimate:
+        return values(fit(chosen.recipe, joint, pieces, z))
+
+    spread = float(own.value.std())
+    biases = [
+        *seen.doubts(own.value, spread, lambda: under(PLAIN).value),
+        seen.slow_bias(own, under),
+    ]
+    doubts = [math.sqrt(np.mean(np.square(bias))) for bias in biases]
+    doubts.append(spread * _quadrature_share(chosen, seen.some))
     with suppress(LogError):  # the log cannot bear a richer fit
         richer = _probing(chosen, chosen.recipe is fits[-1].recipe, sample, log, seen.some)
-        doubts.append(misfit(values(fit(chosen.recipe, richer, pieces)) - own))
-    if seen.noise:
-        correction = own.value - values(fit(chosen.recipe, joint, pieces, plain=True)).value
-        doubts.append(seen.noise.doubtful_share() * float(np.sqrt(np.mean(correction**2))))
+        doubts.append(beyond_chance(values(fit(chosen.recipe, richer, pieces)) - own, _MARGIN))
 
     features = best.equation.joint.state
     at_zero = None if zero is None else features(zero)[0]
@@ -105,6 +118,26 @@ def evaluate_policy(
     if equilibrium is not None:
         _require_rest(best, log)
     return _widened(value, float(np.linalg.norm(doubts)))
+
+
+def _steadied(gap: Estimate) -> Estimate:
+    """A rich fit is wild at a few outlying states, which would drown what it shows elsewhere."""
+    variances = np.sum(gap.deviations**2, axis=1) + 1e-300
+    weights = np.minimum(np.quantile(variances, 0.75) / variances, 1) ** 0.5
+    return gap.map(lambda fits: fits * weights)
+
+
+def _quadrature_share(fit: _Fit, steps: Steps) -> float:
+    """The trapezoid rule misses (λΔ)²/12 of what fades at a rate λ, here that of V itself.
+
+    A parabola does better. Half of that is returned, since an interval reaches twice as far.
+    """
+    steps, features = steps.take(np.flatnonzero(shows_motion(steps))), fit.equation.joint.state
+    if not (fit.equation.degree and len(steps)):
+        return 0.0
+    before, after = (features(x) @ fit.estimate.value for x in (steps.state, steps.next_state))
+    lost = np.var(after - before) / (before.var() + after.var() + 1e-300)
+    return math.log(max(steps.decay.mean() * (1 - lost), _LEAST_KEPT)) ** 2 / 24
 
 
 def _widened(value: ValueModel, bias: float) -> ValueModel:

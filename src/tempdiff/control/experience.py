@@ -1,14 +1,18 @@
 """A log with actions, as every control function reads it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from ..arrays import Floats, sample_indices
 from ..bases import Basis, Features, Sample
 from ..errors import LogError
 from ..estimation import PLAIN, Estimate, FoldedSteps, Instrument, all_steps
+from ..estimation.misfit import clear_part
 from ..logs.chunks import Chunks
 from ..model import Facts, ValueModel
 from ..steps import Feed, Interpolation, Steps, Target, Timescales, choose_interpolation
@@ -17,6 +21,9 @@ from .sensors import Sensors
 
 _STEPS_INSPECTED = 8192
 _MOST_HIDDEN = 0.5
+_LONG_LAG = 0.3  # of the state's memory
+_SLOW_MARGIN = 4.0  # standard deviations
+_SLOW_FACTOR = 2.0  # a long trace holds recent readings too, and shows a quarter of a bias or more
 
 
 @dataclass(frozen=True)
@@ -52,16 +59,39 @@ class Experience:
         """The sensors, if they are noisy."""
         return self.sensors if self.sensors and self.sensors.are_noisy else None
 
-    def hidden_share(self) -> float:
-        """See `Sensors.hidden_share`. A large one is refused."""
-        share = self.sensors.hidden_share if self.sensors else 0.0
-        if share > _MOST_HIDDEN:
+    def require_whole_state(self) -> None:
+        if self.sensors and self.sensors.hidden_share > _MOST_HIDDEN:
             raise LogError(
                 "the state seems to hide a variable, so the log cannot show what other actions "
                 "would do: earlier rows foretell its moves where the state and the action do not; "
                 "add the missing column to the state, such as a velocity or the previous reading"
             )
-        return share
+
+    def doubts(
+        self,
+        answer: Floats,
+        scale: Floats | float,
+        uncorrected: Callable[[], Floats],
+        linear: bool = False,
+    ) -> list[Floats]:
+        """Bias terms: a share of the correction for noise, or of `scale` for a hidden variable."""
+        if self.noise:
+            with suppress(LogError):  # noise may leave the plain sums with no solution
+                return [self.noise.doubtful_share(linear) * (answer - uncorrected())]
+        share = self.sensors.hidden_share if self.sensors else 0.0
+        return [np.full(answer.shape, share * scale)] if share else []
+
+    def slow_bias(self, own: Estimate, under: Callable[[Instrument], Estimate]) -> Floats:
+        """A bias term for slow noise or a slow hidden variable, which few steps do not show.
+
+        With a whole state and white noise at most, every lag gives the same answer.
+        """
+        with suppress(LogError):  # so long a lag does not determine it
+            if self.sensors:
+                memory = max(_LONG_LAG * self.folded.memory, 4 * self.instrument.memory)
+                gap = under(Instrument(memory, lagged=True)) - own
+                return _SLOW_FACTOR * clear_part(gap, _SLOW_MARGIN)
+        return np.zeros_like(own.value)
 
     @cached_property
     def instrument(self) -> Instrument:

@@ -57,7 +57,7 @@ class PlantEquation(Equation):
         return Terms(features, readings @ self.whitening, self._differences(steps))
 
     def instrument(self, steps: Steps, trace: Floats) -> Floats:
-        assert self.noiseless_actions is not None, "only sensor noise calls for a trace"
+        assert self.noiseless_actions is not None, "a trace needs steps that follow others"
         span = trace[:, :1]
         return (
             np.hstack([trace[:, 1:], span * self.noiseless_actions(steps), span]) @ self.whitening
@@ -173,7 +173,7 @@ def plant_equation(seen: Experience, log: Log) -> PlantEquation:
     scale[scale <= 1e-12 * np.abs(center)] = np.inf
     standard = np.column_stack([(table - center) / scale, np.ones(len(table))])
     whitening = _whitening(standard, (*log.columns.state, *log.columns.action))
-    noiseless = seen.noise.without_feedback(seen.noise.terms) if seen.noise else None
+    noiseless = seen.sensors.without_feedback(seen.sensors.terms) if seen.sensors else None
     shared = (center, scale, size, whitening, noiseless)
     if not log.action_held:  # five rows, or fewer if the runs are mostly shorter
         lengths = range(_WINDOW_STEPS, 0, -1)

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -15,8 +15,9 @@ from scipy.linalg import solve_continuous_are
 from ..arrays import Floats
 from ..bases import Sample
 from ..errors import LogError
-from ..estimation import Estimate, Moments, accumulate
+from ..estimation import PLAIN, Estimate, Folds, Instrument, Moments, accumulate
 from ..estimation.estimate import standard_errors
+from ..estimation.misfit import clear_part
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns, numbers
 from ..logs.log import Log
@@ -25,9 +26,10 @@ from ..steps import Interpolation, Target
 from ..threads import serial_blas
 from .experience import Experience
 from .exploration import require_actions, require_exploration
-from .plant import plant_equation
+from .plant import PlantEquation, SmoothActions, plant_equation
 
 _NONLINEAR = 0.15  # of a state's rate
+_MARGIN = 5.0  # standard deviations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,22 +107,35 @@ def lqr(
             ) from None
         return np.linalg.solve(r, b.T @ riccati + cross.T), riccati, a, b
 
+    def sums(equation: PlantEquation, z: Instrument) -> Folds:
+        return accumulate(equation, seen.all_steps(), z).coarsened(seen.folded.memory)
+
+    def gain_from(folds: Folds) -> Estimate:
+        return folds.solve(lambda moments: solve(moments)[0].ravel())
+
     with serial_blas():
         actions = Sample(require_actions(log), log.columns.action)
         seen = Experience.of(
             source, Target(0.0), Sample.of(log), actions.standardise, True, _outages(log)
         )
-        equation, hidden = plant_equation(seen, log), seen.hidden_share()
-        folds = accumulate(equation, seen.all_steps(), seen.instrument).coarsened(
-            seen.folded.memory
+        equation = plant_equation(seen, log)
+        seen.require_whole_state()
+        folds = sums(equation, seen.instrument)
+        gain = gain_from(folds)
+        doubts = seen.doubts(
+            gain.value,
+            np.abs(gain.value),
+            lambda: solve(accumulate(equation, seen.folded, PLAIN).total)[0].ravel(),
+            linear=True,
         )
-        gain = folds.solve(lambda moments: solve(moments)[0].ravel())
-        doubt = hidden * np.abs(gain.value)
-        if seen.noise:
-            with suppress(LogError):  # noise may leave the plain sums with no solution
-                plain = solve(accumulate(equation, seen.folded).total)[0].ravel()
-                doubt = seen.noise.doubtful_share(linear=True) * (gain.value - plain)
-        moves = Estimate(gain.fits, (doubt,) if gain.folds and doubt.any() else ()).deviations
+        doubts.append(seen.slow_bias(gain, lambda z: gain_from(sums(equation, z))))
+        if isinstance(equation, SmoothActions) and equation.window > 1:
+            with suppress(LogError):  # a rule of lower order shows the error of the quadrature
+                cruder = replace(equation, window=equation.window - 1)
+                doubts.append(clear_part(gain_from(sums(cruder, seen.instrument)) - gain, _MARGIN))
+        moves = gain.allowing_for(
+            *(each for each in doubts if gain.folds and each.any())
+        ).deviations
         deviations = moves.reshape(inputs, size, moves.shape[1])
         result = Regulator(*solve(folds.total), deviations, log.columns, seen.noise is not None)
         missed = equation.nonlinearity(seen.some)

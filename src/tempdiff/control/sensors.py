@@ -93,7 +93,7 @@ class Sensors:
             return _DOUBT_IF_LASTING
         return 0.0 if linear and self._controller_reads_them else _DOUBT_IF_WHITE
 
-    @property
+    @cached_property
     def hidden_share(self) -> float:
         """The largest RMS share of a column's predictable motion that only the past foretells."""
         steps, surprises = self.steps, self.surprises

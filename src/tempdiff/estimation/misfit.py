@@ -100,11 +100,19 @@ def misfit(change: Estimate, rows: Floats, centred: bool, margin: float) -> floa
     It is 0 within `margin` standard deviations of chance. A relative value is `centred`.
     """
     rows = rows - centred * rows.mean(axis=0)
-    noise = np.sum((rows @ change.deviations) ** 2, axis=1)
-    sizes = [0.0]
+    return beyond_chance(change.map(lambda fits: fits @ rows.T), margin)
+
+
+def beyond_chance(gap: Estimate, margin: float) -> float:
+    """The same for a gap that is already a list of values."""
+    noise, sizes = np.sum(gap.deviations**2, axis=1), [0.0]
     # The noise at a few rare states can drown a misfit that is clear among the rest.
-    for some in (rows, rows[noise <= np.quantile(noise, _BULK)]):
-        metric = some.T @ some / max(len(some), 1)
-        if change.excess(metric, margin):
-            sizes.append(change.size(metric) - change.variance(metric))
+    for some in (gap, gap.map(lambda fits: fits[:, noise <= np.quantile(noise, _BULK)])):
+        if some.excess(None, margin):
+            sizes.append((some.size() - some.variance()) / len(some.value))
     return math.sqrt(max(sizes))
+
+
+def clear_part(gap: Estimate, margin: float) -> Floats:
+    """The gap, scaled to that size."""
+    return gap.value * beyond_chance(gap, margin) / math.sqrt(np.mean(gap.value**2) + 1e-300)

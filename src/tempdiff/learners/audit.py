@@ -2,6 +2,8 @@
 
 One has more features, and finds what the basis cannot hold. The others have instruments with
 longer memories, and find noise or hidden variables that the warm-up missed.
+
+A stochastic learner has no intervals, and one opinion: the exact solution of its own equation.
 """
 
 import math
@@ -20,6 +22,7 @@ from ..estimation import PLAIN, Accumulator, Estimate, Folds, Instrument, Traces
 from ..estimation.misfit import MOST_PROBED, misfit, probes, solve_among
 from ..steps import Steps
 from .algorithm import Algorithm
+from .handover import Handover
 
 _MOST_FEATURES = 512
 _MOST_LAGGED, _MOST_TRACED = 40, 100  # among more features, such opinions are costly and noisy
@@ -28,6 +31,7 @@ _MARGIN = 2.5  # standard deviations
 _ALLOWANCE, _SHARE, _FEWEST_STEPS = 3e8, 0.015, 8192
 _LAG_STEPS = 4
 _JOINT_OF_MANY = 3
+_UNSETTLED = 1.0  # standard deviations; it can be low, since the exact solution is no noisier
 
 
 @dataclass
@@ -61,8 +65,11 @@ class Audit:
     def of(cls, algorithm: Algorithm, steps: Steps, sample: Sample) -> "Audit | None":
         """For a log that is like these steps and this sample."""
         own, z = algorithm.equation, algorithm.instrument
-        if not (algorithm.has_intervals and own.features.size <= _MOST_FEATURES and len(steps)):
+        if own.features.size > _MOST_FEATURES or not len(steps):
             return None
+        if not algorithm.has_intervals:
+            exact = Opinion(own, Traces.of(z), Folds(algorithm.half_life))
+            return None if algorithm.is_left_alone else cls(own.features.size, [exact], math.inf)
         asked = [(replace(own, features=SideBySide(own.features, _probes(steps, sample))), z)]
         if own.features.size <= _MOST_TRACED:
             lag = Instrument(_LAG_STEPS * float(steps.duration.mean()), lagged=True)
@@ -107,8 +114,32 @@ class Audit:
                 found.append(math.hypot(shape, bias))
         return max(found)
 
-    def inherit(self, old: "Audit", states: Floats) -> None:
-        """What the old one found stands until this one has seen a quarter as much."""
+    def settled(self, coefficients: Floats, states: Floats) -> Floats:
+        """A stochastic learner's c, moved towards Σzδ = 0 until only chance is left between."""
+        (exact,) = self.opinions
+        features, average = exact.equation.features, exact.equation.average
+        rows, every = features(states[::4].copy()), np.arange(self.size)
+        rows -= rows.mean(axis=0)  # the level is always in step with the rest
+        with suppress(LogError):  # the steps do not determine V
+            if exact.folds.parts:
+                gap = exact.folds.solve(
+                    lambda sums: (
+                        solve_among(sums, features.magnitudes, every, average, every[:0])
+                        - coefficients
+                    )
+                )
+                return coefficients + gap.excess(rows.T @ rows, _UNSETTLED) * gap.value
+        return coefficients
+
+    def inherit(self, old: "Audit", states: Floats, handover: Handover) -> None:
+        """What the old one found stands until this one has seen a quarter as much.
+
+        An opinion with no probes can take over the sums themselves.
+        """
+        if self.credit == math.inf:
+            for part in old.opinions[0].folds.parts:
+                self.opinions[0].folds.add(handover.moments(part, handover.stretch))
+            return
         self.earlier_doubt = old.doubt(states)
         self.earlier_steps = max(old.opinions[0].folds.total.steps / 4, old.earlier_steps)
 

@@ -199,8 +199,9 @@ class Learner(ABC):
         if self.buffer is None:
             raise LogError("the learner has seen no rows: call fit, partial_fit or update")
         with serial_blas():
-            session = self.session or self._start(self.buffer, None, audited)
-            branch = (session if audited else replace(session, audit=None)).branch()
+            needed = audited or not self.algorithm.has_intervals  # else it only widens them
+            session = self.session or self._start(self.buffer, None, needed)
+            branch = (session if needed else replace(session, audit=None)).branch()
             model = self._finish(branch, Workers(self.threads))
         return model if audited else replace(model, deviations=None)
 
@@ -308,7 +309,7 @@ class Learner(ABC):
         labels, audit = sample.labels(log.columns), None if novelty.was_idle else old.audit
         session = Session(feed, algorithm, self.method, old.basis, {}, labels, novelty.usual, audit)
         with serial_blas():
-            self._audit_again(session, steps_like(feed, log), sample)
+            self._audit_again(session, steps_like(feed, log), sample, handover)
         return session
 
     def _consume(self, session: Session, blocks: Iterator[Steps], workers: Workers) -> None:
@@ -330,7 +331,7 @@ class Learner(ABC):
             with serial_blas():
                 handover = Handover(same, same, self.average).weighted(feed, False, PLAIN, z)
                 session.algorithm.inherit(old, handover)
-                self._audit_again(session, steps, _sample_of(feed.survey.states, feed))
+                self._audit_again(session, steps, _sample_of(feed.survey.states, feed), handover)
             session.learn(chain([steps], blocks), workers)
 
     def _instrument_for_new_noise(self, session: Session, steps: Steps) -> Instrument:
@@ -346,10 +347,12 @@ class Learner(ABC):
             z = Diagnosis.of(steps.by_run(), sample, algorithm.equation).against_noise
         return self._affordable(z, algorithm.equation.features)
 
-    def _audit_again(self, session: Session, steps: Steps, sample: Sample) -> None:
+    def _audit_again(
+        self, session: Session, steps: Steps, sample: Sample, handover: Handover
+    ) -> None:
         old, session.audit = session.audit, Audit.of(session.algorithm, steps, sample)
         if old and session.audit:
-            session.audit.inherit(old, session.feed.survey.states)
+            session.audit.inherit(old, session.feed.survey.states, handover)
 
     def _algorithm(
         self, feed: Feed, features: Features, z: Instrument, initial: Floats | None

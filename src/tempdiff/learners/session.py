@@ -18,6 +18,8 @@ from .audit import Audit
 from .novelty import typical_rows
 from .roughness import Roughness
 
+_LONG_RUN_HORIZONS, _LONG_RUN_STEPS = 10, 8192
+
 
 @dataclass
 class Session:
@@ -34,7 +36,24 @@ class Session:
 
     def learn(self, blocks: Iterator[Steps], workers: Workers) -> None:
         pieces: Iterable[Steps] = self.feed.pieces(blocks)
-        self.algorithm.learn(self.audit.watch(pieces) if self.audit else pieces, workers)
+        self.algorithm.learn(self._audited(pieces) if self.audit else pieces, workers)
+
+    def _audited(self, pieces: Iterable[Steps]) -> Iterator[Steps]:
+        for steps in pieces:
+            if not (self.algorithm.has_intervals or self._runs_are_cut_short):
+                self.audit = None
+            yield from self.audit.watch([steps]) if self.audit else [steps]
+
+    @property
+    def _runs_are_cut_short(self) -> bool:
+        """Then the state may still be spreading, and small steps learn more slowly than they seem.
+
+        Their gain is set by how far the state moves, which is how fast it forgets only at rest.
+        """
+        survey, rate = self.feed.survey, self.feed.target.discount_rate
+        cut = survey.runs_begun - survey.endings
+        horizons = rate * survey.duration + survey.endings
+        return cut > max(1, horizons / _LONG_RUN_HORIZONS, survey.steps / _LONG_RUN_STEPS)
 
     def full_blocks(self) -> Iterator[Steps]:
         """It stops at rows that the basis was not placed for."""
@@ -78,7 +97,9 @@ class Session:
         horizons = target.discount_rate * survey.duration + survey.endings
         estimate = algorithm.estimate(survey.duration / (horizons or survey.steps))
         zero = algorithm.mean_features() if target.average else None
-        if self.audit and estimate.folds and (doubt := self.audit.doubt(survey.states)):
+        if self.audit and not algorithm.has_intervals:
+            estimate = Estimate(self.audit.settled(estimate.value, survey.states)[None])
+        elif self.audit and estimate.folds and (doubt := self.audit.doubt(survey.states)):
             estimate = estimate.allowing_for(doubt * np.eye(features.size)[0])
         model = ValueModel.of(feed, features, estimate, facts, zero, algorithm.has_intervals)
         return model if target.average or algorithm.is_left_alone else self._bounded(model)
