@@ -93,6 +93,12 @@ def test_the_interval_covers_the_simulated_gain():
     assert covered >= 8
 
 
+@pytest.mark.parametrize("seed", [1, 22, 47])
+def test_a_noisy_second_opinion_does_not_blow_the_interval_up(seed):
+    log = integrator_log(exploring, seed, runs=100)  # kernels alone put the gain 0.5 to 1.4 lower
+    assert np.ptp(td.improve(log, 1.0, goal="min", basis=td.Polynomial(2)).gain.interval()) < 0.7
+
+
 def test_two_inputs_match_the_riccati_solution():
     log = integrator_log(exploring, runs=500, rows=5, dt=0.002, noise=0.0, width=2)
     u = log.action

@@ -95,6 +95,18 @@ def test_short_runs_are_too_short_for_returns_and_get_a_lag(basis):
     assert slope == pytest.approx(1 / 1.09 / 1.5, rel=0.1)  # a plain z gives under half of that
 
 
+@pytest.mark.parametrize("learner", [td.CTTD, td.CTGTD])
+def test_small_steps_settle_while_the_state_spreads_from_a_common_start(learner):
+    rng, kept = np.random.default_rng(0), math.exp(-0.01)
+    shocks = rng.normal(0, math.sqrt(1 - kept**2), (50, 2000))
+    x, (tick, run) = lfilter([0, 1], [1, -kept], shocks, axis=0).ravel(), np.indices(shocks.shape)
+    log = td.Log(0.01 * tick.ravel(), x + rng.normal(0, 0.15, len(x)), x, run.ravel())
+    exact = td.CTLSTD(td.Polynomial(1), horizon=2).fit(log).value.gradient([0.0])
+    for learn in (learner.fit, learner.partial_fit):
+        value = learn(learner(td.Polynomial(1), horizon=2), log).value
+        assert value.gradient([0.0]) == pytest.approx(exact, rel=0.1)  # 30% low or more, if not
+
+
 def independent_columns(seed, rows=100_000, gap=0.01):
     """The times, two unit Ornstein-Uhlenbeck paths, and white noise."""
     *shocks, errors = np.random.default_rng(seed).normal(size=(3, rows))

@@ -94,6 +94,16 @@ def pushed(seed, rate, rows=20_000):
     return td.Log(GAP * np.arange(rows), x, x**2 + u**2, action=u)
 
 
+def coarse_rows(seed, gap=0.5, rows=20_000):
+    """dx = (u − x)dt + dW, sampled seldom. Under u = −x/2, E x² fades at a rate of 3."""
+    rng, kept = np.random.default_rng(seed), np.exp(-gap)
+    u, shocks = 2 * rng.normal(size=rows), rng.normal(0, np.sqrt((1 - kept**2) / 2), rows)
+    x = lfilter([0, 1], [1, -kept], (1 - kept) * u + shocks)
+    log = td.Log(gap * np.arange(rows), x, x**2 + u**2, action=u)
+    value = td.evaluate(log, lambda x: -0.5 * x, 1.0, basis=td.Polynomial(2))
+    return Answers.of(value, READINGS, 1.25 * (READINGS**2 + 1) / 4)
+
+
 def costly_effort(seed, rows=20_000):
     """dx = (u − x)dt + dW at a cost of x² + |u|, which is not quadratic. The policy rests."""
     rng = np.random.default_rng(seed)

@@ -110,7 +110,7 @@ class PolicyCandidate:
             max(error, ROUNDING * abs(logged)),
             len(self._held_out.parts),
             self.problem.sign * logged,
-            max((other._disagreement(terms, gain) for other in others), default=0.0),
+            max((self._disagreement(other, terms, gain) for other in others), default=0.0),
         )
 
     def final(self) -> tuple[Rest, Floats, Floats]:
@@ -132,15 +132,19 @@ class PolicyCandidate:
             lambda sums: np.diff(self._worths(sums, self._valued(sums, terms, start.coefficients)))
         )
 
-    def _disagreement(self, terms: Floats, gain: Estimate) -> float:
-        """How far this basis puts the gain, less what its greater noise accounts for.
+    def _disagreement(self, other: "PolicyCandidate", terms: Floats, gain: Estimate) -> float:
+        """How far the other basis puts the gain. A larger one is excused its greater noise.
 
-        A kernel at the rim of the data can rest on one excursion, and then says nothing of bias.
+        Its kernels at the rim of the data can rest on one excursion, which says nothing of bias.
+        A smaller basis has no such excuse: if it is unsteady, V has a shape that is hard to hold.
         """
-        rest = self._valued(self._held_out.total, terms, None)
+        sums = other._held_out.total
+        rest = other._valued(sums, terms, None)
         if not rest.settled:
             return 0.0
-        opinion = self._gain(terms, rest)
+        if other.features.size <= self.features.size:
+            return abs((np.diff(other._worths(sums, rest)) - gain.value).item())
+        opinion = other._gain(terms, rest)
         extra_variance = max(opinion.variance() - gain.variance(), 0.0)
         chance = standard_errors(0.95, _FOLDS) ** 2 * extra_variance
         return math.sqrt(max((opinion - gain).size() - chance, 0.0))

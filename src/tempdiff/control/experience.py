@@ -23,7 +23,7 @@ _STEPS_INSPECTED = 8192
 _MOST_HIDDEN = 0.5
 _LONG_LAG = 0.3  # of the state's memory
 _SLOW_MARGIN = 4.0  # standard deviations
-_SLOW_FACTOR = 2.0  # a long trace holds recent readings too, and shows a quarter of a bias or more
+_SLOW_FACTOR = 3.0  # a long trace holds recent readings too, and may show only a fifth of a bias
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ _DITHER_LAGS = (1, 2, 3)
 # of the noise that it would pass on. With a smooth dither, one that does not read nearly ties.
 _DOUBT, _LEAST_GAP = 2.0, 0.65
 _DOUBT_IF_WHITE, _DOUBT_IF_LASTING = 0.12, 0.42
-_SPANS = (1, 2, 4, 12, 64)  # steps into the past
+_SPANS = (1, 2, 4, 6, 9, 14, 24, 64)  # steps into the past
 _SIGNIFICANT, _TAKEN_BACK = 3.5, 0.02  # standard errors, and a share of the surprises
 _BEYOND_CHANCE = 5.0  # times what noise alone would let the past explain
 _PRESENT = 0.15  # this much of the latest reading in z keeps features with no memory in check

@@ -105,12 +105,14 @@ def misfit(change: Estimate, rows: Floats, centred: bool, margin: float) -> floa
 
 def beyond_chance(gap: Estimate, margin: float) -> float:
     """The same for a gap that is already a list of values."""
-    noise, sizes = np.sum(gap.deviations**2, axis=1), [0.0]
-    # The noise at a few rare states can drown a misfit that is clear among the rest.
-    for some in (gap, gap.map(lambda fits: fits[:, noise <= np.quantile(noise, _BULK)])):
-        if some.excess(None, margin):
-            sizes.append((some.size() - some.variance()) / len(some.value))
-    return math.sqrt(max(sizes))
+    clear = [some for some in whole_and_bulk(gap) if some.excess(None, margin)]
+    return math.sqrt(max([0.0, *((s.size() - s.variance()) / len(s.value) for s in clear)]))
+
+
+def whole_and_bulk(gap: Estimate) -> tuple[Estimate, Estimate]:
+    """The noise at a few rare states can drown a gap that is clear among the rest."""
+    noise = np.sum(gap.deviations**2, axis=1)
+    return gap, gap.map(lambda fits: fits[:, noise <= np.quantile(noise, _BULK)])
 
 
 def clear_part(gap: Estimate, margin: float) -> Floats:

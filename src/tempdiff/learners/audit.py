@@ -19,7 +19,7 @@ from ..bases.combine import SideBySide
 from ..cluster import Workers
 from ..errors import LogError
 from ..estimation import PLAIN, Accumulator, Estimate, Folds, Instrument, Traces, ValueEquation
-from ..estimation.misfit import MOST_PROBED, misfit, probes, solve_among
+from ..estimation.misfit import MOST_PROBED, misfit, probes, solve_among, whole_and_bulk
 from ..steps import Steps
 from .algorithm import Algorithm
 from .handover import Handover
@@ -31,7 +31,7 @@ _MARGIN = 2.5  # standard deviations
 _ALLOWANCE, _SHARE, _FEWEST_STEPS = 3e8, 0.015, 8192
 _LAG_STEPS = 4
 _JOINT_OF_MANY = 3
-_UNSETTLED = 1.0  # standard deviations; it can be low, since the exact solution is no noisier
+_UNSETTLED = 0.0  # standard deviations: none, since the exact solution is the less noisy
 
 
 @dataclass
@@ -128,7 +128,8 @@ class Audit:
                         - coefficients
                     )
                 )
-                return coefficients + gap.excess(rows.T @ rows, _UNSETTLED) * gap.value
+                views = whole_and_bulk(gap.map(lambda fits: fits @ rows.T))
+                return coefficients + max(v.excess(None, _UNSETTLED) for v in views) * gap.value
         return coefficients
 
     def inherit(self, old: "Audit", states: Floats, handover: Handover) -> None:
