@@ -100,11 +100,21 @@ def misfit(change: Estimate, rows: Floats, centred: bool, margin: float) -> floa
     It is 0 within `margin` standard deviations of chance. A relative value is `centred`.
     """
     rows = rows - centred * rows.mean(axis=0)
-    noise = np.sum((rows @ change.deviations) ** 2, axis=1)
-    sizes = [0.0]
-    # The noise at a few rare states can drown a misfit that is clear among the rest.
-    for some in (rows, rows[noise <= np.quantile(noise, _BULK)]):
-        metric = some.T @ some / max(len(some), 1)
-        if change.excess(metric, margin):
-            sizes.append(change.size(metric) - change.variance(metric))
-    return math.sqrt(max(sizes))
+    return beyond_chance(change.map(lambda fits: fits @ rows.T), margin)
+
+
+def beyond_chance(gap: Estimate, margin: float) -> float:
+    """The same for a gap that is already a list of values."""
+    clear = [some for some in whole_and_bulk(gap) if some.excess(None, margin)]
+    return math.sqrt(max([0.0, *((s.size() - s.variance()) / len(s.value) for s in clear)]))
+
+
+def whole_and_bulk(gap: Estimate) -> tuple[Estimate, Estimate]:
+    """The noise at a few rare states can drown a gap that is clear among the rest."""
+    noise = np.sum(gap.deviations**2, axis=1)
+    return gap, gap.map(lambda fits: fits[:, noise <= np.quantile(noise, _BULK)])
+
+
+def clear_part(gap: Estimate, margin: float) -> Floats:
+    """The gap, scaled to that size."""
+    return gap.value * beyond_chance(gap, margin) / math.sqrt(np.mean(gap.value**2) + 1e-300)
