@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ _PROBES = 16  # kernels with which to look for misfit
 _STEPS_TO_CHOOSE = 300_000  # on a longer log, only the chosen candidate sees every step
 _SIGNIFICANT = 2.5  # standard errors
 _MARGIN = 3.0  # standard deviations: lower than for changing the basis, since it only widens
+_PASSED_OVER = 0.5  # and lower still for a candidate, whose gap the choice has kept small
+_UNSTEADY = 2.0  # times the variance of a richer candidate
 _LEAST_KEPT = 0.05  # of V's pattern, across one step
 _NO_REWARD = 0.005  # of the logged reward's mean size
 
@@ -87,7 +90,10 @@ def evaluate_policy(
 
     pieces = seen.folded.thinned(_STEPS_TO_CHOOSE)
     fits = [fit(*candidate, pieces) for candidate in candidates]
-    best = chosen = choose(fits, contradicts)
+    # A can be nearly singular by chance, and nothing contradicts so noisy a fit.
+    noise = [values(each).variance() for each in fits]
+    steady = [each for k, each in enumerate(fits) if noise[k] <= _UNSTEADY * min(noise[k:])]
+    best = chosen = choose(steady, contradicts)
     if not (pieces is seen.folded and source.sample.is_whole):
         best = fit(best.recipe, best.equation.joint, seen.all_steps())
 
@@ -103,6 +109,8 @@ def evaluate_policy(
     ]
     doubts = [math.sqrt(np.mean(np.square(bias))) for bias in biases]
     doubts.append(spread * _quadrature_share(chosen, seen.some))
+    passed_over = dropwhile(lambda each: each is not chosen, steady)
+    doubts.append(max(beyond_chance(values(each) - own, _PASSED_OVER) for each in passed_over))
     with suppress(LogError):  # the log cannot bear a richer fit
         richer = _probing(chosen, chosen.recipe is fits[-1].recipe, sample, log, seen.some)
         doubts.append(beyond_chance(values(fit(chosen.recipe, richer, pieces)) - own, _MARGIN))

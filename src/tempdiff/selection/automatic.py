@@ -132,13 +132,15 @@ def _select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMod
 def _bias_terms(linear: Linear, fit: Fit) -> list[Floats]:
     """From tests of δ against what the fit left out: other shapes, a run's age, and the clock."""
     validation, estimate, terms = linear.sums.validation, fit.blend.estimate, []
-    if fit.chain_share < 1:  # smooth shapes fail where a chain is needed
+    censored = validation.share_unseen > CENSORED
+    # The shapes on trial run away on cut returns, and fail where a chain is needed.
+    if fit.chain_share < 1 and not (censored and linear.instrument == validation.returns):
         misfit = misfit_bias(linear.sums, linear.instrument, fit.features, estimate)
         terms += [(1 - fit.chain_share) * term for term in misfit]
     if validation.target.average:
         return terms
     terms += spell_bias(linear.sums.dictionary, validation, fit.features.size)
-    equation, censored = ValueEquation(fit.features), validation.share_unseen > CENSORED
+    equation = ValueEquation(fit.features)
     # With an incomplete state δ differs between the stages of a life, and so between stretches.
     by_cohort = bool(validation.steps.ended.any()) and linear.instrument != PLAIN
     if censored or by_cohort:

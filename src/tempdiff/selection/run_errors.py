@@ -12,6 +12,7 @@ from .cross_validation import CrossValidation
 from .tuning import AGEING_MARGINS, COHORT_MARGIN
 
 _GROUPS = 20
+_APART = 0.3  # of V's spread: runs that start more alike say little of lasting differences
 
 
 class RunErrors:
@@ -44,7 +45,7 @@ class RunErrors:
             # The unseen part lies this far beyond the typical row. Half is a standard error.
             change = self._slope(self.age, margin) * (half + self.horizon) / 2
             terms.append(min(change, abs(self.level) + self.spread) * self.unit)
-        if (apart := self.at_first.std()) > 1e-6 * (self.spread + abs(self.level)):
+        if (apart := self.at_first.std()) > _APART * self.spread + 1e-6 * abs(self.level):
             lasting = self._slope(self.at_first, margin, self.age > half / 2) * apart / self.spread
             terms.append(min(lasting, 1.0) * self.centred)
         return [validation.share_unseen * term for term in terms if term.any()]

@@ -54,7 +54,7 @@ def _beyond_the_watch(validation: CrossValidation, model: ValueModel) -> Iterato
     least, *_, most = np.nan_to_num(model.facts.spread)
     size = max(float(np.abs(assumed).mean()), (most - least) / 6)
     # If most runs get that far, nothing says that they ever end.
-    longer = size / (1 - frontier.from_new) if frontier.from_new < 0.5 else np.inf
+    longer = size / (1 - frontier.from_new) if frontier.from_new < 2 / 3 else np.inf
     limits = (model.bounds.low, model.bounds.high)
     below, above = (longer if validation.target.endless and np.isinf(x) else size for x in limits)
     chances *= chances > NEGLIGIBLE_CHANCE
