@@ -20,7 +20,7 @@ DATA = Path(__file__).parents[2] / "shared/data"
 def test_a_fleet_in_service_is_right_every_night():
     overall, near_failure = np.transpose(list(fleet_in_service.errors(DATA, 7, (0, 1))))
     assert overall.max() < 30
-    assert near_failure.max() < 13.5  # 12.2, and 14 or more if lives are not weighed in ratio
+    assert near_failure.max() < 12.4  # 11.6, and 13.1 if lives are not weighed in ratio
 
 
 def test_one_more_night_hardly_moves_a_fleets_lives():

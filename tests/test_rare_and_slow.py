@@ -91,7 +91,7 @@ def test_a_regime_seen_once_keeps_its_own_value(label):
     assert upper > 180
 
 
-@pytest.mark.parametrize("noise", [0.0, 0.1])
+@pytest.mark.parametrize("noise", [0.0, 0.14])
 def test_two_short_spells_do_not_rule_out_longer_ones(noise):
     rng, time = np.random.default_rng(0), 0.1 * np.arange(10_000)
     faulty = (np.abs(time - 300) < 1) | (np.abs(time - 700) < 1)

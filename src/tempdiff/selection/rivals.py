@@ -50,7 +50,7 @@ def challenge(linear: Linear) -> Fit:
         events = paid if count_events(paid) < FEW_EVENTS else events
     # A basis that fails on a slow process can make its state look incomplete. The chain has a test
     # of its own for that, but not for slight noise.
-    wanted = (slow or events.any() or has_zeros) and not validation.frontier
+    wanted = slow or events.any() or has_zeros
     wanted = wanted and (linear.state_looks_complete or not a_column_is_noisy(linear.sums))
     if wanted and (fit := rivals.with_chain(events)):
         return fit
