@@ -195,10 +195,15 @@ def test_a_fleet_with_no_age_among_its_columns_is_validated_and_covered():
 
 @pytest.mark.parametrize(("change", "widest"), [(0, 15), (-50, 70)])
 def test_a_fleet_on_the_calendar_allows_for_its_latest_units(change, widest):
+    lefts = np.arange(75, 150) + change - 10
+    likelihood = np.exp(-3 * (np.exp(-lefts / 25) / 0.2) ** 2 / 2)  # of three readings of 0
+
     def answers(seed):
         born, age, readings, unit, left = wearing(seed, 100, 0.2, change)
         log = td.Log(born + age, np.column_stack([age, readings]), 1.0, unit, left == 0)
-        return Answers.of(td.fit(log, math.inf), [[10, 0, 0, 0]], [112 + change - 10])
+        return Answers.of(
+            td.fit(log, math.inf), [[10, 0, 0, 0]], [np.average(lefts, weights=likelihood)]
+        )
 
     pooled = Answers.pooled(answers, range(4))
     assert pooled.coverage >= 0.75

@@ -139,12 +139,12 @@ class ValueModel:
 
     def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
         deviations = self.deviations
-        if self.never_ending is not None:
-            raise LogError(
-                "some states never end, so there are no intervals: give a finite horizon"
-            )
         if deviations is None:
-            raise LogError(f"{self.facts.method} has no intervals: use fit, CTLSTD or CTLSPE")
+            raise LogError(
+                f"{self.facts.method} has no intervals: use fit, CTLSTD or CTLSPE"
+                if self.never_ending is None
+                else "some states never end, so there are no intervals: give a finite horizon"
+            )
         folds = self.validation.folds if self.validation else deviations.shape[1]
         reach = standard_errors(level, folds)
         # The stretches of a short log are alike, and so understate the error.
