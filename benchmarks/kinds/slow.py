@@ -25,7 +25,8 @@ _TERMS = np.array(
         [15, 0.7, 0.6, 0.7, -1, 1],
     ]
 )
-_AXES = np.arange(-1.9, 1.4, 0.015), np.arange(-0.6, 2.4, 0.015)
+_SPACING = 0.02
+_AXES = np.arange(-1.9, 1.4, _SPACING), np.arange(-0.6, 2.4, _SPACING)
 _NODES = np.stack(np.meshgrid(*_AXES, indexing="ij"), axis=-1).reshape(-1, 2)
 
 
@@ -69,7 +70,7 @@ def on_the_left(points):
 
 
 def starts(count, rng):
-    points = rng.uniform(_NODES[0], _NODES[-1], (8 * count, 2))
+    points = rng.uniform((-1.9, -0.6), (1.385, 2.385), (8 * count, 2))
     return points[potential(points) < -20][:count]
 
 
@@ -105,7 +106,7 @@ def _generator():
     energy = np.minimum(potential(_NODES), 80) / TEMPERATURE
     lines = [sparse.diags([1.0, 1.0], [-1, 1], (len(axis),) * 2) for axis in _AXES]
     here, there = sparse.kronsum(lines[1], lines[0]).nonzero()
-    rates = TEMPERATURE / 0.015**2 * np.exp((energy[here] - energy[there]) / 2)
+    rates = TEMPERATURE / _SPACING**2 * np.exp((energy[here] - energy[there]) / 2)
     jumps = sparse.csc_array((rates, (here, there)))
     return jumps - sparse.diags(jumps.sum(axis=1))
 
