@@ -178,6 +178,20 @@ def test_the_chain_solves_its_own_counts():
     assert Chain.average(*chain(Target(0.0, average=True))) == pytest.approx(average, rel=1e-3)
 
 
+@pytest.mark.parametrize("turning", [0.0, 0.1])
+def test_balance_is_used_only_where_nothing_flows_in_circles(turning):
+    rng, shares = np.random.default_rng(0), np.array([0.5, 0.3, 0.15, 0.05])
+    start = rng.integers(4, size=20_000)
+    end = np.where(rng.random(20_000) < turning, (start + 1) % 4, rng.choice(4, 20_000, p=shares))
+    log = slow.short_runs(np.column_stack([start, end])[..., None] * 1.0, 1.0, 1.0)
+    folded = FoldedSteps.cut(Feed.open(Chunks.of(log), Target(0.0, average=True)).collect(), 1.0)
+    chain = Chain.of(folded, folded.steps.states, np.arange(4.0)[:, None])
+    assert chain.is_reversible(chain.folds.total) == (not turning)
+    if not turning:
+        found = chain.balanced_weights(chain.folds.total) * np.bincount(start)
+        np.testing.assert_allclose(found / found.sum(), shares, atol=3 * 0.5 / math.sqrt(20_000))
+
+
 def test_linked_features_have_the_slopes_of_their_values():
     rng = np.random.default_rng(0)
     states = rng.normal(size=(50, 2))

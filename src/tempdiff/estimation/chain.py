@@ -18,6 +18,7 @@ from .moments import Moments, equilibrium
 
 _NEIGHBOURS = 4
 _PRIOR_STEPS = 0.1  # from each cell to its neighbours, so that no chance is exactly 0
+_ROUNDS, _IRREVERSIBLE = 3, 2.0  # of Newton's method; standard deviations of chi-squared
 _FAINT_DISCOUNT = 1e-11  # for each step
 
 
@@ -61,9 +62,30 @@ class Chain:
         """
         return equilibrium(self._generator(moments).T, _FAINT_DISCOUNT * _time_in_cells(moments))
 
-    def average(self, moments: Moments) -> Floats:
+    def balanced_weights(self, moments: Moments) -> Floats:
+        """The likeliest such weights if the chain is reversible. They have about half the noise.
+
+        Between two cells, the share of the steps that go one way is then set by their weights
+        alone. That is Bradley and Terry's model, which Newton's method fits.
+        """
+        logarithms = np.log(np.maximum(self.equilibrium_weights(moments), 1e-100))
+        for _ in range(_ROUNDS):
+            misses, variances = self._imbalance(moments, logarithms)
+            curvature = np.diag(variances.sum(axis=1) + 1e-6) - variances
+            logarithms -= np.clip(np.linalg.solve(curvature, misses.sum(axis=1)), -2, 2)
+        return np.asarray(np.exp(logarithms - logarithms.max()))
+
+    def is_reversible(self, moments: Moments) -> bool:
+        """Unless steps are seen to flow in circles."""
+        misses, variances = self._imbalance(
+            moments, np.log(self.balanced_weights(moments) + 1e-300)
+        )
+        scores = misses[variances > 1] ** 2 / variances[variances > 1]  # each pair comes twice
+        return bool(np.sum(scores - 1) <= _IRREVERSIBLE * 2 * np.sqrt(len(scores)))
+
+    def average(self, moments: Moments, balanced: bool = False) -> Floats:
         """The long-run average reward."""
-        weights = self.equilibrium_weights(moments)
+        weights = self.balanced_weights(moments) if balanced else self.equilibrium_weights(moments)
         return np.array([weights @ moments.b[1:] / (weights @ _time_in_cells(moments))])
 
     def spread_of_averages(self, moments: Moments) -> float:
@@ -80,6 +102,13 @@ class Chain:
         excess = moments.b[1:] - self.average(moments) * time
         relative = equilibrium(self._generator(moments), excess)
         return _spread(relative, time) / (_spread(excess / (time + 1e-300), time) + 1e-300)
+
+    def _imbalance(self, moments: Moments, logarithms: Floats) -> tuple[Floats, Floats]:
+        """The counts between cells less those expected under these weights, and their variances."""
+        counts = moments.a[1:, 1:] + self.prior
+        np.fill_diagonal(counts, 0.0)
+        pairs, shares = counts + counts.T, (1 + np.tanh((logarithms - logarithms[:, None]) / 2)) / 2
+        return counts - pairs * shares, pairs * shares * (1 - shares)
 
     def _generator(self, moments: Moments) -> Floats:
         counts = moments.a[1:, 1:] + self.prior

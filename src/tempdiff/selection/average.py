@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -94,7 +95,8 @@ def _by_chain(folded: FoldedSteps, sample: Sample, value: Value) -> Estimate | N
     fine, total = chains.fine, chains.fine.folds.total
     if fine.relaxation_time(total) < steps.duration.sum() / runs:
         return None
-    return chains.solve(Chain.average).allowing_for(np.array([fine.spread_of_averages(total)]))
+    mean = chains.solve(partial(Chain.average, balanced=fine.is_reversible(total)))
+    return mean.allowing_for(np.array([fine.spread_of_averages(total)]))
 
 
 def _without_noise(chain: Estimate, plain: Estimate, steps: Steps, value: Value) -> Estimate:
