@@ -49,8 +49,8 @@ def with_rare_states(dictionary: Dictionary, validation: CrossValidation) -> Dic
 def spell_bias(dictionary: Dictionary, validation: CrossValidation, size: int) -> list[Floats]:
     """A few spells in a rare state may all have been short, and then their jackknife is too.
 
-    So each such state's term is as if one more spell might last a horizon. `size` counts V's
-    features, among which the dictionary's come first.
+    So each such state's term is what one more spell of a horizon would add, there and
+    elsewhere. `size` counts V's features, among which the dictionary's come first.
     """
     steps, features, terms = validation.steps, dictionary.features, []
     if RARE not in dictionary.groups or not validation.target.discount_rate:
@@ -62,7 +62,9 @@ def spell_bias(dictionary: Dictionary, validation: CrossValidation, size: int) -
     ):
         if spells := np.count_nonzero(inside & (steps.fresh | ~np.roll(inside, 1))):
             lasting = (rates[inside].mean() - rates.mean()) * validation.target.horizon
-            terms.append(np.eye(1, size, k)[0] * lasting / (spells + 1) / 3)
+            term = np.zeros(size)
+            term[[0, k]] = validation.target.horizon / steps.duration.sum(), 1 / (spells + 1)
+            terms.append(term * lasting / 3)
     return terms
 
 
