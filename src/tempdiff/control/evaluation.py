@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ _STEPS_TO_CHOOSE = 300_000  # on a longer log, only the chosen candidate sees ev
 _SIGNIFICANT = 2.5  # standard errors
 _MARGIN = 3.0  # standard deviations: lower than for changing the basis, since it only widens
 _PASSED_OVER = 0.5  # and lower still for a candidate, whose gap the choice has kept small
+_STILL_MISSED = 0.15
 _UNSTEADY = 2.0  # times the variance of a richer candidate
 _LEAST_KEPT = 0.05  # of V's pattern, across one step
 _NO_REWARD = 0.005  # of the logged reward's mean size
@@ -111,6 +112,11 @@ def evaluate_policy(
     doubts.append(spread * _quadrature_share(chosen, seen.some))
     passed_over = dropwhile(lambda each: each is not chosen, steady)
     doubts.append(max(beyond_chance(values(each) - own, _PASSED_OVER) for each in passed_over))
+    simpler = [
+        f for f in takewhile(lambda f: f is not chosen, steady) if f.recipe is not chosen.recipe
+    ]
+    if simpler:  # V is then no low polynomial, and each degree leaves a share of what it mends
+        doubts.append(_STILL_MISSED * beyond_chance(values(simpler[-1]) - own, 0.0))
     with suppress(LogError):  # the log cannot bear a richer fit
         richer = _probing(chosen, chosen.recipe is fits[-1].recipe, sample, log, seen.some)
         doubts.append(beyond_chance(values(fit(chosen.recipe, richer, pieces)) - own, _MARGIN))
