@@ -1,4 +1,4 @@
-"""The automatic fit's tuned constants. Each heuristic has a test in tests/test_heuristics.py."""
+"""The automatic fit's tuned constants. Tests guard the heuristics that use them."""
 
 # Choosing the instrument.
 LAG_MARGIN = 1.5  # standard deviations: low, since a false lag is biased and returns cost little
