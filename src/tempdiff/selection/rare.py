@@ -64,7 +64,7 @@ def spell_bias(dictionary: Dictionary, validation: CrossValidation, size: int) -
             lasting = (rates[inside].mean() - rates.mean()) * validation.target.horizon
             term = np.zeros(size)
             term[[0, k]] = validation.target.horizon / steps.duration.sum(), 1 / (spells + 1)
-            terms.append(term * lasting / 3)
+            terms.append(term * lasting / 2)  # an interval reaches twice as far
     return terms
 
 
