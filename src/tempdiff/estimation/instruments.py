@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..compiled import compiled
 from ..steps import Steps
-from ..steps.filter import OpenRuns, resumed
+from ..steps.runs import OpenRuns, resumed
 
 # A lagged z keeps this much of the latest state, which settles features that have no memory.
 _PRESENT = 1e-3

@@ -139,6 +139,10 @@ class Log:
         vars(log).update(attributes)
         return log
 
+    def from_own_origin(self) -> "Log":
+        """The same gaps, with times that stay small and so precise."""
+        return self.changed(timebase=replace(self.timebase, origin=0))
+
     def require_reward(self) -> None:
         if not self.has_reward:
             raise LogError("there is nothing to value: give a reward (it may be 1) or a payoff")

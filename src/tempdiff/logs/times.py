@@ -59,6 +59,11 @@ class Timebase:
         return self.declared_unit or ("s" if self.calendar else None)
 
     @property
+    def start(self) -> float:
+        """The origin, in this unit."""
+        return self.origin / 1e9 / unit_seconds(self.unit or "s") if self.calendar else self.origin
+
+    @property
     def is_time_of_day(self) -> bool:
         """Whether the stamps are clock times, which count from the first day of 1970."""
         return self.calendar and 0 <= self.origin < 86400 * 10**9

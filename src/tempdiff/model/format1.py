@@ -19,6 +19,11 @@ def upgrade(record: Saved) -> Saved:
     fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
     if record.kind == "Facts":
         fields |= {"instrument": None, "gaps": None, "shared_memories": None, "paid_as": "rate"}
+    if record.kind == "History":
+        width, smoothed = len(fields["readings"].fields["state"]), fields.pop("smoothed")
+        means = Saved("RunningMeans", {"columns": smoothed, "memories": fields.pop("memories")})
+        added = range(width + 2, width + 2 + len(smoothed) * len(means.fields["memories"]))
+        fields |= {"parts": (means,), "kept": (*range(width), *added), "readout": None}
     if record.kind == "Support":
         fields["profiles"] = ()
     if record.kind == "Skill":

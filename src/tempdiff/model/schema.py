@@ -27,6 +27,7 @@ from ..estimation import Instrument
 from ..logs.columns import Columns
 from ..logs.times import Timebase
 from ..steps import Filter, Gaps, Interpolation
+from ..steps.past import means
 from .actions import Box, Choices
 from .bounds import Bounds
 from .facts import Facts
@@ -78,7 +79,8 @@ MODELS: Schema = {
     "Timebase": Record(Timebase, "calendar declared_unit origin"),
     "Interpolation": Record(Interpolation, "held max_gap follows_pace"),
     "Gaps": Record(Gaps, "time_cut longest_kept repeated_stamps"),
-    "Filter": Record(Filter, "readings smoothed memories"),
+    "Filter": Record(Filter, "readings parts kept readout"),
+    "RunningMeans": Record(means.RunningMeans, "columns memories"),
     "Instrument": Record(Instrument, "memory lagged"),
     "Support": Record(Support, "low high whitening anchors radius profiles paths"),
     "Profile": Record(Profile, "stops values band"),

@@ -211,10 +211,9 @@ class ValueModel:
         return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
 
     def _rows(self, log: Log) -> Rows:
-        log = log.changed(timebase=replace(log.timebase, origin=0))  # only gaps matter
         if self.history is None:
-            return Rows.conformed(log, self.columns, self.timebase)
-        return self.history.apply(Rows.conformed(log, self.history.readings, self.timebase), {})
+            return Rows.conformed(log.from_own_origin(), self.columns, self.timebase)
+        return self.history.over(log, self.timebase)
 
     def surveyed(self, states: Floats) -> Self:
         """This model, with the facts about its values on a sample of the log's states."""

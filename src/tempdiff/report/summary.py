@@ -354,7 +354,9 @@ def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
         change, error = (number(factor * each) for each in validation.drift)
         choices["Drift"] = f"{change} ± {error} in {name}, from the first third to the last"
     if value.history:
-        memories = " and ".join(duration(memory, value) for memory in value.history.memories)
+        memories = " and ".join(
+            duration(memory, value) for memory in value.history.parts[0].memories
+        )
         choices["History"] = f"running means over {memories}"
     return choices
 
@@ -379,7 +381,7 @@ def record(value: ValueModel) -> dict[str, Any]:
         "share_of_time_cut": value.facts.gaps and value.facts.share_cut,
         "features": value.features.size,
         "validation": value.validation and asdict(value.validation),
-        "history": value.history and value.history.memories,
+        "history": value.history and value.history.parts[0].memories,
     }
     return dict(finite(fields | facts))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..steps import Feed, Filter
+from ..steps.past.means import RunningMeans
 from .cross_validation import CrossValidation
 
 _MEMORIES_TRIED = 8
@@ -23,7 +24,9 @@ def choose_history(validation: CrossValidation, feed: Feed, numeric: list[int]) 
     memories = np.geomspace(gap, max(3 * validation.folded.memory, 30 * gap), _MEMORIES_TRIED)
 
     def running_means(memory: float) -> Floats:
-        filtered = replace(feed, filter=Filter(feed.columns, smoothed, (memory,)))
+        filtered = replace(
+            feed, filter=Filter.of(feed.columns).adding(RunningMeans(smoothed, (memory,)))
+        )
         return np.asarray(filtered.collect().rows.state[rows, states.shape[1] :])
 
     copies = {memory: running_means(memory) for memory in memories.tolist()}
@@ -38,7 +41,11 @@ def choose_history(validation: CrossValidation, feed: Feed, numeric: list[int]) 
         if loss([*chosen, best]) > _WORTHWHILE * loss(chosen):
             break
         chosen.append(best)
-    return Filter(feed.columns, smoothed, tuple(sorted(chosen))) if chosen else None
+    return (
+        Filter.of(feed.columns).adding(RunningMeans(smoothed, tuple(sorted(chosen))))
+        if chosen
+        else None
+    )
 
 
 def _held_out_loss(inputs: Floats, returns: Floats, folds: Ints) -> float:

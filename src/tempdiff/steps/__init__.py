@@ -2,8 +2,8 @@
 
 from .buffer import RowBuffer
 from .feed import Feed
-from .filter import Filter
 from .interpolation import Interpolation, choose_interpolation
+from .past.filter import Filter
 from .records import Rows, Steps
 from .stepper import Gaps, Stepper
 from .survey import Survey

@@ -13,6 +13,7 @@ from ..logs.columns import Columns
 from ..logs.log import Log
 from ..logs.times import Timebase
 from .records import Rows
+from .runs import split_at_endings
 
 BLOCK_ROWS = 16384
 _WARM_UP_STEPS = 1024
@@ -92,7 +93,7 @@ class RowBuffer:
                     numbers[code] = self.run_numbers[label]
         run = rows.episode
         if np.count_nonzero(rows.terminal) > np.count_nonzero(rows.terminal[last]):
-            run, starts = _split_at_endings(rows)
+            run, starts = split_at_endings(rows)
             labelled = rows.episode[starts]
             numbers, first = np.where(starts == first[labelled], numbers[labelled], -1), starts
         new = np.flatnonzero(numbers < 0)
@@ -190,12 +191,3 @@ class RowBuffer:
             marks = (terminal != 0, payoff, np.zeros(len(t), np.bool_))
             self.parts.append(Rows(t, state, r, run.astype(np.int64), *marks, state[:, :0]))
             self.singles = []
-
-
-def _split_at_endings(rows: Rows) -> tuple[Ints, Ints]:
-    """Each row's run, where a label goes on after an end, and the first row of each run."""
-    order = np.argsort(rows.episode, kind="stable")
-    begins = np.append(True, (np.diff(rows.episode[order]) != 0) | rows.terminal[order][:-1])
-    run = np.empty(len(rows), np.int64)
-    run[order] = begins.cumsum() - 1
-    return run, order[begins]

@@ -10,9 +10,10 @@ from ..errors import LogError
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns
 from .buffer import BLOCK_ROWS, RowBuffer
-from .filter import Filter, OpenRuns
 from .interpolation import Interpolation, choose_interpolation
+from .past.filter import Filter
 from .records import Rows, Steps
+from .runs import OpenRuns
 from .stepper import Stepper
 from .survey import Survey
 from .target import Target
@@ -144,8 +145,9 @@ class Feed:
         )
 
     def _step(self, rows: Rows, patience: int | None) -> Steps:
-        filtered = self.filter.apply(rows, self.filtered_runs) if self.filter else rows
-        return self._surveyed(filtered, patience)
+        if self.filter:
+            rows = self.filter.apply(rows, self.filtered_runs, self.buffer.timebase.start)
+        return self._surveyed(rows, patience)
 
     def _surveyed(self, rows: Rows, patience: int | None) -> Steps:
         steps = self.stepper.feed(rows, patience)

@@ -1,0 +1,1 @@
+"""A state from each run's past and the clock."""

@@ -1,0 +1,152 @@
+"""The one filter: its parts add columns to each row, and it picks the state from those."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Floats, Ints
+from ...errors import LogError
+from ...logs.columns import Columns
+from ...logs.log import Log
+from ...logs.times import Timebase
+from ..records import Rows
+from ..runs import OpenRuns, resumed, split_at_endings
+
+CLOCK = -1  # the source of a column that depends on time alone
+
+
+class Block(NamedTuple):
+    """Rows on their way through a filter."""
+
+    time: Floats
+    origin: float  # what was subtracted from the times
+    run: Ints  # each row's line in what the runs carry
+    table: Floats  # the readings, the reward, the payoff, and then the columns of each part
+
+
+class Part(ABC):
+    """It reads some `columns` of the table, and of each run only the rows so far."""
+
+    columns: tuple[int, ...]
+
+    @property
+    @abstractmethod
+    def outputs(self) -> list[tuple[int, str]]:
+        """For each column that it adds, the one that it stems from and what it is."""
+
+    @property
+    def carry(self) -> int:
+        """How many numbers it keeps for each run. They are zero at first."""
+        return 0
+
+    @abstractmethod
+    def fill(self, block: Block, carried: Floats, added: Floats) -> None:
+        """Fill `added`, which has a row for each row. `carried` has one for each run."""
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """The state is the `kept` columns of the table, times the `readout` if there is one."""
+
+    readings: Columns
+    parts: tuple[Part, ...]
+    kept: tuple[int, ...]
+    readout: Floats | None = None
+
+    def __post_init__(self) -> None:
+        width = self.payoff + 1
+        for part in self.parts:
+            _require_within(part.columns, width)
+            width += len(part.outputs)
+        _require_within(self.kept, width)
+        if self.readout is not None and self.readout.shape[:-1] != (len(self.kept),):
+            raise LogError(f"a readout of {len(self.kept)} columns cannot be {self.readout.shape}")
+
+    @classmethod
+    def of(cls, readings: Columns) -> "Filter":
+        """It passes the readings on."""
+        return cls(readings, (), tuple(range(len(readings.state))))
+
+    def adding(self, part: Part) -> "Filter":
+        """With the part's columns after the others, in the table and in the state."""
+        added = range(len(self.names), len(self.names) + len(part.outputs))
+        return replace(self, parts=(*self.parts, part), kept=(*self.kept, *added))
+
+    @property
+    def reward(self) -> int:
+        """Its column in the table."""
+        return len(self.readings.state)
+
+    @property
+    def payoff(self) -> int:
+        return self.reward + 1
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the table's columns."""
+        names = [*self.readings.state, "the reward", "the payoff"]
+        for part in self.parts:
+            names += [what if k == CLOCK else f"{names[k]}, {what}" for k, what in part.outputs]
+        return names
+
+    @cached_property
+    def sources(self) -> Ints:
+        """For each of the table's columns, the reading, reward, payoff or CLOCK behind it."""
+        sources = list(range(self.payoff + 1))
+        for part in self.parts:
+            sources += [k if k == CLOCK else sources[k] for k, _ in part.outputs]
+        return np.array(sources)
+
+    @property
+    def reads_earnings(self) -> bool:
+        return bool((self.sources[list(self.kept)] >= self.reward).any())
+
+    @property
+    def columns(self) -> Columns:
+        if self.readout is None:
+            names = tuple(self.names[k] for k in self.kept)
+        else:
+            names = tuple(f"direction {k + 1}" for k in range(self.readout.shape[1]))
+        labels = {name: each for name, each in self.readings.categories.items() if name in names}
+        return replace(self.readings, state=names, categories=labels)
+
+    def over(self, log: Log, timebase: Timebase) -> Rows:
+        """A whole log's rows, in the unit of the `timebase`."""
+        rows = Rows.conformed(log.from_own_origin(), self.readings, replace(timebase, origin=0))
+        start = log.timebase.start * timebase.units_per(log.timebase)
+        filtered = self.apply(replace(rows, episode=split_at_endings(rows)[0]), {}, start)
+        return replace(rows, state=filtered.state)
+
+    def apply(self, rows: Rows, runs: OpenRuns, origin: float) -> Rows:
+        """The rows with their new state. `runs` goes on to the next rows.
+
+        A run's number must not be used again after its end.
+        """
+        table = np.empty((len(rows), len(self.names)))
+        table[:, : self.reward] = rows.state
+        table[:, self.reward], table[:, self.payoff] = rows.reward, rows.payoff
+        with resumed(runs, rows.episode, 1 + sum(p.carry for p in self.parts)) as (run, carried):
+            block, column, place = (
+                Block(np.array(rows.time), origin, run, table),
+                self.payoff + 1,
+                1,
+            )
+            for part in self.parts:
+                width = len(part.outputs)
+                own = carried[:, place : place + part.carry].copy()
+                part.fill(block, own, table[:, column : column + width])
+                carried[:, place : place + part.carry] = own
+                column, place = column + width, place + part.carry
+            carried[:, 0] = 1.0
+            carried[run[rows.terminal], 0] = 0.0
+        state = table.take(self.kept, axis=1)
+        return replace(rows, state=state if self.readout is None else state @ self.readout)
+
+
+def _require_within(columns: tuple[int, ...], width: int) -> None:
+    """Kernels do not check their indices."""
+    if not all(0 <= k < width for k in columns):
+        raise LogError(f"a filter with {width} columns cannot read the columns {columns}")
