@@ -32,3 +32,8 @@ def winning_shares(losses: Floats) -> Floats:
     draws = np.random.default_rng(0).gamma(1.0, size=(_RESAMPLINGS, len(losses)))
     winners = np.argmin(draws @ np.nan_to_num(losses, nan=1e300), axis=1)
     return np.bincount(winners, minlength=losses.shape[1]) / _RESAMPLINGS
+
+
+def shares_in_ratio(losses: Floats) -> Floats:
+    """With each fold's positive losses as multiples of its least, so a wild one has one vote."""
+    return winning_shares(losses / (losses.min(axis=1, keepdims=True) + 1e-300))

@@ -18,7 +18,7 @@ from .stepper import Stepper
 from .survey import Survey
 from .target import Target
 
-_PIECES = 16
+_PIECES, _FILTERED_ROWS = 16, 4096
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Feed:
 
     def advance(self, count: int, patience: int | None) -> Steps:
         """The steps that the next `count` rows complete."""
-        return self._step(self.buffer.take(count), patience)
+        return self._surveyed(self._take(count), patience)
 
     def pieces(self, blocks: Iterator[Steps]) -> Iterator[Steps]:
         """Early blocks cut finer, so that no piece is a large share of what came before."""
@@ -100,7 +100,7 @@ class Feed:
 
     def read(self) -> Iterator[Steps]:
         """The source from its start, a block at a time. The counts start afresh too."""
-        source = self._opened_on()
+        source = self.opened_on()
         vars(self).update(vars(self._reopened(source)))
         for chunk in source:
             self.buffer.add_log(chunk)
@@ -109,13 +109,21 @@ class Feed:
         yield from self.drain(patience=0)
         self.require_steps()
 
+    def filtered_rows(self) -> Iterator[Rows]:
+        """The source's rows from its start, a block at a time, as the stepper would get them."""
+        feed = self._reopened(self.opened_on())
+        for chunk in self.opened_on():
+            feed.buffer.add_log(chunk)
+            while count := min(feed.buffer.waiting, _FILTERED_ROWS):
+                yield feed._take(count)
+
     def collect(self) -> Steps:
         """All the source's steps."""
         return Steps.join([s if self._takes_one_block else s.compact() for s in self.read()])
 
     def sample(self) -> Steps:
         """The steps of the source's sample, which is all of a log that is not long."""
-        sample = self._opened_on().sample
+        sample = self.opened_on().sample
         return (self if sample.is_whole else self._reopened(Chunks.whole(sample.log))).collect()
 
     def require_steps(self) -> None:
@@ -132,9 +140,9 @@ class Feed:
     @property
     def _takes_one_block(self) -> bool:
         """Blocks would save no memory if every row makes a step, and all the steps are kept."""
-        return self._opened_on().sample.is_whole and not self.stepper.length
+        return self.opened_on().sample.is_whole and not self.stepper.length
 
-    def _opened_on(self) -> Chunks:
+    def opened_on(self) -> Chunks:
         assert self.source is not None, "only a feed with a source can be read again"
         return self.source
 
@@ -144,10 +152,11 @@ class Feed:
             source, self.target, stepper.length, self.filter, stepper.interpolation, with_actions
         )
 
-    def _step(self, rows: Rows, patience: int | None) -> Steps:
+    def _take(self, count: int) -> Rows:
+        rows = self.buffer.take(count)
         if self.filter:
-            rows = self.filter.apply(rows, self.filtered_runs, self.buffer.timebase.start)
-        return self._surveyed(rows, patience)
+            return self.filter.apply(rows, self.filtered_runs, self.buffer.timebase.start)
+        return rows
 
     def _surveyed(self, rows: Rows, patience: int | None) -> Steps:
         steps = self.stepper.feed(rows, patience)

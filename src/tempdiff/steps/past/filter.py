@@ -1,6 +1,7 @@
 """The one filter: its parts add columns to each row, and it picks the state from those."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from ..records import Rows
 from ..runs import OpenRuns, resumed, split_at_endings
 
 CLOCK = -1  # the source of a column that depends on time alone
+_BLOCK_ROWS = 8192
 
 
 class Block(NamedTuple):
@@ -113,12 +115,11 @@ class Filter:
         labels = {name: each for name, each in self.readings.categories.items() if name in names}
         return replace(self.readings, state=names, categories=labels)
 
-    def over(self, log: Log, timebase: Timebase) -> Rows:
-        """A whole log's rows, in the unit of the `timebase`."""
-        rows = Rows.conformed(log.from_own_origin(), self.readings, replace(timebase, origin=0))
-        start = log.timebase.start * timebase.units_per(log.timebase)
-        filtered = self.apply(replace(rows, episode=split_at_endings(rows)[0]), {}, start)
-        return replace(rows, state=filtered.state)
+    def over(self, rows: Rows, origin: float) -> Iterator[Floats]:
+        """The states of a whole log's rows, a block at a time."""
+        rows, runs = replace(rows, episode=split_at_endings(rows)[0]), OpenRuns()
+        for first in range(0, len(rows), _BLOCK_ROWS):
+            yield self.apply(rows[first : first + _BLOCK_ROWS], runs, origin).state
 
     def apply(self, rows: Rows, runs: OpenRuns, origin: float) -> Rows:
         """The rows with their new state. `runs` goes on to the next rows.
@@ -137,7 +138,9 @@ class Filter:
             for part in self.parts:
                 width = len(part.outputs)
                 own = carried[:, place : place + part.carry].copy()
-                part.fill(block, own, table[:, column : column + width])
+                added = np.empty((len(rows), width))
+                part.fill(block, own, added)
+                table[:, column : column + width] = added
                 carried[:, place : place + part.carry] = own
                 column, place = column + width, place + part.carry
             carried[:, 0] = 1.0

@@ -1,0 +1,196 @@
+"""Twenty forecasting jobs on public logs, beside what one would do with pandas and LightGBM.
+
+Each method learns from the first 70% of the rows. The rest, but for the last five horizons, are
+scored by the mean squared error of V / horizon against the realised discounted mean. A row may use
+all that came before it. The best alternative is picked in hindsight for each job.
+
+The design was settled on the logs of DEVELOPMENT.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+
+import tempdiff as td
+
+# The file, its time, its state (whose first column is the reward), and two horizons.
+DEVELOPMENT = {
+    "electricity": ("vic_electricity.csv.gz", "Time", ["Demand", "Temperature"], "2h", "24h"),
+    "bicycles": ("bicimad_users.csv", "date", ["users"], "3d", "14d"),
+    "taxis": ("nyc_taxi.csv", "timestamp", ["value"], "2h", "24h"),
+    "office": ("ambient_temperature_system_failure.csv", "timestamp", ["value"], "4h", "48h"),
+    "influenza": ("ILINet.csv", "DATE", ["% WEIGHTED ILI"], "14d", "56d"),
+}
+REPORT = {
+    "turbine": ("turbine_emission.csv.gz", "datetime", ["NOX", "AT", "TEY"], "4h", "48h"),
+    "bitcoin": ("bitcoin.csv", "date", ["close", "volume"], "3d", "14d"),
+    "server": ("cpu_utilization_asg_misconfiguration.csv", "timestamp", ["value"], "30min", "6h"),
+    "road": ("occupancy_6005.csv", "timestamp", ["value"], "30min", "3h"),
+    "transformer": ("ETTh2.csv.gz", "date", ["OT", "HUFL", "LUFL"], "3h", "24h"),
+}
+DAY = 86400.0
+MEMORIES = 2.0 ** np.arange(-4, 8)  # in horizons
+
+
+def tidy(path, stamp, state):
+    frame = pd.read_csv(path, usecols=[stamp, *state], na_values="X").dropna()
+    frame[stamp] = pd.to_datetime(frame[stamp], utc=True).dt.tz_localize(None)
+    return frame.sort_values(stamp, kind="stable").drop_duplicates(stamp)[[stamp, *state]]
+
+
+def seconds(stamps):
+    return (stamps - stamps.iloc[0]).dt.total_seconds().to_numpy()
+
+
+def realised(frame, horizon):
+    """The discounted mean from each row on, along straight lines between rows."""
+    t, r = seconds(frame.iloc[:, 0]), frame.iloc[:, 1].to_numpy(float)
+    gap = np.diff(t) / horizon
+    decay, late = np.exp(-gap), -np.expm1(-gap) / gap - np.exp(-gap)
+    earned = ((1 - decay - late) * r[:-1] + late * r[1:]).tolist()
+    means = [r[-1]]
+    for amount, kept in zip(earned[::-1], decay[::-1].tolist(), strict=True):
+        means.append(amount + kept * means[-1])
+    return np.array(means[::-1])
+
+
+def running_mean(frame, memory):
+    halflife = pd.Timedelta(seconds=memory * np.log(2))
+    return frame.iloc[:, 1].ewm(halflife=halflife, times=frame.iloc[:, 0]).mean().to_numpy()
+
+
+def hand_made(frame, horizon):
+    """Lags, rolling means and the calendar."""
+    stamps, series = frame.iloc[:, 0], frame.set_index(frame.columns[0])
+    t, reward = seconds(stamps), frame.iloc[:, 1].to_numpy()
+    parts = [series, *(series.shift(lag).bfill() for lag in (1, 2, 3, 6, 12))]
+    parts += [series.rolling(pd.Timedelta(seconds=k * horizon)).mean() for k in (0.5, 2, 8, 32)]
+    columns = [part.to_numpy() for part in parts]
+    for period in (DAY, 7 * DAY, 364 * DAY):
+        if np.median(np.diff(t)) < period < t[-1] / 3:
+            phase = t / period % 1
+            columns += [
+                np.interp(t - period + ahead, t, reward) for ahead in _ahead(period, horizon)
+            ]
+            columns += [
+                phase,
+                *(f(2 * np.pi * k * phase) for f in (np.sin, np.cos) for k in (1, 2, 3)),
+            ]
+    return np.column_stack(columns)
+
+
+def _ahead(period, horizon):
+    return [0.0, horizon] if horizon < period else [0.0]
+
+
+def boosted(features, outcomes):
+    """LightGBM, stopped early on the last fifth of its rows."""
+    cut = len(outcomes) * 4 // 5
+    settings = {"learning_rate": 0.05, "num_leaves": 31, "verbose": -1}
+    stop = [lightgbm.early_stopping(30, verbose=False)]
+    early = lightgbm.Dataset(features[:cut], outcomes[:cut])
+    late = lightgbm.Dataset(features[cut:], outcomes[cut:])
+    return lightgbm.train(settings, early, 1000, [late], callbacks=stop)
+
+
+def refitted(features, outcomes):
+    rounds = boosted(features, outcomes).best_iteration
+    settings = {"learning_rate": 0.05, "num_leaves": 31, "verbose": -1}
+    return lightgbm.train(settings, lightgbm.Dataset(features, outcomes), rounds)
+
+
+def alternatives(frame, horizon, train):
+    """Forecasts for every row, by name."""
+    t = seconds(frame.iloc[:, 0])
+    known = np.flatnonzero(t[:train] < t[train - 1] - 3 * horizon)
+    outcomes, features = realised(frame[:train], horizon)[known], hand_made(frame, horizon)
+    means = [running_mean(frame, k * horizon) for k in MEMORIES]
+    mean = min(means, key=lambda each: np.mean((each[known] - outcomes) ** 2))
+    scaled = (features - features[known].mean(axis=0)) / (features[known].std(axis=0) + 1e-12)
+    ridges = {
+        f"ridge {alpha:g}": Ridge(alpha).fit(scaled[known], outcomes).predict(scaled)
+        for alpha in (1.0, 100.0)
+    }
+    changes = refitted(features[known], outcomes - mean[known]).predict(features)
+    return ridges | {
+        "current reward": frame.iloc[:, 1].to_numpy(),
+        "running mean": mean,
+        "LightGBM": refitted(features[known], outcomes).predict(features),
+        "LightGBM on changes": mean + changes,
+    }
+
+
+def scorer(frame, horizon, train):
+    t, outcomes = seconds(frame.iloc[:, 0]), realised(frame, horizon)
+    scored = (np.arange(len(t)) >= train) & (t < t[-1] - 5 * horizon)
+    return lambda forecast: float(np.mean((forecast - outcomes)[scored] ** 2))
+
+
+def ours(path, stamp, state, horizon):
+    return td.fit(td.read_log(path, stamp, state, state[0]), horizon)
+
+
+def theirs(path, stamp, state, horizon):
+    frame, horizon = tidy(path, stamp, state), duration(horizon)
+    return boosted(hand_made(frame, horizon), realised(frame, horizon))
+
+
+def duration(text):
+    return pd.Timedelta(text.replace("d", "D")).total_seconds()
+
+
+def timed(method, *arguments):
+    start = time.perf_counter()
+    return method(*arguments), time.perf_counter() - start
+
+
+def run(jobs, data, folder):
+    ratios, times = [], []
+    for name, (file, stamp, state, *horizons) in jobs.items():
+        frame = tidy(data / file, stamp, state)
+        train, path = int(0.7 * len(frame)), folder / f"{name}.csv"
+        frame[:train].to_csv(path, index=False)
+        whole = td.Log(frame[stamp].to_numpy(), frame[state], frame[state[0]].to_numpy())
+        for horizon in horizons:
+            job, span = (path, stamp, state, horizon), duration(horizon)
+            (value, own), (_, other) = (
+                min((timed(method, *job) for _ in range(2)), key=lambda run: run[1])
+                for method in (ours, theirs)
+            )
+            error = scorer(frame, span, train)
+            errors = {k: error(each) for k, each in alternatives(frame, span, train).items()}
+            best, found = min(errors, key=errors.get), error(value(whole) / span)
+            ratios.append(found / errors[best])
+            times.append((own, other))
+            print(
+                f"| {name} | {horizon} | {found:.4g} | {errors[best]:.4g} ({best}) "
+                f"| {ratios[-1]:.2f} | {own:.2f} | {other:.2f} |",
+                flush=True,
+            )
+    own, other = np.sum(times, axis=0)
+    print(
+        f"| **All** | | | | **{np.exp(np.mean(np.log(ratios))):.2f}** | {own:.1f} | {other:.1f} |"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder with the public logs")
+    parser.add_argument("--jobs", choices=["development", "report", "all"], default="all")
+    arguments = parser.parse_args()
+    print("| Log | Horizon | tempdiff | Best alternative | Ratio | Seconds | LightGBM's |")
+    print("|---" * 7 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, jobs in (("development", DEVELOPMENT), ("report", REPORT)):
+            if arguments.jobs in (name, "all"):
+                run(jobs, arguments.data, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""V given each run's past and the clock."""

@@ -1,0 +1,157 @@
+"""The filter for a log: the parts that its timescales, cycles, runs and payoffs call for."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Floats, Ints
+from ...logs.log import Log
+from ...steps import Filter, Rows
+from ...steps.past.age import Age
+from ...steps.past.cycles import MOST_BINS, Phase, Profile
+from ...steps.past.events import Rates
+from ...steps.past.filter import Part
+from ...steps.past.means import RunningMeans
+from ..cross_validation import CrossValidation
+from ..directions import numeric_columns
+from .periods import Cycle, find_cycles
+from .regimes import find_regimes
+
+_MOST_SCREENED, _MOST_COLUMNS = 32, 64
+_MANY_RUNS = 8
+_HARMONICS = 4
+_PROFILE_MEMORIES, _SURPRISE_MEMORIES = (1.0, 4.0, 16.0), (0.25, 1.0, 4.0)  # periods; horizons
+_FEWEST_CYCLES = 3  # in a run, for it to have a profile of its own
+_TAIL = 0.02
+_ROWS_INSPECTED = 200_000
+
+
+class Runs(NamedTuple):
+    gap: float  # the usual time between rows
+    length: float  # of the run in which a row typically is
+    longest: float
+    count: int
+    birth: float | None  # when most runs begin, if they do so at one time that is not a date
+
+    @classmethod
+    def of(cls, log: Log, validation: CrossValidation) -> "Runs":
+        steps = validation.steps
+        earlier, later = (rows[:_ROWS_INSPECTED] for rows in log.neighbours())
+        gaps = log.time[later] - log.time[earlier]
+        time, (_, run) = (
+            steps.rows.time[steps.first_row],
+            np.unique(steps.episode, return_inverse=True),
+        )
+        first, last = np.full((2, run.max() + 1), [[np.inf], [-np.inf]])
+        np.minimum.at(first, run, time)
+        np.maximum.at(last, run, time + steps.duration)
+        gap, lengths = float(np.median(gaps[gaps > 0])), last - first
+        length = float(lengths @ lengths / lengths.sum())
+        at_once = np.median(first) - first.min() < length / 20 and len(first) >= _MANY_RUNS
+        birth = log.timebase.start + first.min() if at_once and not log.timebase.calendar else None
+        longest = lengths.max() if birth is None else last.max() - first.min()
+        return cls(gap, length, float(longest), len(first), birth)
+
+    @property
+    def are_many(self) -> bool:
+        """Enough to learn what a run's age does."""
+        return self.count >= _MANY_RUNS
+
+
+@dataclass
+class Layout:
+    """A filter, and which columns of its table are what."""
+
+    filter: Filter
+    runs: Runs
+    cycles: list[Cycle] = field(default_factory=list)
+    rewards: list[int] = field(default_factory=list)  # the reward, and its ever longer means
+    ahead: list[int] = field(default_factory=list)  # profiles' forecasts of the mean reward
+    pace: int | None = None  # of the payoffs
+    signals: list[Ints] = field(default_factory=list)  # the other readings, and their means
+    when_new: Ints | None = None  # of the signals
+    phases: list[int] = field(default_factory=list)
+    waves: list[int] = field(default_factory=list)
+    others: list[int] = field(default_factory=list)
+
+    def add(self, part: Part) -> Ints:
+        first, self.filter = len(self.filter.names), self.filter.adding(part)
+        return np.arange(first, len(self.filter.names))
+
+
+def plan(
+    log: Log, validation: CrossValidation, held: bool, reward_column: int | None, earnings: bool
+) -> Layout:
+    """Without `earnings`, it reads the reward only if that is one of the readings."""
+    runs, steps = Runs.of(log, validation), validation.steps
+    layout, horizon = Layout(Filter.of(log.columns), runs), validation.target.horizon
+    rates, payoffs = steps.rows.reward[steps.first_row], log.payoff[~log.terminal]
+    is_paid = bool(payoffs.any())
+    if reward_column is None and earnings and np.ptp(rates):
+        reward_column = layout.filter.reward
+        layout.filter = replace(layout.filter, kept=(*layout.filter.kept, reward_column))
+    # With endings, how far ahead matters is also limited by how long a run lasts.
+    reach = min(horizon, runs.length) if steps.ended.any() or horizon == math.inf else horizon
+
+    numeric = validation.sample.numeric
+    if len(numeric) > _MOST_COLUMNS:
+        numeric = numeric_columns(validation)[:_MOST_SCREENED]
+    if numeric := [k for k in numeric if k != reward_column]:
+        regimes = find_regimes(validation, numeric)
+        if is_paid:  # the size of a basket has a long tail, which a log link would blow up
+            limits = np.quantile(validation.sample.subset[:, numeric], [_TAIL, 1 - _TAIL], axis=0)
+            regimes = replace(regimes, limits=limits)
+        freed = layout.add(regimes)
+        longest = min(16 * reach, runs.length / 4)
+        shortest = min(max(min(reach / 4, longest / 16), runs.gap), longest / 4)
+        memories = tuple(np.geomspace(shortest, longest, 3).tolist())
+        means = layout.add(RunningMeans(tuple(freed.tolist()), memories, held))
+        layout.signals = [freed, *means.reshape(len(memories), -1)]
+    if runs.are_many:
+        _add_age(layout, wears=bool(steps.ended.any() and numeric and not held))
+    if earnings and is_paid:
+        part = Rates((layout.filter.payoff,), reach, float(payoffs[payoffs != 0].mean() or 1.0))
+        layout.pace, *others = layout.add(part).tolist()
+        layout.others += others
+    if reward_column is not None:
+        _add_rewards(layout, reward_column, reach, held)
+
+    time = steps.rows.time[steps.first_row]
+    by_run = np.bincount(steps.episode, rates) / np.maximum(np.bincount(steps.episode), 1)
+    gap = max(runs.gap, float(np.median(steps.duration))) if not held else reach / 8
+    layout.cycles = find_cycles(time, rates - by_run[steps.episode], gap, log.timebase)
+    for cycle in layout.cycles:
+        bins = min(round(cycle.period / (gap if held else runs.gap)), MOST_BINS)
+        phase, *waves = layout.add(Phase(cycle.period, min(_HARMONICS, (bins - 1) // 2))).tolist()
+        layout.phases, layout.waves = [*layout.phases, phase], layout.waves + waves
+        if layout.rewards and not held and runs.length >= _FEWEST_CYCLES * cycle.period:
+            _add_profile(layout, cycle.period, bins, time + log.timebase.start, reach)
+    return layout
+
+
+def _add_age(layout: Layout, wears: bool) -> None:
+    runs, columns = layout.runs, tuple(layout.signals[0].tolist()) if wears else ()
+    added = layout.add(Age(columns, runs.birth, runs.length / 8, runs.longest))
+    layout.others += added[:2].tolist()
+    layout.when_new = added[2:] if wears else None
+
+
+def _add_rewards(layout: Layout, column: int, reach: float, held: bool) -> None:
+    ladder = reach * 2.0 ** np.arange(-6, 8)
+    shortest = 0 if held else layout.runs.gap / 2
+    memories = ladder[(shortest <= ladder) & (ladder <= max(layout.runs.length / 4, shortest))]
+    layout.rewards = [column, *layout.add(RunningMeans((column,), tuple(memories.tolist()), held))]
+
+
+def _add_profile(layout: Layout, period: float, bins: int, time: Floats, reach: float) -> None:
+    reward = layout.rewards[0]
+    (slow,) = layout.add(RunningMeans((reward,), (period,))).tolist()
+    within_bin = np.angle(np.exp(2j * np.pi * (time[:1000] % period / period * bins)).sum())
+    shift = float((0.5 - within_bin / (2 * np.pi)) % 1)
+    added = layout.add(Profile((reward, slow), period, bins, shift, _PROFILE_MEMORIES, reach))
+    ahead, surprises = added.reshape(2, -1).tolist()
+    memories = tuple(reach * each for each in _SURPRISE_MEMORIES)
+    layout.ahead += ahead
+    layout.others += surprises + layout.add(RunningMeans(tuple(surprises), memories)).tolist()

@@ -1,0 +1,111 @@
+"""Which cycles a log has: the calendar's, and those that its reward's spectrum shows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Floats
+from ...logs.times import Timebase, unit_seconds
+
+_CALENDAR = (1, 7, 365.25)  # days
+_ROWS_IN_A_DAY = (24, 48, 96, 144, 288, 1440)
+_FEWEST_ROWS = 3  # in a cycle
+_FEWEST_CYCLES, _FEWEST_TO_FIND = 2, 5
+_MOST_FOUND, _MOST_BINS, _PADDING = 2, 2**16, 4
+_BAND = 24  # frequencies, whose median power is the background
+_CLEAR, _MATERIAL = 14.0, 0.01  # past the log of their number, in backgrounds; of the variance
+_HARMONICS, _MOST_MULTIPLE = 12, 7
+
+
+class Cycle(NamedTuple):
+    period: float
+    is_clear: bool  # whether the spectrum shows it
+
+
+def find_cycles(time: Floats, signal: Floats, gap: float, timebase: Timebase) -> list[Cycle]:
+    """`signal` is at rows of any runs, and `gap` is the usual time between rows."""
+    span = float(np.ptp(time))
+    day = unit_seconds("d") / unit_seconds(timebase.unit or "s") if timebase.calendar else None
+    if not np.ptp(signal) or span < 4 * _BAND * gap:
+        return [Cycle(period, False) for period in _calendar(day, gap, span)]
+    spectrum = _Spectrum(time - time.min(), signal, gap)
+    day = day or _day_of(spectrum.strongest(gap), gap)
+    cycles = [Cycle(period, spectrum.remove(period, gap)) for period in _calendar(day, gap, span)]
+    for _ in range(_MOST_FOUND):
+        if period := spectrum.strongest(gap):
+            spectrum.remove(period, gap)
+            cycles.append(Cycle(period, True))
+    return sorted(cycles)
+
+
+def _calendar(day: float | None, gap: float, span: float) -> list[float]:
+    periods = [day * days for days in _CALENDAR] if day else []
+    return [each for each in periods if _FEWEST_ROWS * gap <= each <= span / _FEWEST_CYCLES]
+
+
+def _day_of(period: float | None, gap: float) -> float | None:
+    """Bare numbers may count hours or days. A week or a year is then worth trying, seen or not."""
+    rows = (period or math.nan) / gap
+    if math.isclose(rows, 7):
+        return gap
+    return next((gap * k for k in _ROWS_IN_A_DAY if np.isclose(rows, [k, 7 * k]).any()), None)
+
+
+class _Spectrum:
+    """`peaks` is the share of the variance at each frequency, where that stands clear."""
+
+    def __init__(self, time: Floats, signal: Floats, gap: float) -> None:
+        width = gap * np.ceil(time.max() / gap / _MOST_BINS)
+        bins = (time / width + 0.5).astype(np.int64)
+        counts = np.bincount(bins)
+        seen = np.flatnonzero(counts)
+        # Holes such as weekends would show as cycles, so lines are drawn across them.
+        series = np.interp(
+            np.arange(len(counts)), seen, np.bincount(bins, signal)[seen] / counts[seen]
+        )
+        series -= series.mean()
+        size = _PADDING * 2 ** (len(series) - 1).bit_length()
+        power = np.abs(np.fft.rfft(series, size)) ** 2
+        self.length, self.blur = size * width, int(np.ceil(size / len(series)))
+        band = _BAND * self.blur
+        # The background is the greater of those on either side, since a red spectrum is steep.
+        medians = np.median(np.resize(power[:: self.blur], (len(power) // band + 1, _BAND)), axis=1)
+        medians = np.pad(medians, 1, mode="edge")
+        background = np.maximum(medians[:-2], medians[2:]).repeat(band)[: len(power)] / np.log(2)
+        lowest = power[: 2 * band] * np.arange(len(power[: 2 * band])) ** 2
+        red = np.median(lowest) / np.log(2) / np.maximum(np.arange(len(power)), 1) ** 2
+        clear = power > (_CLEAR + np.log(len(series))) * np.maximum(background, red)
+        clear[: _FEWEST_TO_FIND * self.blur - self.blur // 2] = False
+        self.peaks = clear * 2 * power / (len(series) ** 2 * signal.var())
+        self.peaks[self.peaks < _MATERIAL / 10] = 0.0
+
+    def strongest(self, gap: float) -> float | None:
+        """The period of the highest peak, or a multiple of it whose other harmonics matter too."""
+        at = int(self.peaks.argmax())
+        if self.peaks[at] < _MATERIAL:
+            return None
+        low, top, high = np.pad(self.peaks, 1)[at : at + 3]
+        period = self.length / (at + (high - low) / (4 * top - 2 * low - 2 * high))
+        multiples = range(1, 1 + min(_MOST_MULTIPLE, at // (_FEWEST_CYCLES * self.blur)))
+        shares = [self._near(k * period, k * _HARMONICS)[1] for k in multiples]
+        multiple = 1 + int(np.argmax(np.array(shares) > 0.95 * max(shares)))
+        # A period that is within its error of a whole number of rows is that number.
+        for each in (period, multiple * period):
+            whole = gap * round(each / gap)
+            if abs(whole - each) < each * period / self.length * self.blur / 4:
+                return whole * round(multiple * period / each)
+        return float(multiple * period)
+
+    def remove(self, period: float, gap: float) -> bool:
+        """Take out this period's harmonics, and say whether they mattered."""
+        places, share = self._near(period, _HARMONICS if period < 60 * gap else 28)
+        self.peaks[places] = 0.0
+        return share > _MATERIAL
+
+    def _near(self, period: float, harmonics: int) -> tuple[Floats, float]:
+        centers = np.round(np.arange(1, harmonics + 1) * self.length / period).astype(np.int64)
+        reach = np.arange(-3 * self.blur, 3 * self.blur + 1)
+        places = np.clip(centers[centers < len(self.peaks), None] + reach, 0, len(self.peaks) - 1)
+        close = places[:, np.abs(reach) <= self.blur // 2]
+        return places, float(self.peaks[close].max(axis=1).sum())

@@ -1,0 +1,164 @@
+"""Linear forecasts on a design, with or without a log link, and with cut returns completed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ...arrays import Bools, Floats
+from ...estimation import Estimate
+from ...steps.outcomes import complete
+from ..losses import shares_in_ratio
+from .cases import Cases
+from .design import Design
+
+_PENALTIES, _PILOT, _OFF = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 1e6), 3e-3, 1e9
+_MOST_ROUNDS, _LONGEST_STRIDE, _SETTLED = 20, 2.0, 1e-4
+_CENSORED = 0.03  # the share of the returns that is unseen
+_CALM = 0.3  # of the usual liveliness: rows that are calmer than this weigh much the same
+_FIRST_PAST = 0.3  # of the folds
+
+
+@dataclass(frozen=True)
+class Regression:
+    """`inputs` has the design's features at each of the cases' rows, and at their cuts.
+
+    With a `power`, φᵀc is the logarithm of V, and a return's variance grows as V to that power.
+    """
+
+    cases: Cases
+    design: Design
+    inputs: Floats
+    power: int
+    is_endless: bool
+
+    @cached_property
+    def at_start(self) -> Floats:
+        return self.inputs[self.cases.returns.rows]
+
+    @cached_property
+    def ceiling(self) -> float | None:
+        returns = self.cases.returns
+        most = np.max(returns.seen / np.maximum(1 - returns.unseen, 0.5))
+        return float(np.log(2 * most)) if self.power else None
+
+    def mean(self, index: Floats) -> Floats:
+        if self.ceiling is None:
+            return index
+        return np.asarray(np.exp(np.clip(index, self.ceiling - 60, self.ceiling)))
+
+    def weights(self, mean: Floats) -> Floats:
+        """Of errors in the index, so that each has about the same variance."""
+        if self.power:
+            weights = mean ** (2 - self.power)
+        else:
+            weights = self._calm
+        weights = weights * self.cases.weights
+        return np.asarray(weights / weights.mean())
+
+    @cached_property
+    def _calm(self) -> Floats:
+        if not len(self.design.gaps):
+            return np.ones(len(self.at_start))
+        lively = np.mean(self.at_start[:, self.design.gaps] ** 2, axis=1)
+        return np.asarray(1 / np.sqrt(lively + _CALM))
+
+    def pilot(self) -> tuple[Floats, Floats]:
+        """A first fit, and the returns with its V as their tails.
+
+        It starts as if each cut return would have gone on as it began, and then supplies its own
+        tails once or so. Their fixed point is not safe: where runs are cut at like ages, a V that
+        grows as e^{age / horizon} fits any log.
+        """
+        returns, fit = self.cases.returns, self.design.anchor.copy()
+        watched = np.maximum(1 - returns.unseen, 0.5 if self.is_endless else 1e-9)
+        if self.power:
+            fit[0] += np.log(returns.seen.sum() / (watched @ np.exp(self.at_start @ fit)))
+        fit = self._newton(fit, returns.seen / watched, watched)
+        for _ in range(1 + 2 * self.is_endless if returns.unseen.mean() > _CENSORED else 0):
+            fit = self._newton(fit, self._completed(fit), 1.0)
+        return fit, self._completed(fit)
+
+    def _newton(self, fit: Floats, outcomes: Floats, watched: Floats | float) -> Floats:
+        phi, pull = self.at_start, self._pull(_PILOT, True, True) * len(outcomes)
+        for _ in range(_MOST_ROUNDS if self.power else 1):
+            mean = self.mean(phi @ fit)
+            weights = watched * self.weights(mean)
+            errors = (outcomes - mean) / (mean if self.power else 1.0)
+            rooted = phi * np.sqrt(weights)[:, None]
+            score = (weights * errors) @ phi - pull * (fit - self.design.anchor)
+            stride = np.linalg.solve(rooted.T @ rooted + np.diag(pull), score)
+            longest = np.abs(phi @ stride).max() / _LONGEST_STRIDE if self.power else 1.0
+            fit = fit + stride / max(longest, 1.0)
+            if stride @ score < _SETTLED * len(phi):
+                break
+        return fit
+
+    def _completed(self, fit: Floats) -> Floats:
+        """With no discount, nothing would check a tail, and so the fit only ranks the states."""
+        returns, means = self.cases.returns, self.mean(self.inputs @ fit)
+        mean, tail = means[returns.rows], means[returns.cut]
+        if self.is_endless and returns.unseen.any():
+            outcomes = complete(returns, mean[:, None], tail[:, None])
+            if outcomes is not None:
+                return np.maximum(outcomes.mean, returns.seen) if self.power else outcomes.mean
+        return returns.seen + returns.unseen * tail
+
+    def blend(self, pilot: Floats, outcomes: Floats, forwards: bool) -> tuple[Estimate, float]:
+        """Of many penalties, each one Newton step from the pilot, and the share with free levels.
+
+        If the folds go `forwards` in time, levels must also win on later folds than they saw.
+        """
+        design, phi, folds = self.design, self.at_start, self.cases.folds
+        mean = self.mean(phi @ pilot)
+        working = phi @ (pilot - design.anchor) + (outcomes - mean) / (mean if self.power else 1)
+        table = np.column_stack([phi, working]) * np.sqrt(self.weights(mean))[:, None]
+        parts = np.split(table, np.searchsorted(folds, np.arange(1, folds[-1] + 1)))
+        sums = np.array([part.T @ part for part in parts]) / len(phi)
+        pulls, is_free = self._pulls()
+
+        def solve(totals: Floats, pulls: Floats) -> Floats:
+            matrices = totals[:, :-1, :-1] + pulls[:, None, :, None] * np.eye(len(pilot))
+            return np.linalg.solve(matrices, totals[None, :, :-1, -1:])[..., 0]
+
+        def shares(fits: Floats, held: Floats) -> Floats:
+            errors = np.append(fits, -np.ones((*fits.shape[:2], 1)), axis=2).swapaxes(0, 1)
+            return shares_in_ratio(np.sum(errors @ held * errors, axis=2))
+
+        total = sums.sum(axis=0)
+        fits = solve(np.concatenate([total - sums, total[None]]), pulls)
+        weights = shares(fits[:, :-1], sums)
+        if forwards and not is_free.all():
+            best = [np.flatnonzero(is_free == k) for k in (False, True)]
+            within = [shares(fits[each, :-1], sums) for each in best]
+            leaders = [each[share.argmax()] for each, share in zip(best, within, strict=True)]
+            first = round(_FIRST_PAST * len(sums))
+            later = shares(solve(sums.cumsum(axis=0)[first - 1 : -1], pulls[leaders]), sums[first:])
+            for each, share, won in zip(best, within, later, strict=True):
+                weights[each] = won * share
+        estimate = Estimate.blended([Estimate(design.anchor + fit) for fit in fits], weights)
+        return estimate, float(weights @ is_free)
+
+    def _pulls(self) -> tuple[Floats, Bools]:
+        """Each candidate's, and whether its levels are free. With no anchor they always are."""
+        groups = (self.design.gaps if self.design.anchor.any() else (), self.design.waves)
+        switches = [(True, False)[: 1 + bool(len(each))] for each in groups]
+        candidates = list(product(_PENALTIES, *switches))
+        pulls = [self._pull(*each) for each in candidates]
+        return np.array(pulls), np.array([levels for _, levels, _ in candidates])
+
+    def _pull(self, penalty: float, levels: bool, waves: bool) -> Floats:
+        """How hard each coefficient is pulled towards the anchor's, for each row."""
+        design = self.design
+        pull = np.append(1e-12, np.full(design.features.size - 1, penalty))
+        if self.power and design.anchor.any():
+            pull[1] = _OFF  # V is in proportion to the pace, even where that is new
+        for group, is_used in (
+            (design.phases, False),
+            (design.levels, levels),
+            (design.waves, waves),
+        ):
+            if not is_used:
+                pull[group] = _OFF
+        return pull
