@@ -1,56 +1,20 @@
 """Logs whose V a basis cannot hold, or whose columns are many and mostly useless."""
 
-import math
 from functools import partial
 
-import numba
 import numpy as np
 import problems
 from problems import above_one, square
-from scipy.signal import lfilter
 
 import tempdiff as td
 
 from . import Answers
-
-QUERIES = 400
-
-
-def unit_columns(rng, rows, columns, gap):
-    """Independent Ornstein-Uhlenbeck paths of unit rate and variance."""
-    kept, shocks = math.exp(-gap), rng.normal(size=(rows, columns))
-    shocks[1:] *= math.sqrt(1 - kept**2)
-    return lfilter([1], [1, -kept], shocks, axis=0)
+from .wide import QUERIES, unit_columns, wells_case
 
 
 def answers(case, **options):
     value = td.fit(case.log, case.horizon, threads=1, **options)
     return Answers.of(value, case.states[:QUERIES], case.truth[:QUERIES])
-
-
-def _well(z, _):
-    return (z - z**3,), (0.8,), np.exp(-4 * z**2)
-
-
-@numba.njit
-def _wells(rows, count, gap, rng):
-    path, z, step = np.empty((rows, count)), rng.normal(0, 0.7, count), gap / 10
-    for row in range(-200, rows):
-        for _ in range(10):
-            for k in range(count):
-                z[k] += (z[k] - z[k] ** 3) * step + 0.8 * math.sqrt(step) * rng.normal()
-        path[max(row, 0)] = z
-    return path
-
-
-def wells_case(seed, count=20, rows=100_000):
-    """Double wells, read through a random rotation. The first three pay exp(−4z²)."""
-    rng = np.random.default_rng(seed)
-    rotation = np.linalg.qr(rng.normal(size=(count, count)))[0]
-    z, other = _wells(rows, count, 0.05, rng), _wells(10 * QUERIES, count, 0.05, rng)[::10]
-    one_well = problems._grid_value(_well, ((-4, 4),), 2)
-    log = td.Log(0.05 * np.arange(rows), z @ rotation, _well(z[:, :3], None)[2].sum(axis=1))
-    return problems.Case(log, 2, other @ rotation, sum(one_well(other[:, k]) for k in range(3)))
 
 
 def wide_case(seed, columns=1000, useful=0, rows=4000):

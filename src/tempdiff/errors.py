@@ -19,3 +19,7 @@ class NothingLeftError(LogError):
     def __init__(self, message: str, left_out: dict[str, int] | None = None) -> None:
         super().__init__(message)
         self.left_out = left_out or {}
+
+
+class UndefinedBasisError(LogError):
+    """A user's basis function is not finite at some state."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats, sample_indices
-from ..errors import BasisMismatchError, LogError
+from ..errors import BasisMismatchError, LogError, UndefinedBasisError
 from ..logs.columns import numbers
 from .features import Features, require_size
 from .sample import Sample
@@ -87,5 +87,5 @@ def _evaluate(function: StateFunction, states: Floats) -> Floats:
     features = features[:, None] if features.ndim == 1 else features
     if not np.isfinite(features).all():
         state = states[np.argmin(np.isfinite(features).all(axis=1))]
-        raise LogError(f"the basis function is not finite at the state {state.tolist()}")
+        raise UndefinedBasisError(f"the basis function is not finite at the state {state.tolist()}")
     return features

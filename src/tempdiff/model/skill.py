@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..errors import LogError
 from ..steps import Rows
 from ..steps.outcomes import Outcomes, complete
 from ..steps.returns import Returns
+from .facts import Facts
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,23 @@ class Validation:
     # The mean in the log's last third less that in its first, and the standard error of that.
     drift: tuple[float, float] = (0.0, math.inf)  # of returns
     unexplained_drift: tuple[float, float] = (0.0, math.inf)  # of returns less forecasts
+    importance: dict[str, float] | None = None  # each column's share of the skill
+
+
+def importance_of(
+    validation: Validation | None, facts: Facts, is_relative: bool
+) -> dict[str, float]:
+    if validation and validation.importance is not None:
+        return dict(validation.importance)
+    if is_relative:
+        why = "a relative value has no returns to be scored on: use fit, with a horizon"
+    elif facts.unvalidated_because:
+        why = f"nothing was held out, since {facts.unvalidated_because}: fit a fuller log"
+    elif validation is None:
+        why = f"{facts.method} holds nothing out: use fit, with method='auto' (--method auto)"
+    elif validation.skill is None:
+        why = "the log shows too little of any return: give longer runs or a shorter horizon"
+    else:
+        why = "the model is from an older file, or its basis is not finite on shuffled columns: "
+        why += "fit again, without such a basis"
+    raise LogError(f"there is no importance, because {why}")

@@ -1,19 +1,23 @@
 """Comparing each fold's returns with the forecasts of a fit that never saw them."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features
+from ..errors import UndefinedBasisError
 from ..model.bounds import Bounds
 from ..model.skill import Skill, Validation, outcomes_for
 from ..steps.outcomes import Outcomes
 from ..steps.returns import Returns
 from .cross_validation import CrossValidation
+from .importance import importances
 
 _BINS = 10
 _STEPS_SCORED, _STATES_RANKED = 20_000, 200
+_STEPS_SHUFFLED = (400, 2000)  # fewer, the more columns there are
 
 
 def with_held_out_scores(
@@ -22,7 +26,9 @@ def with_held_out_scores(
     features: Features,
     fit: Floats,
     bounds: Bounds,
+    used: list[int],
 ) -> Validation:
+    """V depends only on the `used` columns."""
     steps, table = validation.steps, validation.steps.rows
     some = sample_indices(len(steps), _STEPS_SCORED)
     returns = validation.watched.take(some)
@@ -45,6 +51,21 @@ def with_held_out_scores(
         state_looks_incomplete=choices.state_looks_incomplete and skill.against_mean < 0.999,
         calibration=_calibration(values, ranks, outcomes, folds),
     )
+
+    few = sample_indices(
+        len(some), int(np.clip(len(steps) / (2 * len(used) or 1), *_STEPS_SHUFFLED))
+    )
+    own_fits = fit[folds[few]]
+
+    def forecast(states: Floats) -> Floats:
+        return bounds.clip(np.einsum("nk,nk->n", features(states), own_fits), states)
+
+    groups = {name: [k] * (k in used) for k, name in enumerate(validation.sample.names)}
+    with suppress(UndefinedBasisError):
+        held_out = table.state[returns.rows[few]], outcomes.mean[few]
+        choices = replace(
+            choices, importance=importances(*held_out, forecast, groups, skill.against_mean)
+        )
     if not _go_forward_in_time(folds, table.time[returns.rows]):
         return choices
     return replace(

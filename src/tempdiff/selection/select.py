@@ -48,7 +48,8 @@ def select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMode
         occupancy = sum(tile.duration @ features(tile.state) for tile in steps.tiles(features.tile))
         zero = np.append(occupancy / feed.survey.duration, 0.0)
     else:
-        choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds)
+        used = numeric + [k for k in sample.labelled if k not in sample.useless]
+        choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds, used)
     estimate = estimate.allowing_for(*_bias_terms(linear, fit))
 
     reason = "not seen to matter, among many"
