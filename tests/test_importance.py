@@ -31,6 +31,14 @@ def test_copies_that_cancel_share_what_they_are_worth_together():
     assert shares == pytest.approx({"a": 0.25, "copy": 0.25, "b": 0.5, "unused": 0}, abs=0.05)
 
 
+def test_readings_of_one_thing_are_worth_as_much_as_the_thing():
+    readings = X[:, :1] + 0.5 * np.random.default_rng(1).normal(size=(len(X), 8))
+    x, weights = np.column_stack([X[:, 1], readings]), np.append(1, np.full(8, 1 / 8))
+    groups = {str(k): [k] for k in range(9)}
+    shares = importances(x, X[:, 0] + X[:, 1], lambda x: x @ weights, groups)
+    assert shares["0"] == pytest.approx(0.5, abs=0.07)  # 0.87 if each is only shuffled alone
+
+
 def test_one_column_has_all_of_the_skill_or_there_is_none():
     assert [*td.fit(td.Log(TIME, X[:, 0], X[:, 0]), 0.5).importance().values()] == [1]
     assert [*td.fit(td.Log(TIME, X[:, :2], X[:, 2]), 0.5).importance().values()] == [0, 0]

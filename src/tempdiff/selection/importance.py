@@ -1,12 +1,12 @@
 """Each column's share of the skill, by how much shuffling it spoils held-out forecasts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..arrays import Floats
 
-_ALIKE = 0.95  # the correlation from which two columns count as copies
+_ALIKE = (0.95, 0.7)  # correlations: of near copies, and of several readings of one thing
 
 
 def importances(
@@ -38,9 +38,9 @@ def importances(
     elif len(used) > 1:
         least = loss([])
         harms = {name: max(loss(columns) - least, 0.0) for name, columns in used.items()}
-        # A fit may lean on the small difference of two copies, which shuffling one blows up.
-        # So copies get what they are worth together, divided as their own harms are.
-        for names in _copies(states, used):
+        # Shuffling one of several like columns does too little if the fit averages them, and too
+        # much if it takes their difference. So they divide what they are worth together.
+        for names in dict.fromkeys(_alike(states, used)):
             together = max(loss([k for name in names for k in used[name]]) - least, 0.0)
             apart = sum(harms[name] for name in names) or 1.0
             harms |= {name: together * harms[name] / apart for name in names}
@@ -49,13 +49,16 @@ def importances(
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
-def _copies(states: Floats, groups: dict[str, list[int]]) -> list[list[str]]:
-    """The sets of two or more groups that are linked by columns that are all but the same."""
+def _alike(states: Floats, groups: dict[str, list[int]]) -> Iterator[tuple[str, ...]]:
+    """Sets of some of the groups that correlated columns link, the most closely linked first."""
     centred = states - states.mean(axis=0)
     centred /= np.linalg.norm(centred, axis=0) + 1e-300
     members = np.array([np.isin(np.arange(states.shape[1]), each) for each in groups.values()])
-    linked = members @ (np.abs(centred.T @ centred) > _ALIKE) @ members.T
+    correlations = np.abs(centred.T @ centred)
     labels, names = np.arange(len(groups)), np.array(list(groups))
-    for one, other in np.argwhere(np.triu(linked, 1)):
-        labels[labels == labels[other]] = labels[one]
-    return [names[labels == k].tolist() for k in np.flatnonzero(np.bincount(labels) > 1)]
+    for least in _ALIKE:
+        for one, other in np.argwhere(np.triu(members @ (correlations > least) @ members.T, 1)):
+            labels[labels == labels[other]] = labels[one]
+        sizes = np.bincount(labels)
+        for label in np.flatnonzero((sizes > 1) & (sizes < len(groups))):
+            yield tuple(names[labels == label].tolist())
