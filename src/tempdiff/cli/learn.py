@@ -37,7 +37,7 @@ def _learning_from(logs: Sequence[str], state: str, **settings: Any) -> Iterator
 @options.as_json
 def fit(
     horizon: str,
-    method: str,
+    method: str | None,
     history: bool,
     scheduler: str | None,
     output: str | None,
@@ -79,7 +79,9 @@ def fit(
 @options.level
 @options.output
 @options.as_json
-def average(method: str, level: float, output: str | None, as_json: bool, **settings: Any) -> None:
+def average(
+    method: str | None, level: float, output: str | None, as_json: bool, **settings: Any
+) -> None:
     """Find the long-run average reward, with an interval.
 
     It is an average over time, not over rows. The saved model is the relative value: how much

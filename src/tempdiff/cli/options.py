@@ -46,9 +46,8 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the summar
 method = click.option(
     "--method",
     type=click.Choice(["auto", "ctlstd", "ctlspe", "cttd", "ctgtd"]),
-    default="auto",
-    show_default=True,
-    help="auto chooses by validation. A --basis, --trace or --step alone means ctlstd.",
+    help="auto, the default, chooses by validation. A --basis, --trace or --step alone means "
+    "ctlstd; with --method auto, a --basis joins the candidates.",
 )
 level = click.option(
     "--level",

@@ -18,7 +18,7 @@ from ..threads import ordered_map
 from .equation import TILE, Equation, Terms
 from .folds import FoldedSteps, Folds
 from .instruments import PLAIN, Instrument, Traces
-from .moments import ABSENT, Moments
+from .moments import ABSENT, Moments, weights_by_age
 
 _SMALL_PRODUCT = 10**6
 _LONG_PIECE = 4096
@@ -32,8 +32,14 @@ def accumulate(
     gram_stride: int = 0,
     workers: Workers = THREADS,
 ) -> Folds:
-    """A fold for each piece of steps, or fewer if those would be very many."""
-    accumulator = Accumulator(equation, Traces.of(instrument), half_life, gram_stride)
+    """A fold for each piece of steps, or fewer if those would be very many.
+
+    `FoldedSteps` with a half-life of their own are weighted by that.
+    """
+    now = None
+    if isinstance(pieces, FoldedSteps) and pieces.half_life < math.inf:
+        half_life, now = pieces.half_life, pieces.now
+    accumulator = Accumulator(equation, Traces.of(instrument), half_life, gram_stride, now)
     folds = Folds(half_life)
     for moments in accumulator.moments(pieces, workers):
         folds.add(moments)
@@ -64,6 +70,7 @@ class Accumulator:
     traces: Traces | None = None
     half_life: float = math.inf
     gram_stride: int = 0
+    now: float | None = None  # ages count from here, or else from the end of each piece
 
     def moments(self, pieces: Iterable[Steps], workers: Workers) -> Iterator[Moments]:
         """Each piece's, in order."""
@@ -73,7 +80,7 @@ class Accumulator:
 
     def plain(self, steps: Steps) -> Moments:
         """One piece's moments, with the plain z."""
-        now = float(steps.clock.max())
+        now = self._now(steps)
         weights = self.weights(steps, now)
         if sums := self.equation.sparse_sums(steps, weights, self.gram_stride > 0):
             return Moments(float(weights.sum()), float(weights @ steps.duration), now, *sums)
@@ -83,9 +90,7 @@ class Accumulator:
         )
 
     def weights(self, steps: Steps, now: float) -> Floats:
-        if self.half_life == math.inf:
-            return np.ones(len(steps))
-        return np.asarray(0.5 ** np.minimum((now - steps.clock) / self.half_life, 300))
+        return weights_by_age(now - steps.clock, self.half_life)
 
     def sum(self, steps: Steps, terms: Terms, now: float, stride: int) -> Moments:
         (features, z, differences), weights = terms, self.weights(steps, now)
@@ -109,7 +114,7 @@ class Accumulator:
     def _traced(self, pieces: Iterable[Steps], threads: int | None) -> Iterator[Moments]:
         """Threads fill the terms and multiply them. Between the two, the traces go in order."""
         tiles = (
-            _Tile(number, tile, float(piece.clock.max()), self._stride(piece))
+            _Tile(number, tile, self._now(piece), self._stride(piece))
             for number, piece in enumerate(pieces)
             for tile in piece.tiles(self.equation.tile)
         )
@@ -122,6 +127,9 @@ class Accumulator:
 
         for _, piece in groupby(ordered_map(summed, jobs, threads), itemgetter(0)):
             yield reduce(Moments.merge, map(itemgetter(1), piece))
+
+    def _now(self, piece: Steps) -> float:
+        return float(piece.clock.max()) if self.now is None else self.now
 
     def _stride(self, steps: Steps) -> int:
         return self.gram_stride if len(steps) >= _LONG_PIECE else min(self.gram_stride, 1)
@@ -136,12 +144,16 @@ def accumulate_ahead(
     fold is then a regression of its own states, and with endless memory its targets are returns.
     """
     pieces = map(Steps.compact, folded) if workers.client else folded
-    parts = list(workers.map(partial(_sum_ahead, equation, memories), pieces))
+    summed = partial(_sum_ahead, equation, memories, folded.now, folded.half_life)
+    parts = list(workers.map(summed, pieces))
     return Folds(math.inf, parts, reduce(Moments.merge, parts))
 
 
-def _sum_ahead(equation: Equation, memories: Floats, steps: Steps) -> Moments:
-    total, to_come = Moments(len(steps), float(steps.duration.sum()), 0.0), np.empty((0, 0))
+def _sum_ahead(
+    equation: Equation, memories: Floats, now: float, half_life: float, steps: Steps
+) -> Moments:
+    weights, to_come = weights_by_age(now - steps.clock, half_life), np.empty((0, 0))
+    total = Moments(float(weights.sum()), float(weights @ steps.duration), 0.0)
     fading = np.zeros((len(steps), len(memories)))
     carried = np.append(~steps.fresh[1:], False) * steps.decay
     fading[:, 1:] = carried[:, None] * np.exp(-steps.duration[:, None] / memories[1:])
@@ -149,7 +161,9 @@ def _sum_ahead(equation: Equation, memories: Floats, steps: Steps) -> Moments:
         _, z, differences = equation.terms(steps.between(first, min(first + TILE, len(steps))))
         to_come = to_come if to_come.size else np.zeros((len(memories), differences.shape[1]))
         ahead = add_errors_to_come(differences, fading[first : first + TILE], to_come)
-        total = total.merge(Moments(0, 0, 0, z.T @ ahead.reshape(len(z), -1), scatter=z.T @ z))
+        weighted = z * weights[first : first + TILE, None] if half_life < math.inf else z
+        sums = weighted.T @ ahead.reshape(len(z), -1)
+        total = total.merge(Moments(0, 0, 0, sums, scatter=weighted.T @ z))
     return replace(total, system=total.system.reshape(-1, *to_come.shape).swapaxes(0, 1))
 
 

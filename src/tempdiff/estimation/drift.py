@@ -27,6 +27,7 @@ def drift_bias(
     folded: FoldedSteps, equation: ValueEquation, solution: Floats
 ) -> tuple[Floats, ...]:
     """Bias terms for a `solution` of the equation, or none if the log seems stationary."""
+    folded = folded.remembered
     steps, stretch = folded.steps, _stretches(folded)
     if stretch is None:
         return ()

@@ -88,6 +88,12 @@ class Moments:
 NOTHING = Moments(0.0, 0.0, 0.0)
 
 
+def weights_by_age(ages: Floats, half_life: float) -> Floats:
+    if half_life == math.inf:
+        return np.ones(len(ages))
+    return np.asarray(0.5 ** np.minimum(ages / half_life, 300))
+
+
 def ridge(magnitudes: Floats, strength: float) -> Floats:
     """A pull on each coefficient that treats the features alike, and spares the constant."""
     return np.append(0.0, strength * magnitudes[1:] ** 2)

@@ -77,6 +77,8 @@ class Validation:
     drift: tuple[float, float] = (0.0, math.inf)  # of returns
     unexplained_drift: tuple[float, float] = (0.0, math.inf)  # of returns less forecasts
     importance: dict[str, float] | None = None  # each column's share of the skill
+    half_life: float = math.inf
+    effective_share: float = 1.0  # of the log, were it all of one weight and as informative
 
 
 def importance_of(

@@ -27,6 +27,7 @@ from ..logs.chunks import Chunks
 from ..model.average import Average, Value
 from ..steps import Feed, Steps, Target, Timescales
 from .cells import chains_for, share_for_chain
+from .fleet import by_time_if_shocks_are_shared
 from .warm_up import Diagnosis
 
 _MANY_RUNS, _SHORT_RUN = 10, 200
@@ -42,11 +43,15 @@ def estimate_mean(
     The corrected average does not, so long as the basis holds the slow modes. The larger of
     their two errors is used.
     """
+    if half_life < math.inf:
+        source = by_time_if_shocks_are_shared(source)
     target, sample = Target(0.0, average=True), Sample.of(source.sample.log)
     features = basis.place(sample)
     timescales = Timescales.of(source.sample, 0.0)
     feed = Feed.open(source, target, timescales.step, interpolation=relative_value.interpolation)
-    folded = FoldedSteps.cut(feed.sample(), timescales.memory)
+    # The clock of a long log's sample skips what lies between its stretches.
+    of_sample = half_life if source.sample.is_whole else math.inf
+    folded = FoldedSteps.cut(feed.sample(), timescales.memory, of_sample)
     equation = ValueEquation(features, average=True)
     instrument = Diagnosis.of(folded.thinned(STEPS_INSPECTED).steps, sample, equation).lag
     folds = accumulate(equation, all_steps(feed, folded), instrument, half_life)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from .dictionary import DEGREES, LOCAL
+from .dictionary import DEGREES, GIVEN, LOCAL
 
 FREE = 1e-9
 RARE = "rare states"  # the group that every candidate leaves free
@@ -22,7 +22,7 @@ class Candidate:
         degrees = [name for name in names if name in DEGREES]
         parts = degrees[-1:] + [_LABELS.get(name, name) for name in names if name not in DEGREES]
         if sum(name in LOCAL for name in names) > 1:
-            parts = ["all features"]
+            parts = ["all features"] + [GIVEN] * ((GIVEN, FREE) in self.penalties)
         return " + ".join(parts + ["the reward's shape"] * self.follows_reward) or "constant"
 
 
@@ -61,4 +61,11 @@ def all_candidates(groups: Collection[str]) -> list[Candidate]:
             candidates.append(
                 candidate_of(groups, True, linear=min(penalty, 0.1), **{name: penalty})
             )
+    if GIVEN in groups:
+        candidates += [
+            candidate_of(groups, False, **{GIVEN: each}) for each in (FREE, *PENALTIES[1:4])
+        ]
+        for penalty in PENALTIES[2:]:  # it may hold only a part of V
+            others = dict(everything(groups, penalty).penalties)
+            candidates.append(candidate_of(groups, False, **others | {GIVEN: FREE}))
     return list(dict.fromkeys(candidates))

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Floats, Ints, sample_indices
 from ..bases import Features, Sample
 from ..bases.centers import spread_centers
+from ..errors import UndefinedBasisError
 from ..estimation import Estimate, FoldedSteps, Moments
 from ..estimation.chain import Chain, nearest_center
 from ..estimation.estimate import ramp
@@ -116,7 +117,10 @@ def _coordinates(
             yield np.column_stack(labels)
         return
     unit = np.maximum(np.sqrt(np.mean(moves**2, axis=0)), 0.02 * sample.scale)[numeric]
-    slopes = features.slope(states[some[::8]], pilot)[:, numeric] * unit
+    try:
+        slopes = features.slope(states[some[::8]], pilot)[:, numeric] * unit
+    except UndefinedBasisError:  # as for a root, at 0
+        slopes = np.eye(len(numeric))
     strength, axes = np.linalg.eigh(slopes.T @ slopes)
     most = min(int(np.sum(strength >= _LEAST_STRENGTH * strength[-1])), _MOST_AXES)
     points = (states[:, numeric] - sample.center[numeric]) / unit @ axes[:, -most:]

@@ -35,7 +35,8 @@ def control_variate(
     regression = Regression(monomials, _moves, per_time=True)
     sums = accumulate(regression, validation.folded, workers=threads).leaving_out().system
     gram, cross = -sums[..., : monomials.size], sums[..., monomials.size :]
-    drift = _fit_drift(gram, cross, np.sum(_moves(steps) ** 2, axis=0), len(steps), usual, degree)
+    squares, count = validation.weights @ _moves(steps) ** 2, float(validation.weights.sum())
+    drift = _fit_drift(gram, cross, squares, count, usual, degree)
 
     surprises = _Surprises(features, pilot, monomials, drift, usual)
     sums = accumulate(surprises, validation.folded, workers=threads).leaving_out().system
@@ -68,7 +69,7 @@ class _Surprises(Equation):
 
 
 def _fit_drift(
-    gram: Floats, cross: Floats, squares: Floats, steps: int, usual: float, degree: int
+    gram: Floats, cross: Floats, squares: Floats, steps: float, usual: float, degree: int
 ) -> Floats:
     """Θ in x' − x ≈ Δ ψ(x)ᵀΘ. Each column gets the degree that pays for its terms."""
     gram = gram + 1e-9 * np.diag(np.diag(gram[-1]) + 1e-9 * gram[-1, 0, 0])

@@ -33,7 +33,10 @@ class Floor(NamedTuple):
 
 
 class KnownReturns(NamedTuple):
-    """A sample of the steps' first rows whose returns were seen, with the fold that each is in."""
+    """A sample of the steps' first rows whose returns were seen, with the fold that each is in.
+
+    They are drawn by weight, and so need none.
+    """
 
     rows: Ints
     returns: Floats
@@ -53,7 +56,13 @@ class CrossValidation:
 
     @classmethod
     def of(
-        cls, steps: Steps, sample: Sample, timescales: Timescales, target: Target, workers: Workers
+        cls,
+        steps: Steps,
+        sample: Sample,
+        timescales: Timescales,
+        target: Target,
+        workers: Workers,
+        half_life: float = math.inf,
     ) -> "CrossValidation":
         steps = _as_discounted(steps.by_run()) if target.average else steps.by_run()
         low, high = _box(steps.states, sample.labelled)
@@ -66,12 +75,13 @@ class CrossValidation:
         )
         steps = replace(steps, reward=steps.reward + (stretch - 1) * steps.curvature)
 
-        folded = FoldedSteps.cut(steps, timescales.memory)
+        folded = FoldedSteps.cut(steps, timescales.memory, half_life)
         complete, returns = realised_returns(steps)
-        some = sample_indices(len(complete), _STEPS_INSPECTED)
-        scored, fold_of_row = steps.first_row[complete[some]], np.empty(len(steps.rows), np.int64)
-        fold_of_row[folded.steps.first_row] = folded.fold
-        known = KnownReturns(scored, returns[some], fold_of_row[scored])
+        first, fold_of_row = steps.first_row[complete], np.full(len(steps.rows), -1)
+        fold_of_row[folded.steps.first_row] = np.where(folded.drawn, folded.fold, -1)
+        drawn = np.flatnonzero(fold_of_row[first] >= 0)
+        some = drawn[sample_indices(len(drawn), _STEPS_INSPECTED)]
+        known = KnownReturns(first[some], returns[some], fold_of_row[first[some]])
 
         growing = np.geomspace(steps.duration.mean(), folded.memory, 3).tolist()
         memories = (0.0, *growing, 3 * folded.memory if target.average else math.inf)
@@ -81,6 +91,20 @@ class CrossValidation:
     @property
     def steps(self) -> Steps:
         return self.folded.steps
+
+    @property
+    def half_life(self) -> float:
+        return self.folded.half_life
+
+    @property
+    def weights(self) -> Floats:
+        """Of each step: 1 for the latest, and half as much for each half-life of age."""
+        return self.folded.weights
+
+    @property
+    def horizons(self) -> float:
+        """How many the log is worth, with each ending counted as one."""
+        return self.watched.horizons * self.folded.effective_share
 
     @cached_property
     def watched(self) -> Returns:
@@ -95,14 +119,15 @@ class CrossValidation:
     @cached_property
     def share_unseen(self) -> float:
         """Of the returns. The end of one long run does not count: nothing of its kind is lost."""
-        return float(self.watched.unseen.mean()) if self._cuts >= _FEWEST_CUTS else 0.0
+        share = float(np.average(self.watched.unseen, weights=self.weights))
+        return share if self._cuts >= _FEWEST_CUTS else 0.0
 
     @property
     def caution(self) -> float:
         """With few lives, each long one is a freak that some flexible candidate will fit."""
         if not (self.target.endless or self.share_unseen):
             return CAUTION
-        return max(CAUTION, FEW_LIVES / max(self.watched.horizons, 1))
+        return max(CAUTION, FEW_LIVES / max(self.horizons, 1))
 
     @cached_property
     def is_exact(self) -> bool:

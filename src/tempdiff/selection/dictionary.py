@@ -1,7 +1,7 @@
 """The features from which every candidate is made, in named groups."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..bases import Features, Gaussian, Indicator, Polynomial, Sample
 from ..bases.centers import spacing, spread_centers
-from ..bases.combine import Constant, Multiplied, Projected, side_by_side
+from ..bases.combine import Constant, Multiplied, Projected, SideBySide, side_by_side
 from ..bases.gaussian import Bumps
 from ..bases.skew import Skew
 
@@ -18,6 +18,7 @@ LOCAL = (
     *("additive", "narrow", "wide", "index", "table", "by category"),
     *("kernels along the reward's bends", "unskewed quadratic", "unskewed kernels"),
 )
+GIVEN = "your basis"
 
 MOST_PILOT_CURVES, MOST_CATEGORIES = 32, 256
 MOST_CROSSED = 12  # columns whose products are all features
@@ -47,6 +48,13 @@ class Dictionary:
     def is_skewed(self) -> bool:
         """Whether a column that matters has a tail in which polynomials overshoot."""
         return "unskewed kernels" in self.groups
+
+    def adding(self, features: Features, name: str) -> "Dictionary":
+        if features.size == 1:
+            return self
+        joined = SideBySide(self.features, features)
+        group = np.arange(self.features.size, joined.size)
+        return replace(self, features=joined, groups=self.groups | {name: group})
 
 
 @dataclass

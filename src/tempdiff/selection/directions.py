@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import sample_indices
 from .blend import blend_candidates
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CROSSED, Bending, build_dictionary
@@ -49,7 +48,7 @@ def bending(validation: CrossValidation, numeric: list[int]) -> Bending:
 def _unexplained_reward(pilot: FoldSums) -> float:
     """The share of the reward's variance that the pilot's features cannot hold."""
     steps = pilot.validation.steps
-    rows = steps.first_row[sample_indices(len(steps), _REWARDS_INSPECTED)]
+    rows = steps.first_row[pilot.validation.folded.sample(_REWARDS_INSPECTED)]
     rates = steps.rows.reward[rows]
     fitted = pilot.dictionary.features.combine(steps.rows.state[rows], pilot.solver.reward[-1])
     return float(np.var(rates - fitted) / rates.var()) if np.ptp(rates) else 0.0

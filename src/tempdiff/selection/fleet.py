@@ -1,4 +1,4 @@
-"""A learner's folds follow the order of the rows, so shared shocks must come by time."""
+"""Ages and a learner's folds follow the rows' order, so shared shocks must come by time."""
 
 import numpy as np
 

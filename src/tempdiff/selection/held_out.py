@@ -30,7 +30,7 @@ def with_held_out_scores(
 ) -> Validation:
     """V depends only on the `used` columns."""
     steps, table = validation.steps, validation.steps.rows
-    some = sample_indices(len(steps), _STEPS_SCORED)
+    some = validation.folded.sample(_STEPS_SCORED)
     returns = validation.watched.take(some)
     folds = np.searchsorted(validation.folded.edges, some, "right") - 1
     if folds[-1] < 2:

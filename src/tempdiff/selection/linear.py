@@ -1,7 +1,9 @@
 """The linear V: a blend for each instrument that has a share, and a mix of those."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+from ..errors import UndefinedBasisError
 from ..estimation import PLAIN, Instrument
 from ..estimation.estimate import ramp
 from .blend import Blend, blend_candidates, mix, with_control_variate
@@ -44,7 +46,8 @@ def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
     smooth = not sample.categorical and count_states(sample) > FEW_STATES
     smooth &= not sums.dictionary.is_skewed
     if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
-        return with_control_variate(sums, blend)
+        with suppress(UndefinedBasisError):  # it needs slopes a little way off the log's states
+            return with_control_variate(sums, blend)
     return blend
 
 

@@ -1,7 +1,5 @@
 """States that few folds hold. Validation cannot speak for them, so they are never shrunk."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..arrays import Floats, sample_indices
@@ -41,9 +39,7 @@ def with_rare_states(dictionary: Dictionary, validation: CrossValidation) -> Dic
     if not 0 < len(slabs) <= _MOST_STATES:
         return dictionary
     columns, lows, highs = map(np.array, zip(*slabs, strict=True))
-    features = SideBySide(dictionary.features, Slabs(columns, lows, highs, sample.dimension))
-    rare_group = {RARE: np.arange(dictionary.features.size, features.size)}
-    return replace(dictionary, features=features, groups=dictionary.groups | rare_group)
+    return dictionary.adding(Slabs(columns, lows, highs, sample.dimension), RARE)
 
 
 def spell_bias(dictionary: Dictionary, validation: CrossValidation, size: int) -> list[Floats]:
@@ -60,10 +56,13 @@ def spell_bias(dictionary: Dictionary, validation: CrossValidation, size: int) -
     for k, inside in zip(
         dictionary.groups[RARE], features.right(steps.state).T[1:] > 0, strict=True
     ):
-        if spells := np.count_nonzero(inside & (steps.fresh | ~np.roll(inside, 1))):
+        if spells := validation.weights @ (inside & (steps.fresh | ~np.roll(inside, 1))):
             lasting = (rates[inside].mean() - rates.mean()) * validation.target.horizon
             term = np.zeros(size)
-            term[[0, k]] = validation.target.horizon / steps.duration.sum(), 1 / (spells + 1)
+            term[[0, k]] = (
+                validation.target.horizon / (validation.weights @ steps.duration),
+                1 / (spells + 1),
+            )
             terms.append(term * lasting / 2)  # an interval reaches twice as far
     return terms
 

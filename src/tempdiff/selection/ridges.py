@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, sample_indices
+from ..arrays import Floats
 from ..bases.gaussian import Bumps
 from ..estimation.echo import regress, shows_motion
 from .cross_validation import CrossValidation
@@ -33,7 +33,7 @@ def ridges(validation: CrossValidation, columns: list[int], unexplained: float) 
     none = np.zeros((sample.dimension, 0))
     if unexplained < 2 * _WORTHWHILE or not (span := _moving_space(validation, columns)).size:
         return none
-    rows = steps.first_row[sample_indices(len(steps), _ROWS)]
+    rows = steps.first_row[validation.folded.sample(_ROWS)]
     states, rates = sample.standardise(steps.rows.state[rows])[:, columns], steps.rows.reward[rows]
     frame = np.eye(len(columns)) if len(columns) <= _MOST_FREE else span
     frame = frame @ _whitening(states @ frame)

@@ -47,7 +47,7 @@ def challenge(linear: Linear) -> Fit:
         distances = floor.distance(rivals.phi @ linear.blend.estimate.value)
         has_zeros = float(np.mean(distances <= 0)) > ZEROS
         paid = floor.sign * (steps.reward - floor.level * steps.ended)
-        events = paid if count_events(paid) < FEW_EVENTS else events
+        events = paid if count_events(paid * validation.weights) < FEW_EVENTS else events
     # A basis that fails on a slow process can make its state look incomplete. The chain has a test
     # of its own for that, but not for slight noise.
     wanted = slow or events.any() or has_zeros
@@ -71,7 +71,7 @@ class _Rivals:
     @classmethod
     def of(cls, linear: Linear, floor: Floor | None) -> "_Rivals":
         steps, features = linear.sums.validation.steps, linear.sums.dictionary.features
-        some = sample_indices(len(steps), _STEPS_FITTED)
+        some = linear.sums.validation.folded.sample(_STEPS_FITTED)
         return cls(linear, floor, some, features(steps.states[steps.start[some]]))
 
     def with_chain(self, events: Floats) -> Fit | None:
@@ -126,7 +126,7 @@ class _Rivals:
         following = self._link(own, floor)
         if self.linear.instrument == validation.returns or following is None:
             # Quadratics are penalised like kernels: left free, they make spikes of outlying states.
-            penalties = np.geomspace(1, 1 / max(validation.watched.horizons, 2), 3) / 2
+            penalties = np.geomspace(1, 1 / max(validation.horizons, 2), 3) / 2
             curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
             candidates = [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves]
             smooth = link.blend(candidates, validation.caution)

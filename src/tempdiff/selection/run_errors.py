@@ -52,14 +52,16 @@ class RunErrors:
 
     def between_cohorts(self) -> list[Floats]:
         """For a trend in the runs' first times, up to the latest of them."""
-        change = self._slope(self.born, COHORT_MARGIN) * (self.born.max() - self.born.mean()) / 2
+        ahead = self.born.max() - np.average(self.born, weights=self.validation.weights)
+        change = self._slope(self.born, COHORT_MARGIN) * ahead / 2
         return [change * self.unit] if change else []
 
     def _slope(self, z: Floats, margin: float, counted: Bools | bool = True) -> float:
         """V's error for each unit of z, were it to last, as far as chance does not explain it."""
-        exposure = counted * self.validation.steps.duration / self.horizon
+        weights = counted * self.validation.weights
+        exposure = weights * self.validation.steps.duration / self.horizon
         if self.group.max() + 1 < _GROUPS or not (exposure.any() and np.ptp(z)):
             return 0.0
         z = z - z @ exposure / exposure.sum()
-        slope = Estimate.of_ratio(counted * z * self.errors, z * z * exposure, self.group)
+        slope = Estimate.of_ratio(weights * z * self.errors, z * z * exposure, self.group)
         return abs(float(slope.value[0])) * slope.evidence(margin=margin)

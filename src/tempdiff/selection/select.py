@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Floats
-from ..bases import Features
+from ..bases import Basis, Features
 from ..bases.confined import Confined
 from ..estimation import PLAIN, ValueEquation
 from ..estimation.drift import drift_bias
@@ -18,6 +18,7 @@ from .cross_validation import CrossValidation
 from .dictionary import build_dictionary
 from .directions import bending, numeric_columns
 from .fold_sums import FoldSums
+from .given import with_given_basis
 from .held_out import with_held_out_scores
 from .linear import Linear, fit_linear
 from .misfit import misfit_bias
@@ -27,9 +28,14 @@ from .run_errors import RunErrors
 from .tuning import CENSORED, CURVES_GO_ON
 
 
-def select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueModel:
+def select(
+    feed: Feed, validation: CrossValidation, bounds: Bounds, basis: Basis | None = None
+) -> ValueModel:
+    """A user's `basis` joins the candidates."""
     sample, numeric = validation.sample, numeric_columns(validation)
     dictionary = build_dictionary(sample, numeric, bending(validation, numeric))
+    if basis is not None:
+        dictionary = with_given_basis(dictionary, basis, sample, feed.buffer.columns.state)
     sums = FoldSums(with_rare_states(dictionary, validation), validation)
     linear = fit_linear(sums, filtered=feed.filter is not None)
     fit = challenge(linear)
@@ -42,20 +48,21 @@ def select(feed: Feed, validation: CrossValidation, bounds: Bounds) -> ValueMode
         state_looks_incomplete=not linear.state_looks_complete and fit.chain_share < 0.5,
         trust_in_drift=blend.trust_in_drift,
         folds=estimate.folds,
+        half_life=validation.half_life,
+        effective_share=validation.folded.effective_share,
     )
-    zero = None
+    zero, seen = None, range(sample.dimension) if basis else numeric + sample.labelled
     if feed.target.average:
-        occupancy = sum(tile.duration @ features(tile.state) for tile in steps.tiles(features.tile))
-        zero = np.append(occupancy / feed.survey.duration, 0.0)
+        time = replace(steps, duration=validation.weights * steps.duration)
+        occupancy = sum(tile.duration @ features(tile.state) for tile in time.tiles(features.tile))
+        zero = np.append(occupancy / time.duration.sum(), 0.0)
     else:
-        used = numeric + [k for k in sample.labelled if k not in sample.useless]
+        used = [k for k in seen if k not in sample.useless]
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds, used)
     estimate = estimate.allowing_for(*_bias_terms(linear, fit))
 
     reason = "not seen to matter, among many"
-    unused = {
-        name: reason for k, name in enumerate(sample.names) if k not in numeric + sample.labelled
-    }
+    unused = {name: reason for k, name in enumerate(sample.names) if k not in seen}
     facts = Facts.of(
         feed, "automatic", next(iter(blend.shares)), blend.leading, unused | sample.unused
     )

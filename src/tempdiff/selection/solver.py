@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..estimation import Estimate, Instrument, Moments
 from .candidates import Candidate
-from .dictionary import DEGREES, Dictionary
+from .dictionary import DEGREES, GIVEN, Dictionary
 
 
 class Sums(NamedTuple):
@@ -104,7 +104,7 @@ class Solver:
         cross = center * (matrix[0] + matrix[:, 0])
         scales: Floats = np.abs(np.diag(matrix) - cross + center**2 * matrix[0, 0])
         for name, group in self.dictionary.groups.items():
-            if name not in DEGREES:
+            if name not in (*DEGREES, GIVEN):
                 scales[group] = scales[group].mean()
         return np.asarray(scales + 1e-6 * np.abs(np.diag(matrix)) + 1e-12 * abs(matrix[0, 0]))
 

@@ -67,11 +67,11 @@ def _missed_events(validation: CrossValidation, model: ValueModel) -> Iterator[U
     if not np.isfinite(high - low) or (steps.reward.any() and not validation.floor):
         return
     if validation.target.endless:
-        final = steps.reward[steps.ended]
-        sides = [(high - low, high - final), (high - low, final - low)]
+        gaps = high - steps.reward, steps.reward - low
+        sides = [(high - low, steps.ended * gap) for gap in gaps]
     else:
         sides = [(-low, steps.reward), (high, steps.reward)]
-    counts = [(size, count_events(amounts)) for size, amounts in sides]
+    counts = [(size, count_events(amounts * validation.weights)) for size, amounts in sides]
     below, above = (size / (1 + count) * (count < FEW_EVENTS) for size, count in counts)
     if not above + below:
         return
