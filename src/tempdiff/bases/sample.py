@@ -112,6 +112,10 @@ class Sample:
                 )
         return [self.names.index(c) if isinstance(c, str) else int(c) for c in columns]
 
+    def along(self, axes: Floats) -> "Sample":
+        """The subset's coordinates along these axes, (d, k), from its centre."""
+        return Sample((self.subset - self.center) @ axes, tuple(map(str, range(axes.shape[1]))))
+
     def select(self, positions: list[int]) -> "Sample":
         if positions == list(range(self.dimension)):
             return self

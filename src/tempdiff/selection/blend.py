@@ -95,7 +95,7 @@ def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
     usual = float(validation.steps.duration.mean())
     decay = math.exp(-validation.target.discount_rate * usual)
     pilot = decay * before.value + usual / 2 * solver.reward[-1]
-    variate, spread = control_variate(validation, sums.dictionary.features, pilot)
+    variate, spread = control_variate(validation, sums.dictionary, pilot)
 
     # A wrong model shows as a variate that is too large, in V itself or in any feature.
     shifted = solver.with_rewards_shifted(-variate.fits).solve(PLAIN, sums.flexible())

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from .dictionary import DEGREES, GIVEN, LOCAL
+from .dictionary import BOWL, CURVES, DEGREES, GIVEN, JOINT, LOCAL, PLANE
 
 FREE = 1e-9
 RARE = "rare states"  # the group that every candidate leaves free
@@ -20,6 +20,9 @@ class Candidate:
     def __str__(self) -> str:
         names = [name for name, _ in self.penalties]
         degrees = [name for name in names if name in DEGREES]
+        # Of the shapes along a few directions, the richest speaks for the others.
+        implied = [name for name in (PLANE, BOWL, CURVES, JOINT) if name in names][:-1]
+        names = [name for name in names if name not in implied]
         parts = degrees[-1:] + [_LABELS.get(name, name) for name in names if name not in DEGREES]
         if sum(name in LOCAL for name in names) > 1:
             parts = ["all features"] + [GIVEN] * ((GIVEN, FREE) in self.penalties)
@@ -61,6 +64,14 @@ def all_candidates(groups: Collection[str]) -> list[Candidate]:
             candidates.append(
                 candidate_of(groups, True, linear=min(penalty, 0.1), **{name: penalty})
             )
+    if PLANE in groups:
+        plane, bowl = {PLANE: FREE}, {PLANE: FREE, BOWL: FREE}
+        shapes = [plane, bowl]
+        for penalty in PENALTIES[1:]:
+            curves = {CURVES: penalty}
+            shapes += [plane | curves, bowl | curves | {JOINT: penalty}]
+            shapes.append(plane | curves | {"linear": min(penalty, 0.1)})
+        candidates += [candidate_of(groups, False, **shape) for shape in shapes]
     if GIVEN in groups:
         candidates += [
             candidate_of(groups, False, **{GIVEN: each}) for each in (FREE, *PENALTIES[1:4])

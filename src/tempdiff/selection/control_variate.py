@@ -8,6 +8,7 @@ polynomial's few coefficients. Nothing is assumed about the size or the shape of
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,35 +18,50 @@ from ..cluster import Workers
 from ..estimation import Equation, Estimate, Regression, Terms, accumulate
 from ..steps import Steps
 from .cross_validation import CrossValidation
-from .tuning import PRICE_OF_A_TERM, PRUNING
+from .dictionary import Dictionary, along
+from .tuning import MOST_DRIFT_COLUMNS, PRICE_OF_A_TERM, PRUNING
 
 
 def control_variate(
-    validation: CrossValidation, features: Features, pilot: Floats
+    validation: CrossValidation, dictionary: Dictionary, pilot: Floats
 ) -> tuple[Estimate, Floats]:
-    """Σ φ ∇U·ε, and the sum of its terms' squares. U = φᵀ`pilot` values a step's arrival."""
+    """Σ φ ∇U·ε, and the sum of its terms' squares. U = φᵀ`pilot` values a step's arrival.
+
+    Of very many columns, only the moves within the dictionary's `span` are modelled.
+    """
     steps, sample, threads = (
         validation.steps,
         validation.sample,
         Workers(validation.workers.threads),
     )
     degree = {1: 5, 2: 3, 3: 3, 4: 2}.get(sample.dimension - len(sample.useless), 1)
-    monomials, usual = Polynomial(degree).place(sample), float(steps.duration.mean())
+    usual = float(steps.duration.mean())
+    if sample.dimension > MOST_DRIFT_COLUMNS:
+        span = dictionary.span
+        monomials = along(Polynomial(degree), sample, span)
+        frame = _Frame(span, span.T @ np.cov(sample.subset, rowvar=False))
+    else:
+        monomials = Polynomial(degree).place(sample)
+        frame = _Frame(np.eye(sample.dimension), np.eye(sample.dimension))
 
-    regression = Regression(monomials, _moves, per_time=True)
+    regression = Regression(monomials, frame.moves, per_time=True)
     sums = accumulate(regression, validation.folded, workers=threads).leaving_out().system
     gram, cross = -sums[..., : monomials.size], sums[..., monomials.size :]
-    squares, count = validation.weights @ _moves(steps) ** 2, float(validation.weights.sum())
+    squares, count = validation.weights @ frame.moves(steps) ** 2, float(validation.weights.sum())
     drift = _fit_drift(gram, cross, squares, count, usual, degree)
 
-    surprises = _Surprises(features, pilot, monomials, drift, usual)
+    surprises = _Surprises(dictionary.features, pilot, monomials, drift, usual, frame)
     sums = accumulate(surprises, validation.folded, workers=threads).leaving_out().system
     return Estimate(np.einsum("knk->kn", sums[..., : len(drift)])), sums[-1, :, len(drift) :]
 
 
-def _moves(steps: Steps) -> Floats:
-    """x' − x, even into a terminal row."""
-    return steps.rows.state.take(steps.last_row, axis=0) - steps.state
+class _Frame(NamedTuple):
+    axes: Floats  # (d, k): from columns to coordinates
+    back: Floats  # (k, d): how far the columns move with each coordinate
+
+    def moves(self, steps: Steps) -> Floats:
+        """x' − x, even into a terminal row."""
+        return (steps.rows.state.take(steps.last_row, axis=0) - steps.state) @ self.axes
 
 
 @dataclass(frozen=True)
@@ -57,14 +73,16 @@ class _Surprises(Equation):
     monomials: Features
     drift: Floats
     usual: float
+    frame: _Frame
 
     def terms(self, steps: Steps) -> Terms:
         states = steps.state
         phi, psi = self.features(states), self.monomials(states)
-        slope = self.features.slope(states + self.usual * psi @ self.drift[-1], self.pilot)
+        arrivals = states + self.usual * psi @ self.drift[-1] @ self.frame.back
+        slope = self.features.slope(arrivals, self.pilot) @ self.frame.back.T
         exposure = (psi * steps.duration[:, None])[:, :, None] * slope[:, None]
         expected = exposure.reshape(len(psi), -1) @ self.drift.reshape(len(self.drift), -1).T
-        surprises = np.sum(slope * _moves(steps), axis=1)[:, None] - expected
+        surprises = np.sum(slope * self.frame.moves(steps), axis=1)[:, None] - expected
         return Terms(phi, phi, np.hstack([surprises, phi * surprises[:, -1:] ** 2]))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..bases import Features, Gaussian, Indicator, Polynomial, Sample
+from ..bases import Basis, Features, Gaussian, Indicator, Polynomial, Sample
 from ..bases.centers import spacing, spread_centers
 from ..bases.combine import Constant, Multiplied, Projected, SideBySide, side_by_side
 from ..bases.gaussian import Bumps
@@ -16,9 +16,12 @@ from ..bases.skew import Skew
 DEGREES = ("linear", "quadratic", "cubic", "quartic")
 LOCAL = (
     *("additive", "narrow", "wide", "index", "table", "by category"),
-    *("kernels along the reward's bends", "unskewed quadratic", "unskewed kernels"),
+    *("unskewed quadratic", "unskewed kernels"),
 )
 GIVEN = "your basis"
+# Functions of a few directions among the columns.
+PLANE, BOWL = "a plane along a few directions", "a quadratic along a few directions"
+CURVES, JOINT = "curves along a few directions", "kernels across a few directions"
 
 MOST_PILOT_CURVES, MOST_CATEGORIES = 32, 256
 MOST_CROSSED = 12  # columns whose products are all features
@@ -26,13 +29,25 @@ _MOST_CURVED = 8  # columns with kernels of their own, once their importance is 
 _MOST_AXES = 6  # directions along which kernels vary
 _MOST_CELLS = 256
 _RELEVANT_COLUMN, _RELEVANT_AXIS = 0.015, 0.005
+IN_SPAN = 0.01  # a ridge with less variance beyond the others adds no dimension
+
+
+class Ridges(NamedTuple):
+    """Directions along which V may have a curve of its own."""
+
+    axes: Floats  # (d, k), each giving a coordinate of unit variance
+    errors: Floats  # the standard errors of those coordinates
+
+    @classmethod
+    def none(cls, dimension: int) -> "Ridges":
+        return cls(np.zeros((dimension, 0)), np.empty(0))
 
 
 class Bending(NamedTuple):
     """Both are in standardised columns."""
 
     metric: Floats  # how much V bends along each pair of columns
-    ridges: Floats  # (d, k): directions along which the reward has a curve of its own
+    ridges: Ridges
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,7 @@ class Dictionary:
     groups: dict[str, Ints]
     relevant: list[int]  # the columns along which V bends, those with most bending first
     axes: Floats  # (d, k): the directions along which kernels vary
+    span: Floats  # (d, k): uncorrelated coordinates, of unit variance, that span the ridges
 
     @property
     def is_skewed(self) -> bool:
@@ -79,11 +95,11 @@ class _Builder:
         widths = np.full(axes.shape[1], width * spacing(centers))
         self.add(Projected(Bumps(centers, widths), center, axes), name)
 
-    def finish(self, relevant: list[int], axes: Floats) -> Dictionary:
+    def finish(self, relevant: list[int], axes: Floats, span: Floats) -> Dictionary:
         features = side_by_side(self.parts or [Constant(self.sample.dimension)])
         names = np.array(self.names)
         groups = {name: np.flatnonzero(names == name) for name in dict.fromkeys(self.names[1:])}
-        return Dictionary(features, groups, relevant, axes)
+        return Dictionary(features, groups, relevant, axes, span)
 
 
 def build_dictionary(sample: Sample, numeric: list[int], bending: Bending | None) -> Dictionary:
@@ -93,7 +109,9 @@ def build_dictionary(sample: Sample, numeric: list[int], bending: Bending | None
     """
     builder, pilot = _Builder(sample), bending is None
     axes = np.zeros((sample.dimension, 0))
-    metric, ridges = bending or Bending(np.eye(sample.dimension), axes)
+    metric, (ridges, _) = bending or Bending(
+        np.eye(sample.dimension), Ridges.none(sample.dimension)
+    )
     weight = np.diag(metric)
     ranked = sorted(numeric, key=lambda column: -round(float(weight[column]), 9))
     relevant = [k for k in ranked if weight[k] >= _RELEVANT_COLUMN * weight[ranked[0]]]
@@ -112,14 +130,11 @@ def build_dictionary(sample: Sample, numeric: list[int], bending: Bending | None
             builder.add_bumps(axes, min(count // 2, 20), 3.0, "wide")
             for axis in axes.T[: 2 if len(relevant) > 1 else 0]:
                 builder.add_bumps(axis[:, None], 10, 1.5, "index")
-    for ridge in ridges.T:
-        builder.add_bumps(
-            (ridge / sample.scale)[:, None], 14, 1.5, "kernels along the reward's bends"
-        )
+    span = _add_ridges(builder, ridges / sample.scale[:, None]) if ridges.size else ridges
     if relevant and not pilot:
         _add_unskewed(builder, relevant[:_MOST_AXES])
     _add_tables(builder, relevant[:3])
-    return builder.finish(relevant, axes)
+    return builder.finish(relevant, axes, span)
 
 
 def _principal_axes(sample: Sample, metric: Floats, columns: list[int]) -> Floats:
@@ -129,6 +144,27 @@ def _principal_axes(sample: Sample, metric: Floats, columns: list[int]) -> Float
     axes = np.zeros((sample.dimension, len(kept)))
     axes[columns] = directions[:, kept] * (strength[kept] / strength[-1]) ** 0.25
     return axes / sample.scale[:, None]
+
+
+def _add_ridges(builder: _Builder, ridges: Floats) -> Floats:
+    """It returns coordinates for their span."""
+    sample = builder.sample
+    centred = sample.subset - sample.center
+    spread, turns = np.linalg.eigh(np.atleast_2d(np.cov(centred @ ridges, rowvar=False)))
+    span = ridges @ (turns / np.sqrt(np.maximum(spread, IN_SPAN)))[:, spread > IN_SPAN]
+    count = span.shape[1]
+    builder.parts.append(along(Polynomial(2), sample, span))
+    builder.names += [PLANE] * count + [BOWL] * math.comb(count + 1, 2)
+    for ridge in ridges.T:
+        builder.add_bumps(ridge[:, None], 14, 1.5, CURVES)
+    if count > 1:
+        builder.add_bumps(span, 40, 1.5, JOINT)
+    return np.asarray(span)
+
+
+def along(basis: Basis, sample: Sample, axes: Floats) -> Features:
+    """The basis on the coordinates along these axes, (d, k)."""
+    return Projected(basis.place(sample.along(axes)), sample.center, axes)
 
 
 def _add_unskewed(builder: _Builder, columns: list[int]) -> None:

@@ -45,7 +45,8 @@ def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
     blend, sample = blend_candidates(sums, instrument, sums.solver), sums.validation.sample
     smooth = not sample.categorical and count_states(sample) > FEW_STATES
     smooth &= not sums.dictionary.is_skewed
-    if instrument == PLAIN and smooth and sample.dimension <= MOST_DRIFT_COLUMNS:
+    affordable = sample.dimension <= MOST_DRIFT_COLUMNS or sums.dictionary.span.size
+    if instrument == PLAIN and smooth and affordable:
         with suppress(UndefinedBasisError):  # it needs slopes a little way off the log's states
             return with_control_variate(sums, blend)
     return blend

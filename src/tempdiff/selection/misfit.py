@@ -74,6 +74,6 @@ def _probes(dictionary: Dictionary, sample: Sample) -> Features:
     columns, axes = list(dict.fromkeys(dictionary.relevant + sample.numeric)), dictionary.axes
     if len(dictionary.relevant) <= MOST_PROBED:
         return probes(sample, columns, len(dictionary.relevant))
-    along = Sample((sample.subset - sample.center) @ axes, tuple(map(str, range(axes.shape[1]))))
+    along = sample.along(axes)
     joint = Projected(probes(along, along.numeric), sample.center, axes)
     return SideBySide(joint, probes(sample, columns, 0))

@@ -1,7 +1,7 @@
-"""Directions along which the reward bends, where those are not columns.
+"""The few directions along which V can vary, where those are not columns.
 
-The reward moves most when the state moves along them, which shows the space that they span.
-Projection pursuit then fits r ≈ Σ f(a·x), with a curve f for each direction a.
+They are those that the reward, payoffs and endings depend on, and those that drive the moves
+along any of them. Each step is a fresh test of these, whereas a return takes a horizon.
 """
 
 import math
@@ -10,108 +10,130 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..bases.gaussian import Bumps
+from ..bases import Features
 from ..estimation.echo import regress, shows_motion
+from ..steps import Steps
 from .cross_validation import CrossValidation
+from .dictionary import Ridges
+from .pursuit import Curves
 
 MOST_RIDGES = 6
-_MOST_FREE = 48  # with more columns, directions stay within the space that the moves show
-_MOVES, _MOST_NUMBERS, _ROWS = 100_000, 4_000_000, 8000
-_TRIALS, _BINS, _TURNS = 40, 12, 4
-_WORTHWHILE = 0.02  # of the reward's variance
-_CURVE = Bumps(np.linspace(-2.5, 2.5, 13)[:, None], np.array([0.5]))
+_FEWEST_STEPS, _MOST_STEPS, _MOST_NUMBERS = 12_000, 100_000, 25_000_000
+_AMPLE, _ENOUGH = 1500, 50  # steps for each column
+_BLOCKS, _SIGNIFICANT = 16, 2.0  # that are held out; standard errors
+WORTHWHILE, _BEYOND_COLUMNS = 0.02, 0.05  # of the variance that is explained
 
 
-class _Rewards(NamedTuple):
+def ridges(validation: CrossValidation, screened: list[int], rival: Features) -> Ridges:
+    """None, unless they explain more than the `rival` features do.
+
+    A direction may have a small part in every column, so all are searched if the log allows.
+    """
+    sample, columns = validation.sample, validation.sample.numeric
+    most = np.clip(_AMPLE * len(columns), _FEWEST_STEPS, _MOST_STEPS)
+    if validation.steps.rows.payoff.any():  # few steps show one
+        most = _MOST_STEPS
+    some = validation.folded.sample(min(int(most), _MOST_NUMBERS // len(columns)))
+    columns = columns if len(some) >= _ENOUGH * len(columns) else screened
+    none = Ridges.none(sample.dimension)
+    if not 2 <= len(columns) <= len(some) / _ENOUGH:
+        return none
+    # Every fourth block is held out, and they come last.
+    held = np.arange(len(some)) * 4 * _BLOCKS // len(some) % 4 == 2
+    steps = validation.steps.take(np.concatenate([some[~held], some[held]]))
+    states = sample.standardise(steps.state)[:, columns]
+    frame = _whitening(states)
+    moves = ((steps.next_state - steps.state) / sample.scale)[:, columns] @ frame
+    search = _Search(states @ frame, int(np.count_nonzero(~held)))
+
+    axes, found = np.zeros((frame.shape[1], 0)), []
+    waiting = _earnings(steps, moves)
+    while waiting and axes.shape[1] < MOST_RIDGES:
+        outcomes, hints = waiting.pop(0)
+        more, result = search.extend(axes, outcomes, hints)
+        waiting += [(moves @ axis, axes[:, :0]) for axis in more.T[axes.shape[1] :]]
+        axes = more
+        found.append(result)
+    if not axes.size or not search.beats(rival(steps.state), found):
+        return none
+    directions = np.zeros((sample.dimension, axes.shape[1]))
+    directions[columns] = frame @ axes
+    return Ridges(directions, np.concatenate([each.axis_errors for each in found]))
+
+
+class _Found(NamedTuple):
+    outcomes: Floats
+    errors: Floats  # at the rows that are held out
+    axis_errors: Floats
+
+
+class _Search(NamedTuple):
     states: Floats  # whitened
-    rates: Floats
+    seen: int  # the rows after these are held out
+
+    def extend(self, axes: Floats, outcomes: Floats, hints: Floats) -> tuple[Floats, _Found]:
+        """These axes, and any more that the outcomes need."""
+        (seen, unseen), fixed = np.split(self.states, [self.seen]), axes.shape[1]
+        fit, held = Curves.of(seen, outcomes[: self.seen], axes), outcomes[self.seen :]
+        errors = held - fit(unseen)
+        while fit.axes.shape[1] < MOST_RIDGES and errors.var() > WORTHWHILE * held.var():
+            more = fit.extended(hints).turned(fixed)
+            fewer = held - more(unseen)
+            if not _is_better(fewer, errors, held, WORTHWHILE):
+                break
+            fit, errors = more, fewer
+        if fit.axes.shape[1] == fixed:
+            return axes, _Found(outcomes, errors, np.empty(0))
+        fit = Curves.of(self.states, outcomes, fit.axes).turned(fixed)
+        return fit.axes, _Found(outcomes, errors, fit.errors(fixed))
+
+    def beats(self, features: Floats, found: list[_Found]) -> bool:
+        """Whether a regression on these does worse for any of the outcomes."""
+        outcomes = np.column_stack([each.outcomes for each in found])
+        weights = regress(features[: self.seen], outcomes[: self.seen])
+        held = outcomes[self.seen :]
+        return any(
+            _is_better(each.errors, theirs, own, _BEYOND_COLUMNS)
+            and _is_better(each.errors, own - own.mean(), own, 0.0)
+            for each, theirs, own in zip(
+                found, (held - features[self.seen :] @ weights).T, held.T, strict=True
+            )
+        )
 
 
-def ridges(validation: CrossValidation, columns: list[int], unexplained: float) -> Floats:
-    """(d, ridges), in standardised columns, if they leave less of r's variance `unexplained`."""
-    sample, steps = validation.sample, validation.steps
-    none = np.zeros((sample.dimension, 0))
-    if unexplained < 2 * _WORTHWHILE or not (span := _moving_space(validation, columns)).size:
-        return none
-    rows = steps.first_row[validation.folded.sample(_ROWS)]
-    states, rates = sample.standardise(steps.rows.state[rows])[:, columns], steps.rows.reward[rows]
-    frame = np.eye(len(columns)) if len(columns) <= _MOST_FREE else span
-    frame = frame @ _whitening(states @ frame)
-    span = np.linalg.qr(np.linalg.lstsq(frame, span)[0])[0]
-    held = np.arange(len(rows)) * 8 // len(rows) % 2 == 1
-    seen, unseen = (_Rewards(states[part] @ frame, rates[part]) for part in (~held, held))
-
-    axes, left = np.zeros((frame.shape[1], 0)), 1.0
-    while axes.shape[1] < span.shape[1] and left > _WORTHWHILE:
-        more = _turned(seen, np.column_stack([axes, _likeliest(seen, axes, span)]))
-        share = float(_residuals(seen, more, unseen).var() / (unseen.rates.var() + 1e-300))
-        if not share < left - _WORTHWHILE:
-            break
-        axes, left = more, share
-    if not axes.size or left > unexplained - _WORTHWHILE:
-        return none
-    found = np.zeros((sample.dimension, axes.shape[1]))
-    found[columns] = frame @ _turned(_Rewards(states @ frame, rates), axes)
-    return found
+def _is_better(errors: Floats, others: Floats, outcomes: Floats, share: float) -> bool:
+    """Beyond chance, and by this share of the variance that it explains."""
+    gains = np.array([block.mean() for block in np.array_split(others**2 - errors**2, _BLOCKS)])
+    chance = _SIGNIFICANT * gains.std(ddof=1) / math.sqrt(_BLOCKS)
+    return bool(gains.mean() > max(chance, share * (outcomes.var() - np.mean(errors**2))))
 
 
-def _moving_space(validation: CrossValidation, columns: list[int]) -> Floats:
+def _earnings(steps: Steps, moves: Floats) -> list[tuple[Floats, Floats]]:
+    """The reward, lumps and endings that vary, each with hints of its directions."""
+    rates, none = steps.rows.reward, np.zeros((moves.shape[1], 0))
+    changes = np.abs(rates[steps.last_row] - rates[steps.first_row])
+    moving = shows_motion(steps)
+    outcomes = [
+        (rates[steps.first_row], _moving_space(moves[moving], changes[moving])),
+        (steps.reward * steps.rows.payoff.any(), none),
+        (steps.ended.astype(np.float64), none),
+    ]
+    return [(each, hints) for each, hints in outcomes if np.ptp(each)]
+
+
+def _moving_space(moves: Floats, changes: Floats) -> Floats:
     """The directions in which the state moves further, beyond chance, when the reward does."""
-    steps = validation.folded.thinned(min(_MOVES, _MOST_NUMBERS // len(columns))).steps
-    rates, moving = steps.rows.reward, shows_motion(steps)
-    weights = np.abs(rates[steps.last_row] - rates[steps.first_row])[moving]
-    if not weights.any():
-        return np.zeros((len(columns), 0))
-    moves = ((steps.next_state - steps.state) / validation.sample.scale)[:, columns][moving]
+    if not (changes.any() and moves.any()):
+        return np.zeros((moves.shape[1], 0))
     whitening = _whitening(moves)
-    moves, weights = moves @ whitening, weights / weights.sum() - 1 / len(weights)
-    strength, directions = np.linalg.eigh(moves.T @ (weights[:, None] * moves))
-    chance = (2 * math.sqrt(len(columns)) + 3) * np.linalg.norm(weights)
-    return np.asarray(whitening @ directions[:, strength > chance][:, -MOST_RIDGES:])
+    weights = changes / changes.sum() - 1 / len(changes)
+    products = whitening.T @ (moves.T @ (weights[:, None] * moves)) @ whitening
+    strength, directions = np.linalg.eigh(products)
+    chance = (2 * math.sqrt(moves.shape[1]) + 3) * np.linalg.norm(weights)
+    return np.linalg.qr(whitening @ directions[:, strength > chance][:, -MOST_RIDGES:])[0]
 
 
 def _whitening(rows: Floats) -> Floats:
     spread, directions = np.linalg.eigh(rows.T @ rows / len(rows))
     kept = spread > 1e-8 * spread[-1]
     return np.asarray(directions[:, kept] / np.sqrt(spread[kept]))
-
-
-def _likeliest(rewards: _Rewards, axes: Floats, span: Floats) -> Floats:
-    """Of many directions in the `span`, that whose bins explain most of what the `axes` leave."""
-    left, count = _residuals(rewards, axes, rewards), span.shape[1]
-    trials = span @ np.random.default_rng(0).normal(size=(count, _TRIALS * (count - 1) + 1))
-    trials /= np.linalg.norm(trials, axis=0)
-    bins = np.clip((trials.T @ rewards.states.T / 4 + 0.5) * _BINS, 0, _BINS - 1).astype(np.int64)
-    explained = [np.sum(np.bincount(b, left) ** 2 / (np.bincount(b) + 1)) for b in bins]
-    return np.asarray(trials[:, np.argmax(explained)])
-
-
-def _turned(rewards: _Rewards, axes: Floats) -> Floats:
-    """Gauss-Newton steps on all the directions and their curves."""
-    states, rates = rewards
-    for _ in range(_TURNS):
-        curves = _curves(states, axes)
-        shapes = regress(curves, rates)[1:].reshape(axes.shape[1], -1)
-        slopes = [
-            shape[0] + _CURVE.slope((states @ axis)[:, None], shape)
-            for axis, shape in zip(axes.T, shapes, strict=True)
-        ]
-        across = [states - np.outer(states @ axis, axis) for axis in axes.T]
-        design = np.hstack([curves, *map(np.multiply, slopes, across)])
-        turns = regress(design, rates)[curves.shape[1] :].reshape(axes.shape[1], -1).T
-        axes = axes + turns - axes * np.sum(axes * turns, axis=0)
-        axes /= np.linalg.norm(axes, axis=0)
-    return axes
-
-
-def _curves(states: Floats, axes: Floats) -> Floats:
-    """The constant, and then a line and some bumps along each axis."""
-    parts = [np.ones((len(states), 1))]
-    for along in (states @ axes).T:
-        parts += [along[:, None], _CURVE(along[:, None].copy())[:, 1:]]
-    return np.hstack(parts)
-
-
-def _residuals(fitted_on: _Rewards, axes: Floats, rewards: _Rewards) -> Floats:
-    weights = regress(_curves(fitted_on.states, axes), fitted_on.rates)
-    return np.asarray(rewards.rates - _curves(rewards.states, axes) @ weights)

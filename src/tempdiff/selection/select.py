@@ -1,5 +1,6 @@
 """The best V of a given state: its features, their blend, and its errors."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..arrays import Floats
 from ..bases import Basis, Features
 from ..bases.confined import Confined
+from ..errors import UndefinedBasisError
 from ..estimation import PLAIN, ValueEquation
 from ..estimation.drift import drift_bias
 from ..model import Facts, ValueModel
@@ -16,7 +18,7 @@ from ..steps import Feed
 from .candidates import candidate_of
 from .cross_validation import CrossValidation
 from .dictionary import build_dictionary
-from .directions import bending, numeric_columns
+from .directions import bending, direction_bias, numeric_columns
 from .fold_sums import FoldSums
 from .given import with_given_basis
 from .held_out import with_held_out_scores
@@ -33,11 +35,13 @@ def select(
 ) -> ValueModel:
     """A user's `basis` joins the candidates."""
     sample, numeric = validation.sample, numeric_columns(validation)
-    dictionary = build_dictionary(sample, numeric, bending(validation, numeric))
+    filtered = feed.filter is not None
+    bends = bending(validation, numeric, filtered)
+    dictionary = build_dictionary(sample, numeric, bends)
     if basis is not None:
         dictionary = with_given_basis(dictionary, basis, sample, feed.buffer.columns.state)
     sums = FoldSums(with_rare_states(dictionary, validation), validation)
-    linear = fit_linear(sums, filtered=feed.filter is not None)
+    linear = fit_linear(sums, filtered)
     fit = challenge(linear)
 
     blend, features, estimate, steps = fit.blend, fit.features, fit.blend.estimate, validation.steps
@@ -51,7 +55,8 @@ def select(
         half_life=validation.half_life,
         effective_share=validation.folded.effective_share,
     )
-    zero, seen = None, range(sample.dimension) if basis else numeric + sample.labelled
+    along = np.flatnonzero(dictionary.span.any(axis=1)).tolist()
+    zero, seen = None, range(sample.dimension) if basis else {*numeric, *sample.labelled, *along}
     if feed.target.average:
         time = replace(steps, duration=validation.weights * steps.duration)
         occupancy = sum(tile.duration @ features(tile.state) for tile in time.tiles(features.tile))
@@ -60,6 +65,10 @@ def select(
         used = [k for k in seen if k not in sample.useless]
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds, used)
     estimate = estimate.allowing_for(*_bias_terms(linear, fit))
+    with suppress(UndefinedBasisError):
+        estimate = estimate.allowing_for(
+            *direction_bias(sample, bends.ridges, features, estimate.value)
+        )
 
     reason = "not seen to matter, among many"
     unused = {name: reason for k, name in enumerate(sample.names) if k not in seen}

@@ -13,7 +13,7 @@ TREND = 1.0  # standard errors of wandering from which candidates are scored for
 FIRST_PAST, LEAD = 0.25, 0.2  # shares of the log: scoring well ahead lets persistence win a trend
 
 # The control variate.
-MOST_DRIFT_COLUMNS = 100  # past this many, even a linear drift takes longer than all the rest
+MOST_DRIFT_COLUMNS = 100  # past this many, a drift of them all takes longer than all the rest
 PRICE_OF_A_TERM = 5.0  # in chi-squared: it keeps the drift's degree low on a short log
 PRUNING = 4.0  # in chi-squared: it takes idle columns out of a sparse drift
 DRIFT_MARGIN = 2.0  # standard deviations of the variate, past which the drift is trusted less
