@@ -1,0 +1,222 @@
+"""The learned state beside the Kalman filter's, on noisy and partial readings.
+
+The truth is the exact value given the past readings, on a fresh log. Error is RMS error over the
+truth's spread, pooled over seeds. "Kalman" is the automatic fit, handed the exact filter's state.
+The last two columns score against the value of the true state, and let ours read past rewards.
+"""
+
+import argparse
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import problems
+from problems import line, spring, square
+from scipy.linalg import expm
+
+import tempdiff as td
+from tempdiff import systems
+from tempdiff.cluster import Workers
+from tempdiff.logs.chunks import Chunks
+from tempdiff.model.bounds import UNBOUNDED, Bounds
+from tempdiff.selection.automatic import _read
+from tempdiff.selection.latent import learn_state
+from tempdiff.selection.select import select
+from tempdiff.steps import Rows, Target
+
+FRESH_ROWS, SKIPPED_HORIZONS = 30_000, 5
+
+
+@dataclass
+class Case:
+    """The logs to learn from and to score on, as read and as the best filter has them."""
+
+    horizon: float
+    logs: tuple[td.Log, td.Log]
+    handed: tuple[td.Log, td.Log]
+    scored: np.ndarray
+    truth: np.ndarray
+    of_true_state: np.ndarray
+
+
+def kalman(path, readings, drift, covariance, reader, noise):
+    """The mean and the covariance of the state at each row, given its run's readings so far."""
+    means, spreads = np.empty(path.state.shape), np.empty((len(path), *covariance.shape))
+    values, vectors = np.linalg.eig(drift)
+    gaps = np.diff(path.time, prepend=0)
+    flows = ((vectors * np.exp(abs(gaps)[:, None, None] * values)) @ np.linalg.inv(vectors)).real
+    begins = np.diff(path.episode, prepend=-1) != 0
+    mean, spread, gain, settled = 0 * drift[0], covariance, None, False
+    for row, flow in enumerate(flows):
+        flow = 0 * flow if begins[row] else flow
+        if begins[row] or not settled or abs(gaps[row] - gaps[row - 1]) > 1e-9:
+            prior = covariance + flow @ (spread - covariance) @ flow.T
+            surprise = reader @ prior @ reader.T + noise**2 * np.eye(len(reader))
+            gain = prior @ reader.T @ np.linalg.inv(surprise)
+            before, spread = spread, prior - gain @ reader @ prior
+            settled = not begins[row] and abs(spread - before).max() < 1e-12
+        mean = flow @ mean
+        mean = mean + gain @ (readings[row] - reader @ mean)
+        means[row], spreads[row] = mean, spread
+    return means, spreads
+
+
+def gaussian_value(means, spreads, drift, covariance, rewards, horizon):
+    total = np.zeros(len(means))
+    for node, weight in zip(*np.polynomial.legendre.leggauss(60), strict=True):
+        root = (node + 1) / 2
+        t = 16 * horizon * root**2
+        for a, f in rewards:
+            slope = a @ expm(drift * t)
+            variance = np.maximum(a @ covariance @ a + (spreads - covariance) @ slope @ slope, 0)
+            total += (
+                weight * 16 * horizon * root * math.exp(-t / horizon) * f(means @ slope, variance)
+            )
+    return total
+
+
+def linear(drift, rewards, horizon, duration, period, seed, *, seen=None, noise=0.0, **sampling):
+    """As `problems.linear`. `seen` may also be the matrix that gives the readings."""
+    drift = np.atleast_2d(drift).astype(float)
+    system = systems.LinearDiffusion(drift, sampling.pop("shaking", math.sqrt(2)))
+    size, covariance, rng = len(drift), system.covariance, np.random.default_rng([seed, 1])
+    rewards = [(np.pad(np.atleast_1d(a), (0, size - np.size(a))), f) for a, f in rewards]
+    reader = np.atleast_2d(seen) if np.ndim(seen) else np.eye(size)[:seen]
+    length = duration if "runs" in sampling else FRESH_ROWS * period
+    logs, handed = [], []
+    for span, own_seed in ((duration, seed), (length, seed + 10**6)):
+        path = system.simulate(span, period, seed=own_seed, **sampling)
+        readings = path.state @ reader.T + noise * rng.normal(size=(len(path), len(reader)))
+        reward = sum(f(path.state @ a, 0.0) for a, f in rewards)
+        means, spreads = kalman(path, readings, drift, covariance, reader, noise)
+        logs.append(td.Log(path.time, readings, reward, path.episode, reward_held=False))
+        handed.append(td.Log(path.time, means, reward, path.episode, reward_held=False))
+    scored = np.flatnonzero(path.time >= SKIPPED_HORIZONS * horizon * ("runs" not in sampling))[::7]
+    value = partial(
+        gaussian_value, drift=drift, covariance=covariance, rewards=rewards, horizon=horizon
+    )
+    truths = value(means[scored], spreads[scored]), value(path.state[scored], 0 * covariance)
+    return Case(horizon, tuple(logs), tuple(handed), scored, *truths)
+
+
+def misread(make, noise, seed):
+    """A nonlinear problem. No exact filter is at hand, so the true state stands in for it."""
+    case, other = make(seed), make(seed + 10**6)
+    rng, exact = np.random.default_rng([seed, 1]), (case.log, other.log)
+    logs = tuple(log.changed(state=rng.normal(log.state, noise)) for log in exact)
+    scored = np.flatnonzero(~other.log.terminal)[200::17]
+    order = np.argsort(case.states[:, 0])
+    truth = np.interp(other.log.state[scored, 0], case.states[order, 0], case.truth[order])
+    return Case(case.horizon, logs, exact, scored, truth, truth)
+
+
+def like(problem):
+    return partial(linear, *problem.args, **problem.keywords)
+
+
+BOWL = [(1, square), (1, line)]
+LAGS = np.diag([-0.5, -4, -4.1, -4.2]) + np.diag([4, 4.1, 4.2], -1)
+SETS = {
+    name: {kind: like(each[kind]) for kind in ("sensor noise", "hidden")}
+    for name, each in (("development", problems.DEVELOPMENT), ("report", problems.REPORT))
+}
+SETS["further"] = {
+    "irregular, noisy": partial(linear, -1, BOWL, 2, 2000, 0.05, noise=0.5, irregular=True),
+    "irregular, hidden": partial(
+        linear, spring(1, 0.5), BOWL, 2, 4000, 0.1, seen=1, irregular=True
+    ),
+    "delayed reading": partial(
+        linear,
+        LAGS,
+        BOWL,
+        2,
+        3000,
+        0.05,
+        seen=[0, 0, 0, 1],
+        noise=0.05,
+        shaking=np.diag([1, 0.02, 0.02, 0.02]),
+    ),
+    "coloured noise": partial(linear, np.diag([-0.5, -5]), BOWL, 2, 3000, 0.05, seen=[1, 1]),
+    "noisy and hidden": partial(linear, spring(2, 0.5), BOWL, 2, 3000, 0.05, seen=1, noise=0.4),
+    "3-d, noisy": partial(
+        linear, problems.tangle(3, 11), problems.squares(3), 1, 3000, 0.05, noise=0.3
+    ),
+    "4-d, 2 seen": partial(
+        linear, problems.tangle(4, 12), [([1, 0, 1], square), (1, line)], 1, 4000, 0.05, seen=2
+    ),
+    "30 sensors": partial(
+        linear,
+        spring(1, 1),
+        BOWL,
+        1,
+        2000,
+        0.05,
+        seen=np.random.default_rng(0).normal(size=(30, 2)),
+        noise=2.0,
+    ),
+    "short runs, noisy": partial(linear, -1, BOWL, 2, 2, 0.05, noise=0.5, runs=1000),
+    "short runs, hidden": partial(linear, spring(1, 0.5), BOWL, 2, 4, 0.1, seen=1, runs=1000),
+    "double well": partial(misread, problems.DEVELOPMENT["double well"], 0.3),
+    "exit time": partial(misread, problems.DEVELOPMENT["exit time"], 0.3),
+}
+
+
+def fit_with_state(log, horizon, earnings):
+    """The model, and the time that its state took over the time that the fit on it took."""
+    source, target, workers = Chunks.of(log), Target(1 / horizon), Workers(1)
+    feed, validation = _read(source, target, None, workers)
+    start = time.process_time()
+    filter = learn_state(feed, validation, earnings)
+    learning = time.process_time() - start
+    feed, validation = _read(source, target, filter, workers)
+    bounds = replace(Bounds.of(Rows.of(log), target.discount_rate), reward_column=None)
+    start = time.process_time()
+    model = select(feed, validation, bounds)
+    return model, learning / (time.process_time() - start)
+
+
+def measure(case, with_earnings):
+    """Four squared errors, our coverage and the share of time."""
+
+    def error(model, log, truth):
+        return np.mean((model(log)[case.scored] - truth) ** 2) / truth.var()
+
+    (log, fresh), (handed, fresh_handed) = case.logs, case.handed
+    theirs = td.fit(handed, case.horizon, history=False, threads=1)
+    ours, share = fit_with_state(log, case.horizon, earnings=False)
+    lower, upper = (each[case.scored] for each in ours.interval(fresh))
+    reading = fit_with_state(log, case.horizon, earnings=True)[0] if with_earnings else ours
+    return (
+        error(theirs, fresh_handed, case.truth),
+        error(ours, fresh, case.truth),
+        error(theirs, fresh_handed, case.of_true_state),
+        error(reading, fresh, case.of_true_state),
+        np.mean((lower <= case.truth) & (case.truth <= upper)),
+        share,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--problems", choices=SETS, default="report")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=100)
+    options = parser.parse_args()
+    print("| Problem | Kalman | Ours | Ratio | Coverage | Time over the fit's | Kalman | Ours |")
+    print("|---" * 8 + "|")
+    for name, make in SETS[options.problems].items():
+        seeds = range(options.first_seed, options.first_seed + options.seeds)
+        results = np.array([measure(make(seed), True) for seed in seeds])
+        theirs, ours, *of_true_state = np.sqrt(results[:, :4].mean(axis=0))
+        print(
+            f"| {name} | {theirs:.3f} | {ours:.3f} | {ours / theirs:.2f} "
+            f"| {results[:, 4].mean():.0%} | {np.median(results[:, 5]):.2f} "
+            f"| {of_true_state[0]:.3f} | {of_true_state[1]:.3f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

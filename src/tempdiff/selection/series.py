@@ -1,0 +1,100 @@
+"""A sample of a log's rows, run by run, on which the past is set against the future."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..steps import Feed, Rows
+from ..steps.past.filter import Block
+from ..steps.past.means import RunningMeans
+from ..steps.runs import split_at_endings
+from .cross_validation import CrossValidation
+
+_FOLDS = 20
+_SURE = 2.0  # standard errors
+_ROUNDING = 1e-9  # of a column's variance
+
+
+@dataclass(frozen=True)
+class Series:
+    """Terminal rows are left out, since their readings mean nothing."""
+
+    time: Floats
+    run: Ints
+    table: Floats  # the readings, with outliers tamed, and the reward
+    goes_on: Bools  # whether the next row follows in the same run, with no outage between
+
+    @classmethod
+    def of(cls, feed: Feed, validation: CrossValidation, most: int) -> "Series":
+        """At most about this many rows, in a stretch for each fold."""
+        assert feed.source is not None
+        rows = Rows.of(feed.source.sample.log)
+        run = split_at_endings(rows)[0]
+        order = np.argsort(run, kind="stable")
+        places = np.flatnonzero(~(rows.terminal | rows.closing)[order])
+        if len(places) > most:
+            places = np.concatenate([p[: most // _FOLDS] for p in np.array_split(places, _FOLDS)])
+        kept = order[places]
+        time, states = rows.time[kept], np.clip(rows.state.take(kept, axis=0), *validation.box)
+        begins = np.append(True, (np.diff(run[kept]) != 0) | (np.diff(places) != 1))
+        goes_on = ~begins[1:] & (np.diff(time) <= feed.stepper.interpolation.max_gap)
+        table = np.column_stack([states, rows.reward[kept]])
+        return cls(time, begins.cumsum() - 1, table, np.append(goes_on, False))
+
+    @property
+    def gaps(self) -> Floats:
+        return np.diff(self.time)[self.goes_on[:-1]]
+
+    def holding(self, table: Floats) -> "Series":
+        return replace(self, table=table)
+
+    def past(self, memories: tuple[float, ...]) -> Floats:
+        """The table, and then its running means at each memory."""
+        width = self.table.shape[1]
+        part = RunningMeans(tuple(range(width)), memories)
+        bank = np.empty((len(self.time), width * (1 + len(memories))))
+        bank[:, :width] = self.table
+        carried = np.zeros((self.run.max() + 1, part.carry))
+        part.fill(Block(self.time, 0.0, self.run, self.table), carried, bank[:, width:])
+        return bank
+
+    def future(self, memories: tuple[float, ...]) -> Floats:
+        """Likewise, from the end of each run backwards."""
+        backwards = replace(
+            self, time=-self.time[::-1], run=self.run[::-1].copy(), table=self.table[::-1]
+        )
+        return backwards.past(memories)[::-1]
+
+    def products(self, now: list[Floats], then: Floats) -> Floats:
+        """(folds, k, k): the sums of products of columns, those of `then` from the next row."""
+        sums = []
+        for first, stop in pairwise((len(self.time) - 1) * k // _FOLDS for k in range(_FOLDS + 1)):
+            piece = np.hstack([*(each[first:stop] for each in now), then[first + 1 : stop + 1]])
+            piece[~self.goes_on[first:stop]] = 0.0
+            sums.append(piece.T @ piece)
+        return np.array(sums) / np.count_nonzero(self.goes_on)
+
+
+def beyond(products: Floats, count: int) -> Floats:
+    """The products of what the first `count` columns leave unexplained in the others."""
+    total = products.sum(axis=0)
+    weights = -np.linalg.solve(steadied(total[:count, :count]), total[:count, count:])
+    weights = np.vstack([weights, np.eye(weights.shape[1])])
+    return np.asarray(weights.T @ products @ weights)
+
+
+def steadied(products: Floats) -> Floats:
+    """Invertible, if they are of standardised columns."""
+    return np.asarray(products + _ROUNDING * np.eye(products.shape[-1]))
+
+
+def whitening(products: Floats) -> Floats:
+    """Weights that make the columns uncorrelated, and of unit size."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(steadied(products))).swapaxes(-1, -2))
+
+
+def is_gain(gains: Floats) -> bool:
+    """Whether these held-out gains, one for each fold, are positive beyond chance."""
+    return bool(gains.mean() > _SURE * gains.std(ddof=1) / np.sqrt(len(gains)) + _ROUNDING)
