@@ -101,15 +101,38 @@ def linear(drift, rewards, horizon, duration, period, seed, *, seen=None, noise=
     return Case(horizon, tuple(logs), tuple(handed), scored, *truths)
 
 
-def misread(make, noise, seed):
-    """A nonlinear problem. No exact filter is at hand, so the true state stands in for it."""
+def misread(make, drift, shaking, noise, seed):
+    """A nonlinear problem in one column. Its best filter is on a grid, and hands on its mean."""
     case, other = make(seed), make(seed + 10**6)
-    rng, exact = np.random.default_rng([seed, 1]), (case.log, other.log)
-    logs = tuple(log.changed(state=rng.normal(log.state, noise)) for log in exact)
-    scored = np.flatnonzero(~other.log.terminal)[200::17]
-    order = np.argsort(case.states[:, 0])
-    truth = np.interp(other.log.state[scored, 0], case.states[order, 0], case.truth[order])
-    return Case(case.horizon, logs, exact, scored, truth, truth)
+    rng, order = np.random.default_rng([seed, 1]), np.argsort(case.states[:, 0])
+    value = partial(np.interp, xp=case.states[order, 0], fp=case.truth[order])
+    grid, period = np.linspace(-4, 4, 241), case.log.time[1]
+    ahead = grid + drift(grid) * period / 10
+    moves = np.exp(-((grid - ahead[:, None]) ** 2) / (2 * shaking**2 * period / 10)) + 1e-300
+    moves = np.linalg.matrix_power(moves / moves.sum(axis=1, keepdims=True), 10)
+    alive = case.log.state[~case.log.terminal]
+    inside = (alive.min() <= grid) & (grid <= alive.max())
+    logs, handed = [], []
+    for log in (case.log, other.log):
+        readings = rng.normal(log.state, noise)
+        chances = inside * np.exp(-((readings - grid) ** 2) / (2 * noise**2)) + 1e-200
+        for row, chance in enumerate(chances):
+            if row and not log.terminal[row - 1]:
+                chance *= chances[row - 1] @ moves
+            elif row:  # a run begins by coming back in
+                chance *= ~inside * np.exp(-(grid**2) / 2) @ moves
+            chance /= chance.sum()
+        logs.append(log.changed(state=readings))
+        handed.append(log.changed(state=chances @ grid[:, None]))
+    scored = np.flatnonzero(~log.terminal)[200::17]
+    truths = chances[scored] @ value(grid), value(log.state[scored, 0])
+    return Case(case.horizon, tuple(logs), tuple(handed), scored, *truths)
+
+
+def partly_seen(size, seen, seed):
+    """Another drift for each seed. What is hidden often moves the readings only a little."""
+    rewards = [([1, 0, 1], square), (1, line)]
+    return linear(problems.tangle(size, 1000 + seed), rewards, 1, 4000, 0.05, seed, seen=seen)
 
 
 def like(problem):
@@ -143,9 +166,8 @@ SETS["further"] = {
     "3-d, noisy": partial(
         linear, problems.tangle(3, 11), problems.squares(3), 1, 3000, 0.05, noise=0.3
     ),
-    "4-d, 2 seen": partial(
-        linear, problems.tangle(4, 12), [([1, 0, 1], square), (1, line)], 1, 4000, 0.05, seen=2
-    ),
+    "3-d, 2 seen": partial(partly_seen, 3, 2),
+    "4-d, 2 seen": partial(partly_seen, 4, 2),
     "30 sensors": partial(
         linear,
         spring(1, 1),
@@ -158,8 +180,14 @@ SETS["further"] = {
     ),
     "short runs, noisy": partial(linear, -1, BOWL, 2, 2, 0.05, noise=0.5, runs=1000),
     "short runs, hidden": partial(linear, spring(1, 0.5), BOWL, 2, 4, 0.1, seen=1, runs=1000),
-    "double well": partial(misread, problems.DEVELOPMENT["double well"], 0.3),
-    "exit time": partial(misread, problems.DEVELOPMENT["exit time"], 0.3),
+    "double well": partial(
+        misread,
+        problems.DEVELOPMENT["double well"],
+        lambda x: x - x**3,
+        systems.DoubleWell().noise,
+        0.3,
+    ),
+    "exit time": partial(misread, problems.DEVELOPMENT["exit time"], np.negative, 2**0.5, 0.3),
 }
 
 

@@ -12,6 +12,7 @@ from ..arrays import Floats
 from ..estimation.echo import regress
 from ..model import ValueModel
 from ..steps import Steps
+from ..steps.past.means import RunningMeans
 from .cross_validation import CrossValidation
 from .series import Series
 
@@ -72,7 +73,9 @@ def _foretold(
     rates, usual = steps.rows.reward[steps.first_row], float(steps.duration.mean())
     table = np.column_stack([earlier, rates, present])
     memories = (memory / 4, memory, 16 * memory)
-    past = Series(time, run, table, ~steps.fresh).past(memories)
+    past = Series(time, run, table, ~steps.fresh).past(
+        [RunningMeans(tuple(range(table.shape[1])), memories)]
+    )
     signs = np.column_stack([past[:, :2], past[:, table.shape[1] :], age])
     lasting = np.array([usual, memory, *np.repeat(memories, table.shape[1]), math.inf])
 

@@ -8,7 +8,7 @@ from ..estimation.echo import regress
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CROSSED
 
-_ROWS = 1000
+_ROWS = 600
 _NEGLIGIBLE = 1e-4  # of the reward's variance
 _ALIKE = 0.4  # of what a polynomial leaves
 

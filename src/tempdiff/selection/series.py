@@ -1,18 +1,19 @@
 """A sample of a log's rows, run by run, on which the past is set against the future."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..steps import Feed, Rows
-from ..steps.past.filter import Block
-from ..steps.past.means import RunningMeans
+from ..steps.past.filter import Block, Part
 from ..steps.runs import split_at_endings
 from .cross_validation import CrossValidation
 
-_FOLDS = 20
+_FOLDS, _MANY_RUNS = 20, 200
 _SURE = 2.0  # standard errors
 _ROUNDING = 1e-9  # of a column's variance
 
@@ -43,35 +44,57 @@ class Series:
         table = np.column_stack([states, rows.reward[kept]])
         return cls(time, begins.cumsum() - 1, table, np.append(goes_on, False))
 
-    @property
+    @cached_property
     def gaps(self) -> Floats:
         return np.diff(self.time)[self.goes_on[:-1]]
+
+    @property
+    def width(self) -> int:
+        return int(self.table.shape[1])
 
     def holding(self, table: Floats) -> "Series":
         return replace(self, table=table)
 
-    def past(self, memories: tuple[float, ...]) -> Floats:
-        """The table, and then its running means at each memory."""
-        width = self.table.shape[1]
-        part = RunningMeans(tuple(range(width)), memories)
-        bank = np.empty((len(self.time), width * (1 + len(memories))))
-        bank[:, :width] = self.table
-        carried = np.zeros((self.run.max() + 1, part.carry))
-        part.fill(Block(self.time, 0.0, self.run, self.table), carried, bank[:, width:])
+    def starts_often(self, youth: float) -> bool:
+        """Whether runs younger than this are many, and hold a fair share of the time."""
+        return bool(self.run[-1] > _MANY_RUNS and self.run[-1] * youth > 0.2 * self.gaps.sum())
+
+    def with_time_left(self, length: float) -> "Series":
+        """Without the rows that are this near a run's end, though half are always kept."""
+        left = self.time[np.searchsorted(self.run, self.run, "right") - 1] - self.time
+        return replace(self, goes_on=self.goes_on & (left >= min(length, float(np.median(left)))))
+
+    def first(self, count: int) -> "Series":
+        return Series(self.time[:count], self.run[:count], self.table[:count], self.goes_on[:count])
+
+    def restarted(self, length: float) -> "Series":
+        """Cut into runs that are about this long at most."""
+        piece = (self.time - self.time[np.searchsorted(self.run, self.run)]) // length
+        begins = np.append(True, (np.diff(self.run) != 0) | (np.diff(piece) != 0))
+        return replace(self, run=begins.cumsum() - 1)
+
+    def past(self, parts: Sequence[Part]) -> Floats:
+        """The table, and then what these parts make of it."""
+        edges = np.cumsum([self.width, *(len(part.outputs) for part in parts)])
+        bank = np.empty((len(self.time), edges[-1]))
+        block = Block(self.time, 0.0, self.run, bank)
+        bank[:, : self.width] = self.table
+        for part, (first, stop) in zip(parts, pairwise(edges), strict=True):
+            part.fill(block, np.zeros((self.run.max() + 1, part.carry)), bank[:, first:stop])
         return bank
 
-    def future(self, memories: tuple[float, ...]) -> Floats:
+    def future(self, parts: Sequence[Part]) -> Floats:
         """Likewise, from the end of each run backwards."""
         backwards = replace(
             self, time=-self.time[::-1], run=self.run[::-1].copy(), table=self.table[::-1]
         )
-        return backwards.past(memories)[::-1]
+        return backwards.past(parts)[::-1]
 
-    def products(self, now: list[Floats], then: Floats) -> Floats:
+    def products(self, now: list[Floats], then: list[Floats]) -> Floats:
         """(folds, k, k): the sums of products of columns, those of `then` from the next row."""
-        sums = []
+        sums, columns = [], [*now, *(each[1:] for each in then)]
         for first, stop in pairwise((len(self.time) - 1) * k // _FOLDS for k in range(_FOLDS + 1)):
-            piece = np.hstack([*(each[first:stop] for each in now), then[first + 1 : stop + 1]])
+            piece = np.hstack([each[first:stop] for each in columns])
             piece[~self.goes_on[first:stop]] = 0.0
             sums.append(piece.T @ piece)
         return np.array(sums) / np.count_nonzero(self.goes_on)
@@ -95,6 +118,6 @@ def whitening(products: Floats) -> Floats:
     return np.asarray(np.linalg.inv(np.linalg.cholesky(steadied(products))).swapaxes(-1, -2))
 
 
-def is_gain(gains: Floats) -> bool:
+def is_gain(gains: Floats, margin: float = _SURE) -> bool:
     """Whether these held-out gains, one for each fold, are positive beyond chance."""
-    return bool(gains.mean() > _SURE * gains.std(ddof=1) / np.sqrt(len(gains)) + _ROUNDING)
+    return bool(gains.mean() > margin * gains.std(ddof=1) / np.sqrt(len(gains)) + _ROUNDING)

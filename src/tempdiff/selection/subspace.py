@@ -25,8 +25,16 @@ def predictive_subspace(products: Floats, size: int, width: int) -> Subspace:
 
     Both begin with the same `width` readings.
     """
-    total = products.sum(axis=0)
-    basis = _leading_variates(products, size)
+    total, (variates, rank) = products.sum(axis=0), _canonical_variates(products, size)
+    subspace = _in_terms_of_readings(total, variates[:, :rank], width)
+    if subspace.directions.size or size == width:
+        return subspace
+    # The memories were seen to help, so there is something beyond the readings.
+    return _in_terms_of_readings(total, variates[:, : rank + 1], width)
+
+
+def _in_terms_of_readings(total: Floats, basis: Floats, width: int) -> Subspace:
+    size = len(basis)
     # Where each reading, and its next value, falls in the subspace.
     now, then = basis.T @ total[:size, :width], basis.T @ total[:size, size : size + width]
     noise = np.diag(total)[:width] - np.sum(now**2, axis=0)
@@ -43,8 +51,8 @@ def predictive_subspace(products: Floats, size: int, width: int) -> Subspace:
     return Subspace(exact, basis @ np.hstack([axes[:, len(exact) :], hidden]))
 
 
-def _leading_variates(products: Floats, size: int) -> Floats:
-    """(past, rank), orthonormal: those that foretell their partners on held-out folds."""
+def _canonical_variates(products: Floats, size: int) -> tuple[Floats, int]:
+    """Their weights, and how many of them foretell their partners on held-out folds."""
     total = products.sum(axis=0)
     rest = np.concatenate([total - products, total[None]])
     past, future = whitening(rest[:, :size, :size]), whitening(rest[:, size:, size:])
@@ -55,4 +63,4 @@ def _leading_variates(products: Floats, size: int) -> Floats:
     errors = products[:, :size, :size] @ forecasts - 2 * products[:, :size, size:] @ future[:-1]
     gains = -np.sum(forecasts * errors, axis=1)
     rank = next((k for k, gain in enumerate(gains.T) if not is_gain(gain)), gains.shape[1])
-    return np.asarray(past[-1, :, :rank])
+    return past[-1], rank
