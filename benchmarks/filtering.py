@@ -20,9 +20,9 @@ import tempdiff as td
 from tempdiff import systems
 from tempdiff.cluster import Workers
 from tempdiff.logs.chunks import Chunks
-from tempdiff.model.bounds import UNBOUNDED, Bounds
+from tempdiff.model.bounds import Bounds
 from tempdiff.selection.automatic import _read
-from tempdiff.selection.latent import learn_state
+from tempdiff.selection.latent import allowing_for_filter, learn_state
 from tempdiff.selection.select import select
 from tempdiff.steps import Rows, Target
 
@@ -201,7 +201,7 @@ def fit_with_state(log, horizon, earnings):
     feed, validation = _read(source, target, filter, workers)
     bounds = replace(Bounds.of(Rows.of(log), target.discount_rate), reward_column=None)
     start = time.process_time()
-    model = select(feed, validation, bounds)
+    model = allowing_for_filter(select(feed, validation, bounds))
     return model, learning / (time.process_time() - start)
 
 

@@ -5,6 +5,8 @@ features breaks that too, but slightly, so a sign must be both clear and large.
 """
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,9 +16,11 @@ from ..model import ValueModel
 from ..steps import Steps
 from ..steps.past.means import RunningMeans
 from .cross_validation import CrossValidation
+from .dictionary import MOST_CROSSED
+from .own_earnings import reward_has_news
 from .series import Series
 
-_MOST_STEPS, _MOST_NUMBERS, _MOST_COLUMNS = 20_000, 100_000, 12
+_FEWEST_STEPS, _MOST_NUMBERS = 8000, 80_000
 _SCORE = 3.3  # standard errors, for a single test
 _MATERIAL = 0.003  # of V's variance
 _WANDERING = 0.25  # of the reward's variance
@@ -26,16 +30,11 @@ def past_may_help(validation: CrossValidation, model: ValueModel) -> bool:
     """`model` is the fit to the reading alone. It errs towards True, which costs only time."""
     if (model.validation and model.validation.state_looks_incomplete) or _wanders(validation):
         return True
-    columns = validation.sample.numeric[:_MOST_COLUMNS]
-    steps = validation.folded.thinned(min(_MOST_STEPS, _MOST_NUMBERS // (3 + len(columns)))).steps
-    values = model.at(steps.states)
-    errors = steps.reward + steps.decay * values[steps.start + 1] - values[steps.start]
-    values = values[steps.start]
-    material = _MATERIAL * values.var() + 1e-12 * np.mean(values**2)
-    readings = validation.sample.standardise(steps.state)[:, columns]
-    memory = validation.folded.memory
-    return _cycles(steps, errors, memory, material) or _foretold(
-        steps, errors, np.column_stack([values, readings]), memory, material
+    errors = _Errors.of(validation, model)
+    return (
+        errors.cycle
+        or errors.are_foretold
+        or (errors.reward_strays and reward_has_news(validation, validation.sample.numeric))
     )
 
 
@@ -47,44 +46,83 @@ def _wanders(validation: CrossValidation) -> bool:
     return bool(np.ptp(rates) and levels.var() > _WANDERING * rates.var())
 
 
-def _cycles(steps: Steps, errors: Floats, memory: float, material: float) -> bool:
-    """Whether the periodogram of δ has a peak."""
-    time = steps.rows.time[steps.first_row]
-    span, count = np.ptp(time), 2 ** len(steps).bit_length()
-    if not span:
-        return False
-    bins = ((time - time.min()) / span * (count - 1)).astype(np.int64)
-    power = np.abs(np.fft.rfft(np.bincount(bins, errors - errors.mean(), count))) ** 2
-    frequency = 2 * math.pi * np.arange(len(power)) / span
-    effect = 2 * power / steps.duration.sum() ** 2 / (frequency**2 + memory**-2)
-    clear = power > (math.log(len(power)) + _SCORE**2 / 2) * (errors @ errors)
-    return bool(np.any(clear & (effect > material)))
+@dataclass(frozen=True)
+class _Errors:
+    steps: Steps
+    deltas: Floats
+    present: Floats  # V and the standardised readings, at each step's start
+    memory: float
+    material: float  # the least squared change of V that matters
 
+    @classmethod
+    def of(cls, validation: CrossValidation, model: ValueModel) -> "_Errors":
+        columns, folded = validation.sample.numeric[:MOST_CROSSED], validation.folded
+        most = min(len(folded.steps) // 4, _MOST_NUMBERS // (3 + len(columns)))
+        steps = folded.thinned(max(most, _FEWEST_STEPS)).steps
+        values = model.at(steps.states)
+        deltas = steps.reward + steps.decay * values[steps.start + 1] - values[steps.start]
+        readings = validation.sample.standardise(steps.state)[:, columns]
+        material = _MATERIAL * values.var() + 1e-12 * np.mean(values**2)
+        present = np.column_stack([values[steps.start] - values.mean(), readings])
+        return cls(steps, deltas, present, folded.memory, float(material))
 
-def _foretold(
-    steps: Steps, errors: Floats, present: Floats, memory: float, material: float
-) -> bool:
-    """Score tests of δ against the run's age, the reward, and running means of those and δ."""
-    time, run = steps.rows.time[steps.first_row], steps.fresh.cumsum()
-    run -= run[0]
-    age = time - time[np.searchsorted(run, run)]
-    # R's curvature comes from a later row, so it is no part of the past.
-    earlier = np.append(0.0, (errors - steps.curvature)[:-1]) * ~steps.fresh
-    rates, usual = steps.rows.reward[steps.first_row], float(steps.duration.mean())
-    table = np.column_stack([earlier, rates, present])
-    memories = (memory / 4, memory, 16 * memory)
-    past = Series(time, run, table, ~steps.fresh).past(
-        [RunningMeans(tuple(range(table.shape[1])), memories)]
-    )
-    signs = np.column_stack([past[:, :2], past[:, table.shape[1] :], age])
-    lasting = np.array([usual, memory, *np.repeat(memories, table.shape[1]), math.inf])
+    @property
+    def cycle(self) -> bool:
+        """Whether the periodogram of δ has a peak."""
+        time, deltas = self._time, self.deltas - self.deltas.mean()
+        span, count = np.ptp(time), 2 ** (4 * len(time)).bit_length()
+        if not span:
+            return False
+        bins = ((time - time.min()) / span * (count - 1)).astype(np.int64)
+        power = np.abs(np.fft.rfft(np.bincount(bins, deltas, count))) ** 2
+        peaks = np.flatnonzero(power > (math.log(len(power)) + _SCORE**2 / 2) * (deltas @ deltas))
+        squared_rate = (2 * math.pi * peaks / span) ** 2 + self.memory**-2
+        effect = 2 * power[peaks] / self.steps.duration.sum() ** 2 / squared_rate
+        return bool(np.any(effect > self.material))
 
-    design = np.column_stack([np.ones(len(time)), present, present[:, 1:] ** 2])
-    sizes = np.einsum("nk,nk->k", signs, signs)
-    signs -= design @ regress(design, signs)
-    totals, signs = errors @ signs, np.square(signs, out=signs)
-    left = signs.sum(axis=0)
-    clear = totals**2 > (_SCORE**2 + 2 * math.log(len(totals))) * (errors**2 @ signs)
-    steps_ahead = np.maximum(1 / (1 / lasting + 1 / memory) / usual, 1)
-    large = (totals * steps_ahead) ** 2 > material * len(time) * left
-    return bool(np.any(clear & large & (left > 1e-12 * sizes)))
+    @property
+    def are_foretold(self) -> bool:
+        """Score tests of δ against each of the signs."""
+        totals, squares = self.deltas @ self._signs, self._signs**2
+        clear = totals**2 > (_SCORE**2 + 2 * math.log(len(totals))) * (self.deltas**2 @ squares)
+        signs = self._signs[:, clear].T
+        effects = (self._summed_ahead(z) * (self.deltas @ z / (z @ z)) ** 2 for z in signs)
+        return any(effect > self.material for effect in effects)
+
+    @property
+    def reward_strays(self) -> bool:
+        """Whether what the present leaves of the reward is large and lasting enough to matter."""
+        left = self._signs[:, 0] * self.steps.duration.mean()
+        return bool(left.any() and self._summed_ahead(left) > self.material)
+
+    @cached_property
+    def _time(self) -> Floats:
+        return self.steps.rows.time[self.steps.first_row]
+
+    @cached_property
+    def _signs(self) -> Floats:
+        """The reward, the last δ, running means of those and of the present, and the run's age.
+
+        What the present explains is taken out of each.
+        """
+        steps, time, present = self.steps, self._time, self.present
+        run, rates = steps.fresh.cumsum(), steps.rows.reward[steps.first_row]
+        # R is interpolated through a later row. So in the past's δ, the reward is held.
+        held = rates * steps.duration + steps.rows.payoff[steps.last_row]
+        earlier = np.append(0.0, (self.deltas - steps.reward + held)[:-1]) * ~steps.fresh
+        table = np.column_stack([rates - rates.mean(), earlier, present])
+        memories = (self.memory / 4, self.memory, 16 * self.memory)
+        means = RunningMeans(tuple(range(table.shape[1])), memories)
+        signs = Series(time, run, table, ~steps.fresh).past([means])
+        signs[:, 2] = time - time[np.searchsorted(run, run)]
+
+        design = np.column_stack([np.ones(len(time)), present, present[:, 1:] ** 2])
+        left = signs - design @ regress(design, signs)
+        sizes, whole = (np.einsum("nk,nk->k", each, each) for each in (left, signs))
+        return np.asarray(left * (sizes > 1e-12 * whole))
+
+    def _summed_ahead(self, amounts: Floats) -> float:
+        """The mean square of the discounted total to expect, if these fade as they seem to."""
+        size, usual = amounts @ amounts, self.steps.duration.mean()
+        kept = max(float(amounts[1:] @ amounts[:-1] / size), 0.0) * math.exp(-usual / self.memory)
+        return float(size / len(amounts) / (1 - kept) ** 2)

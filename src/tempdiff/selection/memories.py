@@ -20,6 +20,7 @@ from .series import Series, beyond, is_gain, steadied, whitening
 
 _MOST_COMPUTED, _MOST_CHOSEN = 14, 6
 _FIRST_MARGIN = 1.0  # standard errors: to miss a hidden variable costs more than an idle column
+_ECHO = 0.25  # half of what pure noise gives
 _BETWEEN = 8  # memories on trial, from each one that was computed to the next
 _APART = 4  # of those: nearer memories say the same
 
@@ -51,18 +52,29 @@ def choose_memories(series: Series, present: Floats, clues: Floats, longest: flo
     count = int(np.clip(math.log2(longest / shortest) + 1, 5, _MOST_COMPUTED))
     grid = np.geomspace(shortest, max(longest, 16 * shortest), (count - 1) * _BETWEEN + 1)
     # On even rows, the two kinds differ only at the start of a run.
-    alike = gaps.std() < 0.1 * gaps.mean() and not series.starts_often(longest)
+    alike = gaps.std() < 0.1 * gaps.mean()
     computed = tuple(grid[::_BETWEEN].tolist())
     bank = series.past(Memories(computed, () if alike else computed).parts(range(width)))
-    products = series.products([present, bank[:, width:]], [series.table, clues])
-    mixtures = np.kron(np.eye(1 if alike else 2), _cubics(count))
+    # On young rows, a long memory would win by standing in for the run's first reading.
+    paired = series.away_from("left", longest) if series.starts_often(longest) else series
+    products = paired.products([present, bank[:, width:]], [series.table, clues])
+    mixtures = np.asarray(np.kron(np.eye(1 if alike else 2), _cubics(count)), float)
     # A reading's surprises are independent, but a clue's last as long as the clue does.
     news = np.minimum(np.mean(np.diff(clues, axis=0) ** 2, axis=0) / 4, 1)
     trials = _Trials(
         beyond(products, present.shape[1]), mixtures, width, np.append(np.ones(width), news)
     )
     kind, place = np.divmod(np.array(sorted(trials.chosen()), int), len(grid))
+    if alike:  # only the shortest memory can be there to average out noise
+        kind[int(_is_noisy(series)) :] = 1
     return Memories(*(tuple(grid[place[kind == k]].tolist()) for k in (0, 1)))
+
+
+def _is_noisy(series: Series) -> bool:
+    """Whether some reading's moves tend to be taken back at the next row."""
+    moves = np.diff(series.table, axis=0) * series.goes_on[:-1, None]
+    echo, size = np.einsum("nk,nk->k", moves[1:], moves[:-1]), np.einsum("nk,nk->k", moves, moves)
+    return bool(np.any(echo < -_ECHO * size))
 
 
 @dataclass(frozen=True)

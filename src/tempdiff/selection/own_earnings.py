@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Floats, sample_indices
+from ..arrays import Floats, Ints, sample_indices
 from ..bases import Polynomial
 from ..estimation.echo import regress
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CROSSED
+from .series import Series, beyond, is_gain, steadied
 
 _ROWS = 600
 _NEGLIGIBLE = 1e-4  # of the reward's variance
@@ -33,7 +34,18 @@ def reward_has_news(validation: CrossValidation, numeric: list[int]) -> bool:
     return bool(min(np.mean(each**2) for each in differences) / 2 > _ALIKE * left.var())
 
 
-def _nearest(points: Floats) -> Floats:
+def reward_foretells(series: Series, present: Floats) -> bool:
+    """Whether the reward, the last column, says more of the next row than the `present` does."""
+    products = series.products([present, series.table[:, -1:]], [series.table])
+    products = beyond(products, present.shape[1])
+    total = steadied(products.sum(axis=0))
+    rest = total - products
+    slopes = rest[:, 0, 1:] / rest[:, 0, :1]
+    gains = slopes * (2 * products[:, 0, 1:] - slopes * products[:, 0, :1])
+    return is_gain(gains @ (1 / np.diag(total)[1:]))
+
+
+def _nearest(points: Floats) -> Ints:
     distances = np.sum(points**2, axis=1) - 2 * points @ points.T
     np.fill_diagonal(distances, np.inf)
     return np.asarray(distances.argmin(axis=1))

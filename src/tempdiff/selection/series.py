@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..steps.past.filter import Block, Part
 from ..steps.runs import split_at_endings
 from .cross_validation import CrossValidation
 
+ROWS_FITTED = 30_000  # enough for a regression with few unknowns
 _FOLDS, _MANY_RUNS = 20, 200
 _SURE = 2.0  # standard errors
 _ROUNDING = 1e-9  # of a column's variance
@@ -59,10 +61,13 @@ class Series:
         """Whether runs younger than this are many, and hold a fair share of the time."""
         return bool(self.run[-1] > _MANY_RUNS and self.run[-1] * youth > 0.2 * self.gaps.sum())
 
-    def with_time_left(self, length: float) -> "Series":
-        """Without the rows that are this near a run's end, though half are always kept."""
-        left = self.time[np.searchsorted(self.run, self.run, "right") - 1] - self.time
-        return replace(self, goes_on=self.goes_on & (left >= min(length, float(np.median(left)))))
+    def away_from(self, side: Literal["left", "right"], length: float) -> "Series":
+        """Without the rows that are this near a run's start or end, though half are kept."""
+        edge = np.searchsorted(self.run, self.run, side) - (side == "right")
+        far = np.abs(self.time[edge] - self.time)
+        return replace(
+            self, goes_on=self.goes_on & (far >= min(length, float(np.median(far[self.goes_on]))))
+        )
 
     def first(self, count: int) -> "Series":
         return Series(self.time[:count], self.run[:count], self.table[:count], self.goes_on[:count])
@@ -100,17 +105,24 @@ class Series:
         return np.array(sums) / np.count_nonzero(self.goes_on)
 
 
+def standard(table: Floats) -> Floats:
+    columns = np.ascontiguousarray(table.T)  # NumPy is slow to sum down a narrow table
+    columns = columns - columns.mean(axis=1)[:, None]
+    return np.asarray(columns.T / (columns.std(axis=1) + 1e-300))
+
+
 def beyond(products: Floats, count: int) -> Floats:
     """The products of what the first `count` columns leave unexplained in the others."""
     total = products.sum(axis=0)
-    weights = -np.linalg.solve(steadied(total[:count, :count]), total[:count, count:])
+    # A firmer ridge keeps the weights small, and with them the rounding in the result.
+    weights = -np.linalg.solve(steadied(total[:count, :count], 100.0), total[:count, count:])
     weights = np.vstack([weights, np.eye(weights.shape[1])])
     return np.asarray(weights.T @ products @ weights)
 
 
-def steadied(products: Floats) -> Floats:
+def steadied(products: Floats, firmness: float = 1.0) -> Floats:
     """Invertible, if they are of standardised columns."""
-    return np.asarray(products + _ROUNDING * np.eye(products.shape[-1]))
+    return np.asarray(products + firmness * _ROUNDING * np.eye(products.shape[-1]))
 
 
 def whitening(products: Floats) -> Floats:

@@ -9,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from .series import is_gain, whitening
+from ..estimation.echo import regress
+from .memories import Memories
+from .series import ROWS_FITTED, Series, beyond, is_gain, standard, whitening
 
+_YOUNG = 4.0  # of the longest memory
 _EXACT = 0.003  # of a reading's surprise: less noise than this does not bias a one-step fit
 _NEW = 0.01  # of a filtered reading's variance: with less of its own it is a copy of the others
 
@@ -20,11 +23,28 @@ class Subspace(NamedTuple):
     directions: Floats  # (past, k): the weights of the rest of it
 
 
-def predictive_subspace(products: Floats, size: int, width: int) -> Subspace:
-    """From each fold's products of `size` columns of the past and those of the future.
+def find_subspace(series: Series, memories: Memories, clues: Floats) -> Subspace:
+    """Among the readings, the parts of the `memories` and their youth, in the readings' units."""
+    scale, parts = series.table.std(axis=0), memories.parts(range(series.width))
+    series = series.holding(standard(series.table))
+    future = series.future(parts)
+    size, length = future.shape[1], _YOUNG * max(sum(memories, ()), default=0.0)
+    youth, many_starts = memories.youth(range(size), np.zeros(1)), series.starts_often(length)
+    past = series.past(parts + youth * many_starts)
+    # A future that is cut short would set the young rows apart from the old.
+    paired = series.away_from("right", length / 2) if many_starts else series
+    products = beyond(paired.products([np.ones((len(past), 1)), past], [future, clues]), 1)
+    exact, directions = _predictive(products, past.shape[1], series.width)
+    if youth and not many_starts:
+        # With few starts to learn from, teach a restarted run to guess the state of the whole one.
+        young = series.first(ROWS_FITTED).restarted(length).past(parts + youth)
+        missed = (past[: len(young)] - young[:, :size]) @ directions
+        directions = np.vstack([directions, regress(young[:, size:], missed)])
+    return Subspace(exact, directions / np.resize(scale, len(directions))[:, None])
 
-    Both begin with the same `width` readings.
-    """
+
+def _predictive(products: Floats, size: int, width: int) -> Subspace:
+    """The products are of `size` columns of the past, then the future. Each has readings first."""
     total, (variates, rank) = products.sum(axis=0), _canonical_variates(products, size)
     subspace = _in_terms_of_readings(total, variates[:, :rank], width)
     if subspace.directions.size or size == width:

@@ -37,7 +37,7 @@ class Youth(Part):
         added[:] = 0.0
         for j, memory in enumerate(self.memories):
             young = np.flatnonzero(ages < _FADED * memory)
-            inputs = block.table[np.ix_(young, self.columns)] - self.centers
+            inputs = block.table[young[:, None], self.columns] - self.centers
             added[young, j * width : (j + 1) * width] = inputs * np.exp(-ages[young, None] / memory)
 
 
