@@ -18,7 +18,7 @@ from .learners import default_basis, make_learner
 from .results import ValueFunction
 
 _AUTOMATIC_OPTIONS = {
-    *("horizon", "discount_rate", "average", "threads"),
+    *("horizon", "discount_rate", "average", "threads", "half_life"),
     *("time_unit", "reward_held", "max_gap"),
 }
 
@@ -28,9 +28,9 @@ def fit(
     horizon: Duration | None = None,
     *,
     discount_rate: float | None = None,
-    method: str = "auto",
+    method: str | None = None,
     basis: Any = None,
-    history: bool = False,
+    history: bool | None = None,
     scheduler: Any = None,
     **options: Any,
 ) -> ValueFunction:
@@ -39,21 +39,23 @@ def fit(
     Args:
         horizon, discount_rate: give one; each is the other's inverse. An endless horizon is
             `math.inf`, and needs terminal rows.
-        method: "auto" chooses everything by validation. "ctlstd", "ctlspe", "cttd" and "ctgtd"
-            run that learner on `basis`, with any further options. A basis or such an option
-            alone means "ctlstd".
-        history: let the automatic fit add smoothed copies of the readings. If it does, the value
-            function takes a `Log` instead of states.
+        method: "auto" chooses everything by validation, with any `basis` among its candidates.
+            "ctlstd", "ctlspe", "cttd" and "ctgtd" run that learner on `basis`, with any further
+            options. The default is "auto", but a basis or such an option alone means "ctlstd".
+        half_life: forget old rows at this pace, with any method.
+        history: whether the automatic fit also learns V given each run's past and the clock, which
+            a `Log` then gets. By default it does where that wins on held-out rows.
         scheduler: a Dask client, or its scheduler's address, on which to sum the blocks.
     """
     options |= {"horizon": horizon, "discount_rate": discount_rate}
-    if method == "auto" and basis is None and options.pop("average", False):
-        return average_reward(log, history=history, scheduler=scheduler, **options).relative_value
+    if _wants_automatic(method, basis) and options.pop("average", False):
+        options |= {"method": method, "basis": basis, "history": history, "scheduler": scheduler}
+        return average_reward(log, **options).relative_value
     return _learn(Chunks.of(log), method, basis, history, scheduler, **options)
 
 
 def average_reward(
-    log: Log | Chunks, *, basis: Any = None, method: str = "auto", **options: Any
+    log: Log | Chunks, *, basis: Any = None, method: str | None = None, **options: Any
 ) -> Average[ValueFunction]:
     """The long-run average reward over time, with an interval, and the relative value.
 
@@ -63,22 +65,30 @@ def average_reward(
     value = _learn(source, method, basis, average=True, **options)
     half_life = value.timebase.span(options.get("half_life") or math.inf, "half_life")
     source = source.through(lambda chunk: chunk.with_settings(None, value.time_unit, None))
+    if basis is None or value.validation:  # a mere candidate may be a bad one
+        basis = default_basis()
     with serial_blas():
-        return estimate_mean(source, value, as_basis(basis or default_basis()), half_life)
+        return estimate_mean(source, value, as_basis(basis), half_life)
+
+
+def _wants_automatic(method: str | None, basis: Any) -> bool:
+    return method == "auto" or (method is None and basis is None)
 
 
 def _learn(
     source: Chunks,
-    method: str,
+    method: str | None,
     basis: Any,
-    history: bool = False,
+    history: bool | None = None,
     scheduler: Any = None,
     **options: Any,
 ) -> ValueFunction:
-    automatic = method == "auto" and basis is None and set(options) <= _AUTOMATIC_OPTIONS
+    automatic = _wants_automatic(method, basis) and set(options) <= _AUTOMATIC_OPTIONS
     if history and not automatic:
         raise LogError("history belongs to the automatic fit: leave out the method and its options")
-    learner = make_learner("ctlstd" if method == "auto" else method, basis, **options)
+    learner = make_learner(
+        "ctlstd" if method is None or method == "auto" else method, basis, **options
+    )
     if not automatic:
         return learner.fit(source, scheduler).value
     source = source.through(learner.with_own_settings)
@@ -89,4 +99,7 @@ def _learn(
 
     with connected(scheduler) as client, serial_blas():
         target, workers = learner.target_for(timebase), Workers(learner.threads, client)
-        return ValueFunction.around(fit_automatically(source, target, history, workers, plain_fit))
+        half_life = timebase.span(learner.half_life or 0.0, "half_life") or math.inf
+        own = None if basis is None else learner.basis
+        model = fit_automatically(source, target, history, workers, plain_fit, half_life, own)
+        return ValueFunction.around(model)

@@ -30,7 +30,11 @@ def _learning_from(logs: Sequence[str], state: str, **settings: Any) -> Iterator
 @options.horizon
 @options.method
 @options.learning
-@click.option("--history", is_flag=True, help="Add smoothed readings, if they help.")
+@click.option(
+    "--history/--no-history",
+    default=None,
+    help="Use each run's past and the clock. By default, where that wins on held-out rows.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Sum the blocks on this Dask cluster.")
 @options.output
 @click.option("--report", metavar="FILE.html", help="Write a report, as one page.")
@@ -38,7 +42,7 @@ def _learning_from(logs: Sequence[str], state: str, **settings: Any) -> Iterator
 def fit(
     horizon: str,
     method: str | None,
-    history: bool,
+    history: bool | None,
     scheduler: str | None,
     output: str | None,
     report: str | None,

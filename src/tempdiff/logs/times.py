@@ -63,6 +63,9 @@ class Timebase:
         """The origin, in this unit."""
         return self.origin / 1e9 / unit_seconds(self.unit or "s") if self.calendar else self.origin
 
+    def start_in(self, other: "Timebase") -> float:
+        return self.start * other.units_per(self)
+
     @property
     def is_time_of_day(self) -> bool:
         """Whether the stamps are clock times, which count from the first day of 1970."""

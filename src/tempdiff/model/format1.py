@@ -1,5 +1,6 @@
 """Upgrading the models and policies of format 1, a record at a time, from the innermost."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,14 +23,18 @@ def upgrade(record: Saved) -> Saved:
     if record.kind == "History":
         width, smoothed = len(fields["readings"].fields["state"]), fields.pop("smoothed")
         means = Saved("RunningMeans", {"columns": smoothed, "memories": fields.pop("memories")})
+        means.fields["held"] = False
         added = range(width + 2, width + 2 + len(smoothed) * len(means.fields["memories"]))
         fields |= {"parts": (means,), "kept": (*range(width), *added), "readout": None}
     if record.kind == "Support":
         fields["profiles"] = ()
+    if record.kind == "Validation":
+        fields |= {"alone": None, "importance": None, "half_life": math.inf, "effective_share": 1.0}
     if record.kind == "Skill":
         fields["share_seen"] = 1.0
     if record.kind == "ValueFunction":
         fields["timebase"].fields["origin"], fields["margins"] = 0, None
+        fields |= {"pasts": (), "trust": None}
         if fields["columns"].fields["reward"] == "payoff":
             fields["facts"].fields["paid_as"] = "payoff"
         if validation := fields["validation"]:

@@ -67,10 +67,14 @@ class Margins:
             reaches = widths * np.array([-np.expm1(-skew), np.expm1(skew)]) / skew
         else:
             reaches = np.maximum(widths, np.minimum(extra * widths, room))
-        unseen = sum((part.reaches(states, level) for part in self.unseen), np.zeros_like(reaches))
+        unseen = self.of_unseen(states, level)
         # Towards the nearer bound the unseen part is given up whole, and its noise with it.
         larger, both = np.maximum(reaches, unseen), reaches + unseen
         return np.asarray(np.where(room <= room[::-1], larger, both))
+
+    def of_unseen(self, states: Floats, level: float) -> Floats:
+        nothing = np.zeros((2, len(states)))
+        return sum((part.reaches(states, level) for part in self.unseen), nothing)
 
 
 def for_few_folds(moves: Floats, folds: int, level: float) -> Floats:

@@ -14,6 +14,7 @@ from ..bases import (
     cells,
     combine,
     confined,
+    forecasts,
     fourier,
     gaussian,
     kernel,
@@ -21,13 +22,14 @@ from ..bases import (
     polynomial,
     slabs,
     spline,
+    trees,
     user,
 )
 from ..estimation import Instrument
 from ..logs.columns import Columns
 from ..logs.times import Timebase
 from ..steps import Filter, Gaps, Interpolation
-from ..steps.past import means
+from ..steps.past import age, cycles, events, fences, lags, means, mixtures, regimes, youth
 from .actions import Box, Choices
 from .bounds import Bounds
 from .facts import Facts
@@ -35,6 +37,7 @@ from .margins import Margins, Unseen
 from .policy import Gain, PolicyModel
 from .skill import Skill, Validation
 from .support import Profile, Support
+from .trust import Trust
 from .value import ValueModel
 
 _annotations = cache(get_type_hints)
@@ -64,7 +67,7 @@ MODELS: Schema = {
     "ValueFunction": Record(
         ValueModel,
         "features coefficients discount_rate columns timebase interpolation support facts mean "
-        "deviations never_ending bounds history validation margins",
+        "deviations never_ending bounds history validation margins pasts trust",
     ),
     "Policy": Record(
         PolicyModel,
@@ -80,7 +83,19 @@ MODELS: Schema = {
     "Interpolation": Record(Interpolation, "held max_gap follows_pace"),
     "Gaps": Record(Gaps, "time_cut longest_kept repeated_stamps"),
     "Filter": Record(Filter, "readings parts kept readout"),
-    "RunningMeans": Record(means.RunningMeans, "columns memories"),
+    "RunningMeans": Record(means.RunningMeans, "columns memories held"),
+    "Regimes": Record(regimes.Regimes, "columns limits axes centers planes spreads"),
+    "Age": Record(age.Age, "columns birth youth oldest"),
+    "Rates": Record(events.Rates, "columns horizon usual"),
+    "Phase": Record(cycles.Phase, "period harmonics"),
+    "CycleProfile": Record(cycles.Profile, "columns period bins shift memories horizon usual"),
+    "Trust": Record(Trust, "shares latest_birth young"),
+    "Forecasts": Record(forecasts.Forecasts, "inner linear start index forests ceiling"),
+    "Forest": Record(trees.Forest, "columns thresholds leaves width"),
+    "Lags": Record(lags.Lags, "columns memories"),
+    "Mixtures": Record(mixtures.Mixtures, "columns weights"),
+    "Youth": Record(youth.Youth, "columns centers memories"),
+    "Fences": Record(fences.Fences, "columns limits"),
     "Instrument": Record(Instrument, "memory lagged"),
     "Support": Record(Support, "low high whitening anchors radius profiles paths"),
     "Profile": Record(Profile, "stops values band"),
@@ -94,7 +109,7 @@ MODELS: Schema = {
     "Validation": Record(
         Validation,
         "shares step memory state_looks_incomplete trust_in_drift folds skill calibration drift "
-        "unexplained_drift",
+        "unexplained_drift alone importance half_life effective_share",
     ),
     "Margins": Record(Margins, "in_ratio unseen"),
     "Unseen": Record(Unseen, "centers scale chances below above"),

@@ -64,7 +64,7 @@ class Comparison:
 
 def _values(model: ValueModel, log: Log, rows: Ints) -> Floats:
     states = model.read(log)[rows]
-    values = model.at(states)
+    values = model(log)[rows] if model.pasts else model.at(states)
     for k in model.columns.labelled:
         known = list(map(code_of, model.columns.categories[model.columns.state[k]]))
         values[~np.isin(states[:, k], known)] = np.nan

@@ -76,6 +76,7 @@ class Validation:
     # The mean in the log's last third less that in its first, and the standard error of that.
     drift: tuple[float, float] = (0.0, math.inf)  # of returns
     unexplained_drift: tuple[float, float] = (0.0, math.inf)  # of returns less forecasts
+    alone: Skill | None = None  # that of the reading alone, where the rest is with the past
     importance: dict[str, float] | None = None  # each column's share of the skill
     half_life: float = math.inf
     effective_share: float = 1.0  # of the log, were it all of one weight and as informative

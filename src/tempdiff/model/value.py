@@ -22,8 +22,9 @@ from ..threads import ordered_map
 from .bounds import UNBOUNDED, Bounds
 from .facts import Facts
 from .margins import Margins, for_few_folds
-from .skill import Validation
+from .skill import Validation, importance_of
 from .support import Support
+from .trust import Mixture, Trust
 
 ENOUGH_HORIZONS = 10
 _TILES_PER_JOB = 16
@@ -54,6 +55,8 @@ class ValueModel:
     history: Filter | None = None
     validation: Validation | None = None
     margins: Margins | None = None  # without them, intervals are symmetric
+    pasts: tuple["ValueModel", ...] = ()  # a `Log` gets the first whose filter it can feed
+    trust: Trust | None = None  # in such a one, by how much of the past is seen
 
     def __post_init__(self) -> None:
         require_shapes(
@@ -110,14 +113,36 @@ class ValueModel:
             return math.inf
         facts = self.facts
         horizons = facts.duration * self.discount_rate + facts.endings
-        return min(horizons, facts.shared_memories or math.inf)
+        share = self.validation.effective_share if self.validation else 1.0
+        return share * min(horizons, facts.shared_memories or math.inf)
 
     @property
     def time_unit(self) -> str | None:
         return self.timebase.unit
 
     def __call__(self, states: Any) -> Floats:
-        return self.at(self.read(states))
+        alone = self.at(self.read(states))
+        if (past := self.past_for(states)) is None:
+            return alone
+        return past._mixture(states, alone).of(alone, past._along(states, past.at))
+
+    def past_for(self, states: Any) -> "ValueModel | None":
+        """The model of the past that these states get, if any."""
+        if not isinstance(states, Log) or states.timebase.calendar != self.timebase.calendar:
+            return None
+        return next((p for p in self.pasts if p.history and p.history.can_read(states)), None)
+
+    def _mixture(self, log: Log, alone: Floats) -> Mixture:
+        if self.trust is None:
+            return Mixture()
+        rows = replace(Rows.of(log), time=log.time * self.timebase.units_per(log.timebase))
+        return self.trust.mixture(rows, log.timebase.start_in(self.timebase), alone)
+
+    def _along(self, log: Log, function: Callable[[Floats], Floats]) -> Floats:
+        """A function of the filter's states, whose answers have a last axis over the rows."""
+        assert self.history is not None
+        blocks = self.history.blocks(log, self.timebase)
+        return np.concatenate(list(ordered_map(lambda rows: function(rows.state), blocks)), axis=-1)
 
     def read(self, states: Any) -> Floats:
         """An array, a data frame or a log's states, as a checked (n, d) array."""
@@ -135,7 +160,19 @@ class ValueModel:
 
     def interval(self, states: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Lower and upper limits for V. They bound the expected return, not a single return."""
-        return self.interval_at(self.read(states), level)
+        matrix = self.read(states)
+        if (past := self.past_for(states)) is None:
+            return self.interval_at(matrix, level)
+        alone = self._answers(matrix, level)
+        own = past._along(states, lambda block: past._answers(block, level))
+        if self.margins:  # the past shows no more of what was never seen
+            own[1:] += np.array([[-1], [1]]) * self.margins.of_unseen(matrix, level)
+        limits = past._mixture(states, alone[0]).limits(alone, own, standard_errors(level, 100))
+        lower, upper = np.clip(limits, *self.bounds.certain())
+        return lower, upper
+
+    def _answers(self, matrix: Floats, level: float) -> Floats:
+        return np.array([self.at(matrix), *self.interval_at(matrix, level)])
 
     def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
         deviations = self.deviations
@@ -181,18 +218,23 @@ class ValueModel:
         matrix = self.read(states)
         return self._map(lambda tile: self.features.slope(tile, self.coefficients), matrix)
 
+    def importance(self) -> dict[str, float]:
+        """Each column's share of the held-out skill, the largest first. All 0 if there is none."""
+        return importance_of(self.validation, self.facts, is_relative=self.mean is not None)
+
     def differential_errors(self, log: Log) -> Floats:
         """δ = R + βV(x') − V(x) for each step between rows, in the order of their first rows."""
         steps = self.steps(log)
-        values = self.at(steps.states)
-        change = steps.decay * values[steps.start + 1] - values[steps.start]
+        values = self(log)
+        change = np.where(steps.ended, 0.0, steps.decay * values[steps.last_row])
+        change -= values[steps.first_row]
         return steps.reward + change - (self.mean or 0.0) * steps.duration
 
     def forecasts(self, log: Log) -> tuple[Ints, Floats, Floats]:
         """The rows whose returns are known, those returns, and V there."""
         steps = self.steps(log)
         complete, returns = realised_returns(steps)
-        values = self.at(steps.state[complete])
+        values = self(log)[steps.first_row[complete]]
         valued = ~np.isnan(values)
         return steps.first_row[complete][valued], returns[valued], values[valued]
 

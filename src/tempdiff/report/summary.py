@@ -349,15 +349,15 @@ def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
         "Steps": f"about {duration(validation.step, value)} long"
         + ", less the noise that a polynomial drift explains" * (validation.trust_in_drift > 0),
     }
+    if math.isfinite(validation.half_life):
+        choices["Half-life"] = (
+            f"{duration(validation.half_life, value)}, so the fit is as noisy as one to "
+            f"{percentage(validation.effective_share)} of the log"
+        )
     if math.isfinite(validation.drift[1]):
         name, factor = scale_of(value)
         change, error = (number(factor * each) for each in validation.drift)
         choices["Drift"] = f"{change} ± {error} in {name}, from the first third to the last"
-    if value.history:
-        memories = " and ".join(
-            duration(memory, value) for memory in value.history.parts[0].memories
-        )
-        choices["History"] = f"running means over {memories}"
     return choices
 
 
@@ -381,7 +381,7 @@ def record(value: ValueModel) -> dict[str, Any]:
         "share_of_time_cut": value.facts.gaps and value.facts.share_cut,
         "features": value.features.size,
         "validation": value.validation and asdict(value.validation),
-        "history": value.history and value.history.parts[0].memories,
+        "history": None,
     }
     return dict(finite(fields | facts))
 

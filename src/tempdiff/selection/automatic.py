@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from ..model.bounds import UNBOUNDED, Bounds
 from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CATEGORIES, count_states
-from .directions import numeric_columns
-from .history import choose_history
+from .fleet import by_time_if_shocks_are_shared
+from .gate import past_may_help
+from .past.choice import with_past
 from .select import select
 from .tuning import FEW_STATES
 from .unseen import margins_of
@@ -28,30 +30,36 @@ _FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
 def fit_automatically(
     source: Chunks,
     target: Target,
-    history: bool,
+    history: bool | None,
     workers: Workers,
     plain_fit: Callable[[Basis, float], ValueModel],
+    half_life: float = math.inf,
+    basis: Basis | None = None,
 ) -> ValueModel:
     """`plain_fit` takes a basis and a step, and serves a log that cannot be validated."""
+    if half_life < math.inf:
+        source = by_time_if_shocks_are_shared(source)
     log = source.sample.log
     bounds = UNBOUNDED if target.average else Bounds.of(Rows.of(log), target.discount_rate)
     if bounds.low == bounds.high == 0:  # the flag of an event that was never seen
         is_lump = target.endless or log.columns.reward == "payoff"
         bounds = replace(bounds, high=1.0 if is_lump else target.horizon)
-    feed, validation = _read(source, target, None, workers)
+    read = partial(_read, source, target, workers, half_life)
+    feed, validation = read(None)
     if obstacle := _obstacle(feed, validation):
         plain = plain_fit(_plain_basis(validation), feed.stepper.length)
         facts = replace(plain.facts, unvalidated_because=obstacle)
         model = replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
     else:
-        if history and (filter := choose_history(validation, feed, numeric_columns(validation))):
-            feed, validation = _read(source, target, filter, workers)
-        model = select(feed, validation, bounds)
-    return replace(model, margins=margins_of(validation, model))
+        model = select(feed, validation, bounds, basis)
+    model = replace(model, margins=margins_of(validation, model))
+    if obstacle or history is False or not (history or past_may_help(validation, model)):
+        return model
+    return with_past(model, feed, validation, read, forced=bool(history))
 
 
 def _read(
-    source: Chunks, target: Target, filter: Filter | None, workers: Workers
+    source: Chunks, target: Target, workers: Workers, half_life: float, filter: Filter | None
 ) -> tuple[Feed, CrossValidation]:
     log = source.sample.log
     interpolation = choose_interpolation(log, target.discount_rate)
@@ -61,7 +69,7 @@ def _read(
     feed = Feed.open(source, target, timescales.step, filter, interpolation)
     steps = feed.collect()
     require_endings(feed)
-    return feed, CrossValidation.of(steps, Sample.of(log), timescales, target, workers)
+    return feed, CrossValidation.of(steps, Sample.of(log), timescales, target, workers, half_life)
 
 
 def _obstacle(feed: Feed, validation: CrossValidation) -> str | None:
@@ -71,6 +79,8 @@ def _obstacle(feed: Feed, validation: CrossValidation) -> str | None:
             return "some states never end"
     if feed.survey.steps < _FEWEST_STEPS:
         return f"the log has under {_FEWEST_STEPS} steps"
+    if validation.weights.sum() < _FEWEST_STEPS:
+        return f"the half-life leaves the weight of under {_FEWEST_STEPS} steps"
     if sum(map(len, feed.columns.categories.values())) > MOST_CATEGORIES:
         return f"there are over {MOST_CATEGORIES} categories"
     if feed.target.endless and sum(f.ended.any() for f in validation.folded) < _FEWEST_ENDINGS:

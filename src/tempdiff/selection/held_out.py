@@ -41,16 +41,11 @@ def with_held_out_scores(
     outcomes, current = outcomes_for(returns, alike[:1], alike[1:], table, rate, folds)
     if outcomes is None:
         return choices
-    totals, counts = np.bincount(folds, outcomes.mean), np.bincount(folds)
-    means = (totals.sum() - totals) / (counts.sum() - counts)
-    skill = Skill.of(outcomes, values, means[folds], current)
-    choices = replace(
-        choices,
-        skill=skill,
-        # Where V explains nearly everything, it is the features that fall short, not the state.
-        state_looks_incomplete=choices.state_looks_incomplete and skill.against_mean < 0.999,
-        calibration=_calibration(values, ranks, outcomes, folds),
+    choices = with_scores(
+        choices, folds, table.time[returns.rows], values, ranks, outcomes, current
     )
+    assert choices.skill is not None
+    skill = choices.skill
 
     few = sample_indices(
         len(some), int(np.clip(len(steps) / (2 * len(used) or 1), *_STEPS_SHUFFLED))
@@ -66,7 +61,30 @@ def with_held_out_scores(
         choices = replace(
             choices, importance=importances(*held_out, forecast, groups, skill.against_mean)
         )
-    if not _go_forward_in_time(folds, table.time[returns.rows]):
+    return choices
+
+
+def with_scores(
+    choices: Validation,
+    folds: Ints,
+    time: Floats,
+    values: Floats,
+    ranks: Floats,
+    outcomes: Outcomes,
+    current: Floats | None,
+) -> Validation:
+    """The skill, the calibration and the drift of these held-out `values`."""
+    totals, counts = np.bincount(folds, outcomes.mean), np.bincount(folds)
+    means = (totals.sum() - totals) / (counts.sum() - counts)
+    skill = Skill.of(outcomes, values, means[folds], current)
+    choices = replace(
+        choices,
+        skill=skill,
+        # Where V explains nearly everything, it is the features that fall short, not the state.
+        state_looks_incomplete=choices.state_looks_incomplete and skill.against_mean < 0.999,
+        calibration=_calibration(values, ranks, outcomes, folds),
+    )
+    if not _go_forward_in_time(folds, time):
         return choices
     return replace(
         choices,

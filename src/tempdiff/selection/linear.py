@@ -22,10 +22,9 @@ class Linear(NamedTuple):
     state_looks_complete: bool
 
 
-def fit_linear(sums: FoldSums, filtered: bool) -> Linear:
+def fit_linear(sums: FoldSums) -> Linear:
     validation = sums.validation
-    # Running means stand in for what is hidden, but hardly ever complete the state.
-    shares = {validation.returns: 1.0} if filtered else weigh_instruments(sums)
+    shares = weigh_instruments(sums)
     parts = [(share, sums, z) for z, share in shares.items()]
     censored = validation.share_unseen > CENSORED and not validation.target.average
     if (

@@ -41,7 +41,7 @@ def select(
     if basis is not None:
         dictionary = with_given_basis(dictionary, basis, sample, feed.buffer.columns.state)
     sums = FoldSums(with_rare_states(dictionary, validation), validation)
-    linear = fit_linear(sums, filtered)
+    linear = fit_linear(sums)
     fit = challenge(linear)
 
     blend, features, estimate, steps = fit.blend, fit.features, fit.blend.estimate, validation.steps

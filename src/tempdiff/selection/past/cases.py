@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ...arrays import GOLDEN_RATIO, Floats, Ints, sample_indices
+from ...arrays import GOLDEN_RATIO, Floats, Ints
 from ...logs.chunks import Chunks, part_of
 from ...logs.columns import Columns
 from ...logs.log import Log
@@ -20,7 +21,7 @@ _AT_A_PAYOFF = 0.1  # the weight of such a row, or bursts of events would outwei
 
 @dataclass(frozen=True)
 class Cases:
-    """The `returns` number their rows as the states of any filter come from `states`."""
+    """The `returns` number their rows as `rows` gives them."""
 
     feed: Feed
     numbers: Ints  # of those rows in the feed's source, in order
@@ -38,24 +39,32 @@ class Cases:
         steps = Feed.open(
             _numbered(source), feed.target, stepper.length, None, stepper.interpolation
         ).collect()
-        returns = Returns.of(steps)
-        count = int(np.clip(_PER_HORIZON * returns.horizons, _FEWEST, _MOST))
         order = np.argsort(steps.episode, kind="stable")
-        returns = returns.take(order[sample_indices(len(steps), count)])
+        returns = Returns.of(steps).take(order)
         nearest = _nearest_steps(validation, steps.rows[returns.rows])
-        folds, paid = validation.folded.fold[nearest], steps.rows.payoff[returns.rows] != 0
-        order = np.argsort(folds, kind="stable")
-        returns = returns.take(order)
-        serial = steps.rows.state[:, 0].astype(np.int64)
+        weights = validation.weights[nearest]
+        if stepper.interpolation.held:
+            weights = np.where(steps.rows.payoff[returns.rows] != 0, _AT_A_PAYOFF, 1.0) * weights
+        count = np.clip(_PER_HORIZON * returns.horizons, _FEWEST, _MOST)
+        chances = np.minimum(
+            weights * min(count / weights.sum(), 1 / weights.max() / _AT_A_PAYOFF), 1
+        )
+        drawn = np.flatnonzero(np.arange(len(chances)) * GOLDEN_RATIO % 1 < chances)
+        folds = validation.folded.fold[nearest]
+        drawn = drawn[np.argsort(folds[drawn], kind="stable")]
+
+        returns, serial = returns.take(drawn), steps.rows.state[:, 0].astype(np.int64)
         numbers, places = np.unique(serial[[returns.rows, returns.cut]], return_inverse=True)
         rows, cut = places.reshape(2, -1)
         feed = Feed.open(source, feed.target, interpolation=stepper.interpolation)
-        weights = validation.weights[nearest[order]]
-        if stepper.interpolation.held:
-            weights = np.where(paid[order], _AT_A_PAYOFF, 1.0) * weights
-        return cls(feed, numbers, replace(returns, rows=rows, cut=cut), folds[order], weights)
+        weights = weights[drawn] / chances[drawn]
+        return cls(feed, numbers, replace(returns, rows=rows, cut=cut), folds[drawn], weights)
 
-    def rows(self, filter: Filter | None = None) -> Rows:
+    @cached_property
+    def plain(self) -> Rows:
+        return self.rows(None)
+
+    def rows(self, filter: Filter | None) -> Rows:
         parts, first = [], 0
         for rows in replace(self.feed, filter=filter).filtered_rows():
             wanted = slice(*np.searchsorted(self.numbers, [first, first + len(rows)]))
@@ -63,9 +72,13 @@ class Cases:
             first += len(rows)
         return Rows.join(parts)
 
+    def folds_in(self, validation: CrossValidation) -> Ints:
+        """Each case's fold, in another reading of the same log."""
+        return validation.folded.fold[_nearest_steps(validation, self.plain[self.returns.rows])]
+
     def by_fold(self, losses: Floats) -> Floats:
         """(folds, fits), from a row of losses for each fit."""
-        return np.array([np.bincount(self.folds, each) for each in losses]).T
+        return np.array([np.bincount(self.folds, each) for each in losses], np.float64).T
 
 
 def _numbered(source: Chunks) -> Chunks:

@@ -69,7 +69,7 @@ def fit_forecaster(
     boosted = regression.mean(boosted)
     errors = outcomes - mean - _MIXES[:, None] * (boosted - mean)
     # A few folds cannot tell mixtures apart, and an even one is seldom far from the best.
-    share = (_MIXES @ shares_in_ratio(cases.by_fold(stakes * errors**2)) + _USUAL_MIX) / 2
+    share = float(_MIXES @ shares_in_ratio(cases.by_fold(stakes * errors**2)) + _USUAL_MIX) / 2
     gain = linear.value - base
     features = Forecasts(
         design.features,

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...logs.log import Log
-from ...steps import Filter, Rows
+from ...steps import Feed, Filter
 from ...steps.past.age import Age
 from ...steps.past.cycles import MOST_BINS, Phase, Profile
 from ...steps.past.events import Rates
@@ -25,19 +24,19 @@ _HARMONICS = 4
 _PROFILE_MEMORIES, _SURPRISE_MEMORIES = (1.0, 4.0, 16.0), (0.25, 1.0, 4.0)  # periods; horizons
 _FEWEST_CYCLES = 3  # in a run, for it to have a profile of its own
 _TAIL = 0.02
-_ROWS_INSPECTED = 200_000
+_ROWS_INSPECTED, _ROWS_PHASED = 200_000, 1000
 
 
 class Runs(NamedTuple):
     gap: float  # the usual time between rows
     length: float  # of the run in which a row typically is
     longest: float
-    count: int
+    number: int
     birth: float | None  # when most runs begin, if they do so at one time that is not a date
 
     @classmethod
-    def of(cls, log: Log, validation: CrossValidation) -> "Runs":
-        steps = validation.steps
+    def of(cls, feed: Feed, validation: CrossValidation) -> "Runs":
+        log, steps = feed.opened_on().sample.log, validation.steps
         earlier, later = (rows[:_ROWS_INSPECTED] for rows in log.neighbours())
         gaps = log.time[later] - log.time[earlier]
         time, (_, run) = (
@@ -57,7 +56,7 @@ class Runs(NamedTuple):
     @property
     def are_many(self) -> bool:
         """Enough to learn what a run's age does."""
-        return self.count >= _MANY_RUNS
+        return self.number >= _MANY_RUNS
 
 
 @dataclass
@@ -66,7 +65,6 @@ class Layout:
 
     filter: Filter
     runs: Runs
-    cycles: list[Cycle] = field(default_factory=list)
     rewards: list[int] = field(default_factory=list)  # the reward, and its ever longer means
     ahead: list[int] = field(default_factory=list)  # profiles' forecasts of the mean reward
     pace: int | None = None  # of the payoffs
@@ -81,12 +79,31 @@ class Layout:
         return np.arange(first, len(self.filter.names))
 
 
+def cycles_of(feed: Feed, validation: CrossValidation, runs: Runs) -> list[Cycle]:
+    steps = validation.steps
+    time, rates = steps.rows.time[steps.first_row], steps.rows.reward[steps.first_row]
+    by_run = np.bincount(steps.episode, rates) / np.maximum(np.bincount(steps.episode), 1)
+    gap = max(runs.gap, float(np.median(steps.duration)))
+    if feed.stepper.interpolation.held:  # what repeats faster than this averages out
+        gap = min(validation.target.horizon, runs.length) / 8
+    return find_cycles(time, rates - by_run[steps.episode], gap, feed.buffer.timebase)
+
+
 def plan(
-    log: Log, validation: CrossValidation, held: bool, reward_column: int | None, earnings: bool
+    feed: Feed,
+    validation: CrossValidation,
+    runs: Runs,
+    cycles: list[Cycle],
+    reward_column: int | None,
+    earnings: bool,
 ) -> Layout:
     """Without `earnings`, it reads the reward only if that is one of the readings."""
-    runs, steps = Runs.of(log, validation), validation.steps
-    layout, horizon = Layout(Filter.of(log.columns), runs), validation.target.horizon
+    log, steps, held = (
+        feed.opened_on().sample.log,
+        validation.steps,
+        feed.stepper.interpolation.held,
+    )
+    layout, horizon = Layout(Filter.of(feed.columns), runs), validation.target.horizon
     rates, payoffs = steps.rows.reward[steps.first_row], log.payoff[~log.terminal]
     is_paid = bool(payoffs.any())
     if reward_column is None and earnings and np.ptp(rates):
@@ -118,16 +135,13 @@ def plan(
     if reward_column is not None:
         _add_rewards(layout, reward_column, reach, held)
 
-    time = steps.rows.time[steps.first_row]
-    by_run = np.bincount(steps.episode, rates) / np.maximum(np.bincount(steps.episode), 1)
-    gap = max(runs.gap, float(np.median(steps.duration))) if not held else reach / 8
-    layout.cycles = find_cycles(time, rates - by_run[steps.episode], gap, log.timebase)
-    for cycle in layout.cycles:
-        bins = min(round(cycle.period / (gap if held else runs.gap)), MOST_BINS)
+    time = feed.buffer.timebase.start + steps.rows.time[steps.first_row[:_ROWS_PHASED]]
+    for cycle in cycles:
+        bins = MOST_BINS if held else min(round(cycle.period / runs.gap), MOST_BINS)
         phase, *waves = layout.add(Phase(cycle.period, min(_HARMONICS, (bins - 1) // 2))).tolist()
         layout.phases, layout.waves = [*layout.phases, phase], layout.waves + waves
         if layout.rewards and not held and runs.length >= _FEWEST_CYCLES * cycle.period:
-            _add_profile(layout, cycle.period, bins, time + log.timebase.start, reach)
+            _add_profile(layout, cycle.period, bins, time, reach)
     return layout
 
 
@@ -148,7 +162,7 @@ def _add_rewards(layout: Layout, column: int, reach: float, held: bool) -> None:
 def _add_profile(layout: Layout, period: float, bins: int, time: Floats, reach: float) -> None:
     reward = layout.rewards[0]
     (slow,) = layout.add(RunningMeans((reward,), (period,))).tolist()
-    within_bin = np.angle(np.exp(2j * np.pi * (time[:1000] % period / period * bins)).sum())
+    within_bin = np.angle(np.exp(2j * np.pi * (time % period / period * bins)).sum())
     shift = float((0.5 - within_bin / (2 * np.pi)) % 1)
     added = layout.add(Profile((reward, slow), period, bins, shift, _PROFILE_MEMORIES, reach))
     ahead, surprises = added.reshape(2, -1).tolist()

@@ -94,7 +94,7 @@ class _Spectrum:
         for each in (period, multiple * period):
             whole = gap * round(each / gap)
             if abs(whole - each) < each * period / self.length * self.blur / 4:
-                return whole * round(multiple * period / each)
+                return float(whole * round(multiple * period / each))
         return float(multiple * period)
 
     def remove(self, period: float, gap: float) -> bool:

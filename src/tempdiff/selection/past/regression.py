@@ -1,6 +1,6 @@
 """Linear forecasts on a design, with or without a log link, and with cut returns completed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
@@ -50,11 +50,7 @@ class Regression:
 
     def weights(self, mean: Floats) -> Floats:
         """Of errors in the index, so that each has about the same variance."""
-        if self.power:
-            weights = mean ** (2 - self.power)
-        else:
-            weights = self._calm
-        weights = weights * self.cases.weights
+        weights = self.cases.weights * (mean ** (2 - self.power) if self.power else self._calm)
         return np.asarray(weights / weights.mean())
 
     @cached_property
@@ -120,7 +116,7 @@ class Regression:
 
         def solve(totals: Floats, pulls: Floats) -> Floats:
             matrices = totals[:, :-1, :-1] + pulls[:, None, :, None] * np.eye(len(pilot))
-            return np.linalg.solve(matrices, totals[None, :, :-1, -1:])[..., 0]
+            return np.asarray(np.linalg.solve(matrices, totals[None, :, :-1, -1:])[..., 0])
 
         def shares(fits: Floats, held: Floats) -> Floats:
             errors = np.append(fits, -np.ones((*fits.shape[:2], 1)), axis=2).swapaxes(0, 1)
@@ -143,8 +139,8 @@ class Regression:
     def _pulls(self) -> tuple[Floats, Bools]:
         """Each candidate's, and whether its levels are free. With no anchor they always are."""
         groups = (self.design.gaps if self.design.anchor.any() else (), self.design.waves)
-        switches = [(True, False)[: 1 + bool(len(each))] for each in groups]
-        candidates = list(product(_PENALTIES, *switches))
+        on_levels, on_waves = ([True, False][: 1 + bool(len(each))] for each in groups)
+        candidates = list(product(_PENALTIES, on_levels, on_waves))
         pulls = [self._pull(*each) for each in candidates]
         return np.array(pulls), np.array([levels for _, levels, _ in candidates])
 

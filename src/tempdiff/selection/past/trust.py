@@ -57,8 +57,8 @@ def _some_runs(cases: Cases, runs: Runs) -> tuple[Rows, Ints]:
     Of one long run they come after its start, where the filter itself has little past.
     """
     share = min(_CASES / len(cases.returns), 1.0)
-    wanted, last_run = math.ceil(share * cases.numbers[-1]), math.ceil(share * runs.count)
-    parts, numbers, first = [], [], 0
+    wanted, last_run = math.ceil(share * cases.numbers[-1]), math.ceil(share * runs.number)
+    parts, numbers, first = list[Rows](), list[Ints](), 0
     for rows in cases.feed.filtered_rows():
         own = np.flatnonzero(rows.episode < last_run)
         parts, numbers, first = [*parts, rows[own]], [*numbers, first + own], first + len(rows)

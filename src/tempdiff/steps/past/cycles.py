@@ -1,7 +1,7 @@
 """What repeats: the clock's phases, and a running profile of a column over each cycle."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ...errors import LogError
 from .filter import CLOCK, Block, Part
 
 MOST_BINS = 336
-_HORIZONS_AHEAD = 8
+_HORIZONS_AHEAD, _FEWEST_ROWS = 8, 3
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Phase(Part):
         _waves(_phases(block, self.period), added)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profile(Part):
     """The mean of one column less another, its slow mean, in each of the period's `bins`.
 
@@ -45,9 +45,11 @@ class Profile(Part):
     shift: float  # in bins: it puts a regular log's rows in their middles
     memories: tuple[float, ...]
     horizon: float
+    usual: Floats | None = None  # the profile with which a run starts, as if long seen
 
     def __post_init__(self) -> None:
-        if not (0 < self.bins <= MOST_BINS and self.period > 0 and self.horizon > 0):
+        suits = self.usual is None or self.usual.shape == (self.bins,)
+        if not (suits and 0 < self.bins <= MOST_BINS and self.period > 0 and self.horizon > 0):
             raise LogError(f"a period of {self.period} cannot have {self.bins} bins")
 
     @property
@@ -63,10 +65,25 @@ class Profile(Part):
         return self.bins * (1 + 2 * len(self.memories))
 
     def fill(self, block: Block, carried: Floats, added: Floats) -> None:
-        place = (_phases(block, self.period) * self.bins + self.shift).astype(np.int64) % self.bins
         inputs, memories = block.table.take(self.columns, 1), self.period * np.array(self.memories)
-        tables = carried.reshape(len(carried), -1, self.bins)
+        tables, place = carried.reshape(len(carried), -1, self.bins), self._place(block)
+        if self.usual is not None:
+            new, first = (
+                each[~tables[:, 1].any(axis=1)] for each in np.unique(block.run, return_index=True)
+            )
+            tables[new, 0], tables[new, 2::2] = block.time[first, None], self.usual
+            tables[new, 1::2] = np.array(self.memories)[:, None]
         _follow(block.time, block.run, place, inputs, memories, self._discounts, tables, added)
+
+    def seeded(self, block: Block) -> "Profile":
+        """With the mean profile of these rows as the usual one."""
+        place, (values, slow) = self._place(block), block.table[:, self.columns].T
+        totals, counts = (np.bincount(place, each, self.bins) for each in (values - slow, None))
+        # A bin of one or two rows is mostly noise, and would also give those rows away.
+        return replace(self, usual=totals / np.maximum(counts, 1) * (counts >= _FEWEST_ROWS))
+
+    def _place(self, block: Block) -> Ints:
+        return (_phases(block, self.period) * self.bins + self.shift).astype(np.int64) % self.bins
 
     @property
     def _discounts(self) -> Floats:

@@ -51,7 +51,7 @@ class Part(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """The state is the `kept` columns of the table, times the `readout` if there is one."""
+    """The state is the `kept` columns of the table. A `readout` mixes the last of them."""
 
     readings: Columns
     parts: tuple[Part, ...]
@@ -64,7 +64,7 @@ class Filter:
             _require_within(part.columns, width)
             width += len(part.outputs)
         _require_within(self.kept, width)
-        if self.readout is not None and self.readout.shape[:-1] != (len(self.kept),):
+        if self.readout is not None and (self.readout.ndim != 2 or self._passed < 0):
             raise LogError(f"a readout of {len(self.kept)} columns cannot be {self.readout.shape}")
 
     @classmethod
@@ -76,6 +76,12 @@ class Filter:
         """With the part's columns after the others, in the table and in the state."""
         added = range(len(self.names), len(self.names) + len(part.outputs))
         return replace(self, parts=(*self.parts, part), kept=(*self.kept, *added))
+
+    def passing(self, part: Part, skip: int) -> "Filter":
+        """With the part's columns, but for the first few, in the state ahead of any readout."""
+        passed, mixed = self.kept[: self._passed], self.kept[self._passed :]
+        longer = self.adding(part)
+        return replace(longer, kept=(*passed, *longer.kept[len(self.kept) + skip :], *mixed))
 
     @property
     def reward(self) -> int:
@@ -106,20 +112,36 @@ class Filter:
     def reads_earnings(self) -> bool:
         return bool((self.sources[list(self.kept)] >= self.reward).any())
 
+    def can_read(self, log: Log) -> bool:
+        """A constant in place of a reward that varied is a placeholder, and says nothing."""
+        needed = np.isin([self.reward, self.payoff], self.sources[list(self.kept)])
+        return bool(np.all(log.earnings_given | ~needed))
+
     @property
     def columns(self) -> Columns:
-        if self.readout is None:
-            names = tuple(self.names[k] for k in self.kept)
-        else:
-            names = tuple(f"direction {k + 1}" for k in range(self.readout.shape[1]))
+        names = tuple(self.names[k] for k in self.kept[: self._passed])
+        if self.readout is not None:
+            names += tuple(f"direction {k + 1}" for k in range(self.readout.shape[1]))
         labels = {name: each for name, each in self.readings.categories.items() if name in names}
         return replace(self.readings, state=names, categories=labels)
 
-    def over(self, rows: Rows, origin: float) -> Iterator[Floats]:
-        """The states of a whole log's rows, a block at a time."""
-        rows, runs = replace(rows, episode=split_at_endings(rows)[0]), OpenRuns()
+    @property
+    def _passed(self) -> int:
+        """How many of the kept columns are in the state as they are."""
+        return len(self.kept) - (0 if self.readout is None else len(self.readout))
+
+    def over(self, log: Log, timebase: Timebase) -> Rows:
+        """A whole log's rows, in the unit of the `timebase`."""
+        return Rows.join(list(self.blocks(log, timebase)))
+
+    def blocks(self, log: Log, timebase: Timebase) -> Iterator[Rows]:
+        """Those, a few at a time, since a state may be far wider than the readings."""
+        rows = Rows.conformed(log.from_own_origin(), self.readings, replace(timebase, origin=0))
+        numbered, runs = replace(rows, episode=split_at_endings(rows)[0]), OpenRuns()
         for first in range(0, len(rows), _BLOCK_ROWS):
-            yield self.apply(rows[first : first + _BLOCK_ROWS], runs, origin).state
+            block = slice(first, first + _BLOCK_ROWS)
+            state = self.apply(numbered[block], runs, log.timebase.start_in(timebase)).state
+            yield replace(rows[block], state=state)
 
     def apply(self, rows: Rows, runs: OpenRuns, origin: float) -> Rows:
         """The rows with their new state. `runs` goes on to the next rows.
@@ -145,8 +167,12 @@ class Filter:
                 column, place = column + width, place + part.carry
             carried[:, 0] = 1.0
             carried[run[rows.terminal], 0] = 0.0
-        state = table.take(self.kept, axis=1)
-        return replace(rows, state=state if self.readout is None else state @ self.readout)
+        return replace(rows, state=self.read_out(table.take(self.kept, axis=1)))
+
+    def read_out(self, kept: Floats) -> Floats:
+        if self.readout is None:
+            return kept
+        return np.hstack([kept[:, : self._passed], kept[:, self._passed :] @ self.readout])
 
 
 def _require_within(columns: tuple[int, ...], width: int) -> None:

@@ -1,0 +1,161 @@
+"""Whether the past helps, and which use of it helps most."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Floats, sample_indices
+from ...model import ValueModel
+from ...model.skill import Validation, outcomes_for
+from ...steps import Feed, Filter
+from ...steps.outcomes import Outcomes
+from ...steps.past.cycles import Phase
+from ...steps.past.filter import CLOCK
+from ..cross_validation import CrossValidation
+from ..held_out import with_scores
+from ..importance import importances
+from ..latent import learn_state
+from ..losses import winning_shares
+from .cases import Cases
+from .contenders import Contender, Reader, filtering, forecasting
+from .layout import Layout, Runs, cycles_of, plan
+from .periods import Cycle
+from .trust import measure_trust
+
+_SURE = 0.8  # how often a rival must win when the folds are resampled
+_WORTHWHILE = 0.998  # of the squared error
+_CASES_SHUFFLED = 1000
+
+
+def with_past(
+    alone: ValueModel, feed: Feed, validation: CrossValidation, read: Reader, forced: bool
+) -> ValueModel:
+    """The model of the reading `alone`, with those of the past that beat it or are `forced` on it.
+
+    One that reads what is earned comes with one that does not, for logs that lack those columns.
+    """
+    contest = _Contest(alone, feed, validation, read, Cases.of(feed, validation))
+    best = contest.best(earnings=True)
+    winners = [best] if best else []
+    if best and best.filter.reads_earnings and (plainer := contest.best(earnings=False)):
+        winners = [best, plainer] if contest.beats(best, plainer) else [plainer]
+    if not forced:
+        winners = [each for each in winners if contest.beats(each, contest.reading)]
+    if not winners:
+        return alone
+    pasts = tuple(map(contest.trusted, winners))
+    return replace(alone, pasts=pasts, validation=contest.scores(winners[0]))
+
+
+@dataclass(frozen=True)
+class _Contest:
+    alone: ValueModel
+    feed: Feed
+    validation: CrossValidation
+    read: Reader
+    cases: Cases
+
+    @cached_property
+    def reading(self) -> Contender:
+        return Contender.of(self.alone, self.validation, self.cases)
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs.of(self.feed, self.validation)
+
+    @cached_property
+    def cycles(self) -> list[Cycle]:
+        return cycles_of(self.feed, self.validation, self.runs)
+
+    def best(self, earnings: bool) -> Contender | None:
+        """A narrow state gives far less noise than trees do, but only in a steady process."""
+        if self.validation.target.average:
+            return self._filtering(
+                self._with_clock(learn_state(self.feed, self.validation, earnings))
+            )
+        column = self.alone.bounds.reward_column
+        layout = plan(self.feed, self.validation, self.runs, self.cycles, column, earnings)
+        wide = (
+            forecasting(self.alone, self.validation, self.cases, layout)
+            if layout.filter.parts
+            else None
+        )
+        if self._needs_trees(layout) or (wide and not wide.may_be_stationary):
+            return wide
+        narrow = self._filtering(learn_state(self.feed, self.validation, earnings))
+        return wide if not narrow or (wide and self.beats(wide, narrow)) else narrow
+
+    def beats(self, rival: Contender, other: Contender) -> bool:
+        """A relative value has no returns, and so rests on the tests that chose its filter."""
+        if self.validation.target.average:
+            return True
+        outcomes, _ = self._outcomes(rival, other)
+        if outcomes is None:
+            return False
+        errors = np.array([rival.at_start, other.at_start]) - outcomes.mean
+        losses = self.cases.by_fold(self.cases.weights * errors**2) * [1, _WORTHWHILE]
+        return bool(winning_shares(losses)[0] > _SURE)
+
+    def trusted(self, winner: Contender) -> ValueModel:
+        """An event log's first row is taken to begin its run, since a quiet run has no others."""
+        if self.feed.stepper.interpolation.held:
+            return winner.model
+        trust = measure_trust(
+            self.alone, winner.model, winner.filter, self.cases, winner.at_start, self.runs
+        )
+        return replace(winner.model, trust=trust)
+
+    def scores(self, winner: Contender) -> Validation | None:
+        """The reading's choices, with the skill and the importances that the past gives."""
+        cases, choices = self.cases, self.alone.validation
+        if choices is None or self.validation.target.average:
+            return choices
+        outcomes, current = self._outcomes(winner, self.reading)
+        if outcomes is None:
+            return choices
+        ranks = np.argsort(np.argsort(winner.at_start)) / len(winner.at_start)
+        scored = (cases.folds, cases.plain.time[cases.returns.rows], winner.at_start, ranks)
+        choices = replace(with_scores(choices, *scored, outcomes, current), alone=choices.skill)
+        assert choices.skill is not None
+        few, filter = sample_indices(len(ranks), _CASES_SHUFFLED), winner.filter
+
+        def forecast(table: Floats) -> Floats:
+            features = winner.model.features(filter.read_out(table))
+            return np.asarray(np.einsum("nk,nk->n", features, winner.without[few]))
+
+        held_out = winner.table[cases.returns.rows[few]], outcomes.mean[few]
+        shares = importances(*held_out, forecast, _by_source(filter), choices.skill.against_mean)
+        return replace(choices, importance=shares)
+
+    def _outcomes(self, *contenders: Contender) -> tuple[Outcomes | None, Floats | None]:
+        cases, rate = self.cases, self.validation.target.discount_rate
+        at_start, at_cut = np.array([(each.at_start, each.at_cut) for each in contenders]).swapaxes(
+            0, 1
+        )
+        return outcomes_for(cases.returns, at_start, at_cut, cases.plain, rate, cases.folds)
+
+    def _filtering(self, filter: Filter | None) -> Contender | None:
+        return filtering(self.alone, self.cases, filter, self.read) if filter else None
+
+    def _needs_trees(self, layout: Layout) -> bool:
+        """A narrow state knows neither the clock nor what happens between events."""
+        held = self.feed.stepper.interpolation.held
+        return held or layout.pace is not None or any(cycle.is_clear for cycle in self.cycles)
+
+    def _with_clock(self, filter: Filter | None) -> Filter | None:
+        for cycle in (cycle for cycle in self.cycles if cycle.is_clear):
+            before = filter or Filter.of(self.feed.columns)
+            filter = before.passing(Phase(cycle.period, 1), skip=1)
+        return filter
+
+
+def _by_source(filter: Filter) -> dict[str, list[int]]:
+    """The places in the table of all that stems from each column of the log."""
+    readings, sources = filter.readings, filter.sources[list(filter.kept)]
+    payoff = readings.ordering.get("payoff")
+    names = [*readings.state, readings.reward, payoff if isinstance(payoff, str) else "payoff"]
+    groups: dict[str, list[int]] = {name: [] for name in readings.state}
+    for place, source in enumerate(sources.tolist()):
+        groups.setdefault(readings.time if source == CLOCK else names[source], []).append(place)
+    return groups

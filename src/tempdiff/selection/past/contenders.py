@@ -1,0 +1,110 @@
+"""The fits that compete on the cases: to the reading alone, and the two kinds that use the past."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Floats, sample_indices
+from ...model import ValueModel
+from ...model.bounds import Bounds
+from ...model.margins import Margins
+from ...model.support import Support
+from ...steps import Feed, Filter, Rows, Survey
+from ...steps.past.cycles import Profile
+from ...steps.past.filter import Block
+from ..cross_validation import CrossValidation
+from ..latent import allowing_for_filter
+from ..select import select
+from .cases import Cases
+from .forecaster import fit_forecaster
+from .layout import Layout
+
+Reader = Callable[[Filter], tuple[Feed, CrossValidation]]
+_STATES_SURVEYED = 200
+
+
+@dataclass(frozen=True)
+class Contender:
+    model: ValueModel
+    table: Floats  # at the cases' rows: the filter's columns, before any readout
+    without: Floats  # for each case, coefficients that never saw its fold
+    at_start: Floats  # its forecast by those
+    at_cut: Floats
+    may_be_stationary: bool = True
+
+    @classmethod
+    def of(cls, model: ValueModel, validation: CrossValidation, cases: Cases) -> "Contender":
+        """A model's first deviations are its replicates without each of the validation's folds."""
+        assert model.deviations is not None
+        filter, count = model.history, len(validation.folded.spans)
+        table = cases.rows(replace(filter, readout=None)).state if filter else cases.plain.state
+        states = filter.read_out(table) if filter else table
+        moves = model.deviations[:, :count] * np.sqrt(count / max(count - 1, 1))
+        fits, folds = model.coefficients[:, None] + moves, cases.folds_in(validation)
+        values = model.combine(states, fits)
+        at_start, at_cut = (
+            model.bounds.clip(values[rows, folds], states[rows])
+            for rows in (cases.returns.rows, cases.returns.cut)
+        )
+        return cls(model, table, fits.T[folds], at_start, at_cut)
+
+    @property
+    def filter(self) -> Filter:
+        assert self.model.history is not None
+        return self.model.history
+
+
+def forecasting(
+    alone: ValueModel, validation: CrossValidation, cases: Cases, layout: Layout
+) -> Contender:
+    """Linear terms and trees, on all that the layout's filter gives."""
+    assert alone.validation is not None
+    rows = cases.rows(layout.filter)
+    filter = _seeded(layout.filter, rows, cases.feed.buffer.timebase.start)
+    fit = fit_forecaster(cases, layout, rows, validation)
+    some = rows.state[sample_indices(len(rows), _STATES_SURVEYED)]
+    survey = Survey(rows.state.min(axis=0), rows.state.max(axis=0), some, np.empty(0), ())
+    model = replace(
+        alone,
+        features=fit.features,
+        coefficients=fit.estimate.value,
+        deviations=fit.estimate.deviations,
+        columns=filter.columns,
+        history=filter,
+        support=Support.of(survey, filter.columns),
+        validation=replace(alone.validation, shares=fit.shares, folds=fit.estimate.folds),
+    )
+    model = _as_past(model, alone)
+    cuts, places = np.unique(cases.returns.cut, return_inverse=True)
+    at_start, at_cut = model.bounds.clip(fit.held_out, rows.state), model.at(rows.state[cuts])
+    stationary = fit.share_of_levels > 0.5
+    return Contender(
+        model, rows.state, fit.without[cases.folds], at_start, at_cut[places], stationary
+    )
+
+
+def _seeded(filter: Filter, rows: Rows, start: float) -> Filter:
+    """A later log need not learn each cycle afresh. The fit had to, or it would have seen ahead."""
+    table = np.zeros((len(rows), len(filter.names)))
+    table[:, filter.kept] = rows.state
+    block = Block(rows.time, start, rows.episode, table)
+    parts = (part.seeded(block) if isinstance(part, Profile) else part for part in filter.parts)
+    return replace(filter, parts=tuple(parts))
+
+
+def filtering(alone: ValueModel, cases: Cases, filter: Filter, read: Reader) -> Contender:
+    """The automatic fit itself, on a narrow state."""
+    feed, validation = read(filter)
+    model = allowing_for_filter(select(feed, validation, Bounds(*alone.bounds.certain())))
+    return Contender.of(_as_past(model, alone), validation, cases)
+
+
+def _as_past(model: ValueModel, alone: ValueModel) -> ValueModel:
+    """A drifting reward may leave the range that it had, so only its sign bounds V."""
+    return replace(
+        model,
+        bounds=Bounds(*alone.bounds.certain(), exhaustive=True),
+        margins=alone.margins and Margins(alone.margins.in_ratio, ()),
+        support=replace(model.support, sample=None),
+    )
