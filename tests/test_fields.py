@@ -33,7 +33,8 @@ def test_predict_leaves_out_words_but_carries_them_through():
     frame = {"x": ["1", "off"], "k": pd.Categorical(["off", "a"]), "Temp, F": [3, 4]}
     columns = Columns(("x", "k"), categories={"k": ("a",)}, missing=("OFF",))
     (rows,) = read_states(pd.DataFrame(frame), columns, keep=["x", "Temp", "F"])
-    assert rows.unusable == {"the state is missing": 2}
+    assert rows.unusable == {}
+    assert np.isnan(rows.states).tolist() == [[False, True], [True, False]]
     assert {k: list(v) for k, v in rows.kept} == {"x": ["1", "off"], "Temp, F": ["3", "4"]}
 
 

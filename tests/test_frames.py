@@ -94,7 +94,8 @@ def test_masked_cells_are_missing():
     t = masked(np.arange(5).astype("M8[D]"), 1)
     frame = {"t": t, "x": masked([1, 2, 3, 4, 5], 2), "k": masked([*"aaaba"], 3)}
     log = td.read_log(frame, "t", ["x", "k"], 1, time_unit="d")
-    assert (log.time.tolist(), log.state[:, 0].tolist()) == ([0, 4], [1, 5])
+    assert log.time.tolist() == [0, 2, 3, 4]
+    assert np.argwhere(np.isnan(log.state)).tolist() == [[1, 0], [2, 1]]
     with pytest.raises(td.LogError, match="row 2"):
         td.Log(t, np.arange(5), 1)
 

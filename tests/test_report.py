@@ -53,7 +53,7 @@ def awkward(folder):
     x, y, kind = wandering(0), wandering(1), np.arange(ROWS) // 7 % len(LABELS)
     state = {MARKUP: x, MATHS: y, JAPANESE: np.array(LABELS)[kind]}
     frame = pd.DataFrame({"t": np.arange(ROWS), **state, "cost": x + y + kind})
-    frame.loc[[50, 51, 52, 900], MATHS] = np.nan
+    frame.loc[[50, 51, 52, 900], "cost"] = np.nan
     frame.to_csv(folder / "a&b.csv", index=False)
     log = td.read_log(folder / "a&b.csv", time="t", state=list(state), reward="cost")
     return td.fit(log, horizon=5), log

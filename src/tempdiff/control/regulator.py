@@ -20,6 +20,7 @@ from ..estimation.estimate import standard_errors
 from ..estimation.misfit import clear_part
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns, numbers
+from ..logs.complete import for_control
 from ..logs.log import Log
 from ..logs.pace import OUTAGE_MEDIANS
 from ..steps import Interpolation, Target
@@ -84,7 +85,7 @@ def lqr(
     the identity. It corrects for white noise in the sensors, and warns of a plant that is clearly
     not linear.
     """
-    source = Chunks.of(log)
+    source = for_control(log)
     log = source.sample.log
     inputs, size = require_actions(log).shape[1], log.state.shape[1]
     if labelled := [*log.columns.categories, *log.columns.action_categories]:

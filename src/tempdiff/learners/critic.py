@@ -19,7 +19,7 @@ from ..compiled import specialised
 from ..errors import DivergenceError, LogError
 from ..estimation import Accumulator, Estimate, Instrument, Traces, ValueEquation
 from ..logs.chunks import Chunks
-from ..logs.columns import Columns, numbers
+from ..logs.columns import Columns, numbers, require_finite
 from ..logs.log import Log, Provenance
 from ..logs.times import Duration, Timebase
 from ..model import Facts, ValueModel
@@ -194,7 +194,9 @@ class OnlineCritic:
 
     def _refuse(self, t: float, r: float, terminal: bool, payoff: float) -> None:
         row = np.array([self._received + 1])
-        Log([t], self._state[None], r, None, terminal, [payoff], provenance=Provenance(row))
+        log = Log([t], self._state[None], r, None, terminal, [payoff], provenance=Provenance(row))
+        if not terminal:
+            require_finite(log.state, log.columns.state, log.provenance.where)
         raise LogError(f"row {row[0]}: time goes back; call reset() to start a new run")
 
     @property
@@ -206,12 +208,14 @@ class OnlineCritic:
         rows, names = self._rows[first : int(self._scalars[COUNT])], self._basis.names
         t, r, terminal, payoff, run = rows[:, :5].T.copy()
         columns = Columns(names) if names else None
-        return Log(t, rows[:, 5:], r, run, terminal, payoff, time_unit=self._unit, columns=columns)
+        state = np.nan_to_num(rows[:, 5:])  # a terminal row's may be missing
+        return Log(t, state, r, run, terminal, payoff, time_unit=self._unit, columns=columns)
 
     def _opened(self) -> Feed:
         if self._feed is None:
             source, held = Chunks.whole(self._log(0)), Interpolation(held=True)
             self._feed = replace(Feed.open(source, self._target, interpolation=held), source=None)
+            self._feed.filler = None  # the first few rows say too little
         return self._feed
 
     def _renew(self) -> None:

@@ -28,6 +28,7 @@ from ..selection.fleet import by_time_if_shocks_are_shared
 from ..selection.warm_up import Diagnosis, instrument_from, steps_like
 from ..steps import Feed, RowBuffer, Steps, Target
 from ..steps.buffer import BLOCK_ROWS
+from ..steps.filling import FilledChunks, fit_filler, with_filled_sample
 from ..steps.interpolation import choose_interpolation
 from ..threads import serial_blas
 from .algorithm import Algorithm
@@ -37,6 +38,7 @@ from .novelty import Novelty, usual_range
 from .session import Session
 
 _SEQUENCES = (list, tuple)
+_FEWEST_TO_FILL_FROM = 1024
 
 
 @dataclass(eq=False)
@@ -106,13 +108,17 @@ class Learner(ABC):
         """
         if scheduler is not None and (self.trace or not self.algorithm.has_intervals):
             raise LogError("only CTLSTD and CTLSPE, with no trace, can use a scheduler: drop one")
-        source = by_time_if_shocks_are_shared(Chunks.of(log).through(self.with_own_settings))
+        whole = with_filled_sample(Chunks.of(log).through(self.with_own_settings))
+        source = by_time_if_shocks_are_shared(whole)
+        filled_cells = 0 if source is whole else whole.filled_cells  # since it sorts filled rows
+        whole.sample = source.sample
         self.buffer = self.session = None
         with connected(scheduler) as client:
             for chunk in source:
-                self._add(chunk, Workers(self.threads, client), source.sample.log)
+                self._add(chunk, Workers(self.threads, client), whole)
         assert self.buffer is not None, "a log has rows"
-        self.session = self.session or self._start(self.buffer, source.sample.log)
+        self.session = self.session or self._start(self.buffer, whole)
+        self.session.feed.filled_cells += filled_cells
         self._snapshot = model = self.model
         if not isinstance(self.basis, Placed):  # for any rows that follow
             self.session.categories = model.columns.categories
@@ -138,12 +144,14 @@ class Learner(ABC):
             self.buffer.close(episode, elapsed, carried)
             self._snapshot = None
 
-    def _add(self, log: Log, workers: Workers, whole: Log | None = None) -> None:
+    def _add(self, log: Log, workers: Workers, whole: FilledChunks | None = None) -> None:
         buffer = self.buffer or self._open(log)
         held = self.session.feed.stepper.interpolation.held if self.session else buffer.reward_held
         if None not in (held, log.reward_held) and held != log.reward_held:
             raise LogError(f"earlier rows were read with reward_held={held}: keep it, or call fit")
         buffer.reward_held = buffer.reward_held if log.reward_held is None else log.reward_held
+        if self.session is None:
+            buffer.adopt_kinds(log.columns)
         buffer.add_log(log)
         self._snapshot = None
         self._learn(buffer, workers, whole)
@@ -167,7 +175,10 @@ class Learner(ABC):
             )
             sound = (
                 len(state) == len(buffer.columns.state)
-                and math.hypot(time, r, payoff, *state) <= MAX_MAGNITUDE
+                and (
+                    math.hypot(time, r, payoff, *state) <= MAX_MAGNITUDE
+                    or _is_sound_but_for_blanks(time, r, payoff, state)
+                )
                 and terminal in (False, True)
                 and episode == episode
                 and not buffer.columns.categories
@@ -181,6 +192,8 @@ class Learner(ABC):
         else:  # a Log converts what is merely unusual, and explains what is wrong
             log = self._log_of_row(t, x, r, terminal, payoff)
             time = float(buffer.timebase.convert(log.time, log.timebase)[0])
+            if self.session is None:
+                buffer.adopt_kinds(log.columns)
             state = buffer.columns.aligned(log.state, log.columns)[0].tolist()
             buffer.add_row(time, state, log.reward[0], episode, bool(terminal), log.payoff[0])
             buffer.columns = buffer.columns.with_categories_of(log.columns)
@@ -224,7 +237,9 @@ class Learner(ABC):
         self.buffer = RowBuffer.like(log)
         return self.buffer
 
-    def _learn(self, buffer: RowBuffer, workers: Workers, whole: Log | None = None) -> None:
+    def _learn(
+        self, buffer: RowBuffer, workers: Workers, whole: FilledChunks | None = None
+    ) -> None:
         if self.session is None and buffer.is_warm():
             self.session = self._start(buffer, whole)
         while self.session is not None:
@@ -260,11 +275,18 @@ class Learner(ABC):
             provenance=Provenance(np.array([self.buffer.received + 1 if self.buffer else 1])),
         )
 
-    def _start(self, buffer: RowBuffer, whole: Log | None, audited: bool = True) -> Session:
+    def _start(
+        self, buffer: RowBuffer, whole: FilledChunks | None, audited: bool = True
+    ) -> Session:
         """Fix everything that is taken from the data: from the `whole` log's sample, if known."""
-        warm_up, target = buffer.warm_up(), self.target_for(buffer.timebase)
-        log, (trace, step, _) = whole or warm_up, self._spans(buffer.timebase)
-        feed = replace(Feed.open(Chunks.whole(log), target, step), buffer=buffer, source=None)
+        target, (trace, step, _) = self.target_for(buffer.timebase), self._spans(buffer.timebase)
+        source = whole or with_filled_sample(Chunks.whole(buffer.warm_up()))
+        feed = replace(Feed.open(source, target, step), buffer=buffer, source=None)
+        if whole and whole.filled_cells and isinstance(self.basis, Placed):
+            with suppress(LogError):  # so that the log's chunks give the same result
+                feed.filler = fit_filler(buffer.warm_up())
+        log = source.sample.log
+        warm_up = feed.ahead() if whole else log
         sample = Sample.of(log, complete=whole is not None)
         with serial_blas():
             features = self.basis.place(sample)
@@ -284,7 +306,11 @@ class Learner(ABC):
 
     def _start_again(self, old: Session, count: int) -> Session:
         """Choose again with the next `count` rows in view, and carry over what was learned."""
-        feed, before, log = old.feed, old.algorithm, old.feed.buffer.warm_up(count)
+        feed, before = old.feed, old.algorithm
+        if count >= _FEWEST_TO_FILL_FROM:
+            with suppress(LogError):  # a column is empty in these rows
+                feed.filler = fit_filler(feed.buffer.warm_up(count))
+        log = feed.ahead(count)
         assert old.warm_up_range is not None
         novelty = Novelty.of(log, feed.survey.states, old.warm_up_range, old.categories or {})
         sample, old_features = novelty.sample, before.equation.features
@@ -385,6 +411,11 @@ class Learner(ABC):
         if given.ndim == 0:
             return np.append(given, np.zeros(size - 1))
         return np.append(np.zeros(size - len(given)), given)
+
+
+def _is_sound_but_for_blanks(time: float, r: float, payoff: float, state: Any) -> bool:
+    read = [x for x in state if x == x]
+    return bool(read) and math.hypot(time, r, payoff, *read) <= MAX_MAGNITUDE
 
 
 def _sample_of(states: Floats, feed: Feed) -> Sample:

@@ -30,6 +30,7 @@ def typical_rows(rows: Rows, columns: Columns, usual: Floats, known: Labels) -> 
     for k, name in enumerate(columns.state):
         if name in known:
             strange = ~np.isin(rows.state[:, k], list(map(code_of, known[name]))) & ordinary
+            strange &= ~np.isnan(rows.state[:, k])
         else:
             strange = _outside(rows.state[:, k], *usual[:, k]) & ordinary
             may_be_starting = strange[-1] and not strange[0]

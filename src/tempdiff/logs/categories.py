@@ -37,7 +37,7 @@ def as_labels(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind != "f":
         return values
     distinct, rows = factorise(values)
-    return np.array([f"{label:.16g}" for label in distinct], dtype=object)[rows]
+    return np.array(["" if x != x else f"{x:.16g}" for x in distinct], dtype=object)[rows]
 
 
 def is_missing(label: Any) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import GOLDEN_RATIO, Ints
 from ..errors import LogError
+from .blanks import has_blanks
 from .categories import MAX_CATEGORIES, factorise
 from .log import Log, Provenance
 
@@ -127,7 +128,10 @@ def _extremes(log: Log) -> Log:
         columns = [log.payoff] if ends else [log.payoff, log.reward, *log.state.T, *actions]
         for values in columns if len(which) else []:
             among = values if len(which) == len(log) else values[which]
-            rows |= {int(which[among.argmin()]), int(which[among.argmax()])}
+            if not has_blanks(among):
+                rows |= {int(which[among.argmin()]), int(which[among.argmax()])}
+            elif not np.isnan(among).all():
+                rows |= {int(which[np.nanargmin(among)]), int(which[np.nanargmax(among)])}
         for codes in labelled if not ends else []:
             firsts = np.unique(codes[which], return_index=True)[1]
             rows.update(which[firsts[:MAX_CATEGORIES]].tolist())

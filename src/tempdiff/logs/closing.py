@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ..arrays import Bools, Ints
 from ..errors import LogError
-from .repairs import in_runs, last_rows, next_rows
+from .blanks import last_read
+from .repairs import last_rows, next_rows
 from .rows import Arrays, episode_codes, readings, select
 from .tables.fields import is_blank
 
@@ -57,17 +58,11 @@ def close_spans(rows: Arrays, name: str, where: Where) -> Arrays:
 
 def with_states_carried(rows: Arrays) -> Arrays:
     """A span with an empty reading keeps its run's last. Leaving it out could lose an ending."""
-    codes, count = _runs(rows)
-    grouping, continues = in_runs(codes, count)
-    order, begins = np.arange(count)[grouping], np.append(True, ~continues)
-    if "terminal" in rows:
-        begins |= np.roll(rows["terminal"][order] != 0, 1)
-    carried = rows.copy()
-    for key in (key for key in readings(rows) if key[0] == "state"):
-        known = begins | ~is_blank(rows[key])[order]
-        carried[key] = rows[key].copy()
-        carried[key][order] = rows[key][order[np.maximum.accumulate(np.arange(count) * known)]]
-    return carried
+    keys = [key for key in readings(rows) if key[0] == "state"]
+    blank = np.column_stack([is_blank(rows[key]) for key in keys])
+    ends = rows["terminal"] != 0 if "terminal" in rows else None
+    latest = last_read(blank, episode_codes(rows), ends)
+    return rows | {key: rows[key][source] for key, source in zip(keys, latest.T, strict=True)}
 
 
 def _inclusive(next_start: NDArray[Any], stop: NDArray[Any], goes_on: Bools) -> Bools:

@@ -41,7 +41,7 @@ def code_advice(codes: list[float], given: Sequence[Code] | None) -> str:
     typed = [code if isinstance(code, str) else _spelled(code) for code in listed]
     quoted = (repr(code) if isinstance(code, str) else _spelled(code) for code in listed)
     return (
-        f"{_spelled(codes[0])}, which looks like a code for a missing value; leave such rows out "
+        f"{_spelled(codes[0])}, which looks like a code for a missing value; blank such cells "
         f"with missing=[{', '.join(quoted)}] (--missing={','.join(typed)}), or keep them with "
         "missing=[] (--missing none)"
     )

@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..errors import LogError
 from . import categories
+from .blanks import has_blanks
 
 MAX_STATE_COLUMNS = 1000
 MAX_MAGNITUDE = 1e60  # so that products of several numbers do not overflow
@@ -42,8 +44,8 @@ class Columns:
         """The positions of the state's columns that hold categories."""
         return [k for k, name in enumerate(self.state) if name in self.categories]
 
-    def states(self, states: Any) -> Floats:
-        """An array or a data frame as an (n, d) array of finite numbers."""
+    def states(self, states: Any, blanks: bool = False) -> Floats:
+        """An array or a data frame as an (n, d) array, which is finite but for any `blanks`."""
         names, width = frame_names(states), len(self.state)
         if names is not None and (self.named or set(self.state) <= set(names)):
             absent = [name for name in self.state if name not in names]
@@ -64,7 +66,7 @@ class Columns:
         else:
             cells = table.T if isinstance(table, np.ndarray) else table
             matrix = _stack(list(map(self._known, self.state, cells)))
-        require_finite(matrix, self.state)
+        (require_readings if blanks else require_finite)(matrix, self.state)
         return matrix
 
     def encode(self, name: str, values: NDArray[Any]) -> Floats:
@@ -77,8 +79,8 @@ class Columns:
 
     def _known(self, name: str, values: NDArray[Any]) -> Floats:
         codes = self.encode(name, values)
-        if name in self.categories and np.isnan(codes).any():
-            row = int(np.isnan(codes).argmax())
+        if name in self.categories and (unseen := unseen_labels(codes, values)).any():
+            row = int(unseen.argmax())
             raise LogError(
                 f"row {row + 1}: {name} is {str(values[row])!r}, which the model has not seen; "
                 f"use one of {list(self.categories[name][:20])}"
@@ -96,7 +98,8 @@ class Columns:
                 f"{list(self.state)}: give those"
             )
         for name, column in zip(self.state, order, strict=True):
-            if (name in self.categories) != (theirs.state[column] in theirs.categories):
+            differ = (name in self.categories) != (theirs.state[column] in theirs.categories)
+            if differ and not is_empty(states[:, column]):
                 raise LogError(f"{name} holds text in one log and numbers in another: use one kind")
         return states if order == list(range(states.shape[1])) else states.take(order, axis=1)
 
@@ -105,7 +108,7 @@ class Columns:
             return self
         names = self.state if self.named and theirs.named else theirs.state
         merged = {
-            name: tuple(sorted({*self.categories[name], *theirs.categories[their_name]}))
+            name: tuple(sorted({*self.categories[name], *theirs.categories.get(their_name, ())}))
             for name, their_name in zip(self.state, names, strict=True)
             if name in self.categories
         }
@@ -114,6 +117,19 @@ class Columns:
             for name, labels in self.action_categories.items()
         }
         return replace(self, categories=merged, action_categories=actions)
+
+
+def is_empty(column: Floats) -> bool:
+    """Such a column is of neither kind. A terminal row may have 0 in place of a blank."""
+    return has_blanks(column) and not np.nan_to_num(column).any()
+
+
+def unseen_labels(codes: Floats, values: NDArray[Any]) -> Bools:
+    """Where `Columns.encode` gave NaN for a cell that is not blank."""
+    unseen: Bools = np.isnan(codes)
+    if unseen.any():
+        unseen[unseen] = ~np.isnan(categories.encode(values[unseen])[0])
+    return unseen
 
 
 def read_state(state: Any, columns: Columns | None, role: str = "state") -> tuple[Floats, Columns]:
@@ -215,15 +231,36 @@ def numbers(values: Any, name: str, *, copy: bool | None = None) -> Floats:
         array = _array(values, name)
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")
+        if array.dtype.kind == "O":
+            with suppress(TypeError, ValueError):
+                return array.astype(np.float64, order="C")
+            array = np.where(np.vectorize(categories.is_missing, "?")(array), np.nan, array)
         return np.array(array, dtype=np.float64, order="C", copy=copy)
     except (TypeError, ValueError) as error:
         raise LogError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
 
+def _row(index: int) -> str:
+    return f"row {index + 1}"
+
+
+def require_readings(
+    states: Floats,
+    names: tuple[str, ...],
+    where: Callable[[int], str] = _row,
+    limit: float = sys.float_info.max,
+) -> None:
+    """As `require_finite`, but a row may have blanks so long as it has a reading."""
+    if has_blanks(states):
+        blank = np.isnan(states)
+        states = np.where(blank & ~blank.all(axis=1, keepdims=True), 0.0, states)
+    require_finite(states, names, where, limit)
+
+
 def require_finite(
     values: Floats,
     names: tuple[str, ...],
-    where: Callable[[int], str] = lambda index: f"row {index + 1}",
+    where: Callable[[int], str] = _row,
     limit: float = sys.float_info.max,
 ) -> None:
     stored = values[:1] if values.strides == (0,) else values  # a constant is checked once

@@ -10,8 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import LogError
+from .blanks import has_blanks, held
 from .categories import factorise, is_missing, require_distinct_spellings
-from .columns import MAX_MAGNITUDE, Columns, numbers, read_action, read_state, require_finite
+from .columns import (
+    MAX_MAGNITUDE,
+    Columns,
+    numbers,
+    read_action,
+    read_state,
+    require_finite,
+    require_readings,
+)
 from .times import Duration, read_times
 
 
@@ -48,6 +57,7 @@ class Log:
     Args:
         time: (n,) numbers, calendar stamps or ISO 8601 text. It never goes back within a run.
         state: (n, d) or (n,) array, or a data frame. A column of text holds categories.
+            Some of a row's readings may be missing, but not all.
         reward: (n,) reward per unit of time, or a constant. It is optional with `payoff`
             or `action`.
         episode: (n,) labels of the run that each row belongs to.
@@ -183,12 +193,18 @@ class Log:
             f"until={name!r} (--until in place of --time)"
         )
 
+    def roughly_filled(self) -> "Log":
+        """With each blank holding its last reading, which is enough to judge a pace or a range."""
+        if not has_blanks(self.state):
+            return self
+        return self.changed(state=np.nan_to_num(held(self.state, self.episode, self.terminal)))
+
     def ordinary_states(self) -> Floats:
         """The states that have a value: neither terminal, nor alone in their episode."""
-        odd = self.terminal
+        odd, state = self.terminal, self.roughly_filled().state
         if self._has_episodes and (alone := np.bincount(self.episode) == 1).any():
             odd = odd | alone[self.episode]
-        return self.state[~odd] if 0 < np.count_nonzero(odd) < len(self) else self.state
+        return state[~odd] if 0 < np.count_nonzero(odd) < len(self) else state
 
     def neighbours(self) -> tuple[Ints, Ints]:
         """The indices of each row that has a next row in its run, and of that next row."""
@@ -281,16 +297,20 @@ class Log:
             # Terminal rows copy an ordinary row's reward, so a constant reward stays constant.
             ordinary = np.nan_to_num(self.reward[np.argmin(self.terminal)])
             self.reward = np.where(self.terminal, ordinary, self.reward)
-            self.state[self.terminal[:, None] & np.isnan(self.state)] = 0.0
+            last = self.state[self.terminal]
+            blank = np.isnan(last)
+            if self.action is None:  # the rest are filled, in case the row is to be valued
+                blank &= blank.all(axis=1, keepdims=True)
+            self.state[self.terminal] = np.where(blank, 0.0, last)
 
     def _check_numbers(self) -> None:
-        for values, names in (
-            (self.time, (self.columns.time,)),
-            (self.state, self.columns.state),
-            (self.reward, (self.columns.reward,)),
-            (self.payoff, ("payoff",)),
+        for require, values, names in (
+            (require_finite, self.time, (self.columns.time,)),
+            (require_readings, self.state, self.columns.state),
+            (require_finite, self.reward, (self.columns.reward,)),
+            (require_finite, self.payoff, ("payoff",)),
         ):
-            require_finite(values, names, self.provenance.where, MAX_MAGNITUDE)
+            require(values, names, self.provenance.where, MAX_MAGNITUDE)
 
     def _check_order(self) -> None:
         if (self.time[1:] >= self.time[:-1]).all():

@@ -87,7 +87,7 @@ def shortest_outage(log: Log) -> float | None:
     """How long blanks must last to cut a run. None if no reading would be held across them."""
     if log.reward_held is False or log.earns_steadily:
         return None
-    pace = Pace.of(log)
+    pace = Pace.of(log.roughly_filled())
     if not pace.median or not (log.reward_held or pace.looks_like_events):
         return None
     if log.max_gap is not None:

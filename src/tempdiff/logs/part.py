@@ -218,6 +218,7 @@ def pivoted(found: Arrays, roles: Roles, tags: Tags) -> tuple[Arrays, dict[str, 
     reports, columns = Reports.of(found["time"], run, tag), tags.among(roles.used)
     wide = select({key: found[key] for key in found.keys() - columns}, reports.rows)
     rows = _arranged(wide | {k: reports.held(k, found[k]) for k in columns}, roles)
+    rows["early"] = ~reports.have_begun(tags.among(roles.state))
     reported = {
         role: reports.has_any(own)
         for role, expression in roles.expressions.items()

@@ -126,6 +126,13 @@ class Reports:
         nothing = "" if values.dtype.kind == "O" else np.nan
         return np.where(latest >= self.run_starts, values[self.order[latest]], nothing)
 
+    def have_begun(self, columns: Iterable[int]) -> Bools:
+        """Whether all of these tags have reported in each wide row's run, by that row."""
+        begun = np.ones(len(self.lasts), np.bool_)
+        for column in columns:
+            begun &= self._latest(column) >= self.run_starts
+        return begun
+
     def has_any(self, columns: Iterable[int]) -> Bools:
         """Whether one of these tags reported in each wide row."""
         firsts = np.append(0, self.lasts[:-1] + 1)[: len(self.lasts)]

@@ -61,8 +61,9 @@ def read_log(
 ) -> Log:
     """Read a file, a glob, a list of those, or a pandas, Polars or Arrow frame.
 
-    Rows with an empty time, episode, state, action or reward are left out and counted. Where that
-    hides which action was held, a new run starts. In an event log, the run is cut there.
+    Rows with an empty time, episode, action or reward, or with no reading at all, are left out and
+    counted. So are those with any empty reading, if there is an `action`. Where that hides which
+    action was held, a new run starts. In an event log, the run is cut there.
 
     Args:
         time: a column, or a column of dates and one of times. With None, each row is a run

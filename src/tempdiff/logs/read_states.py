@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from .columns import MAX_MAGNITUDE, Code, Columns
+from .columns import MAX_MAGNITUDE, Code, Columns, unseen_labels
 from .repairs import without_codes, words_among
 from .rows import count_left_out
 from .tables import Table, fields, open_tables
@@ -19,9 +19,10 @@ from .tables.windows import windows
 
 @dataclass(frozen=True)
 class StateRows:
-    states: Floats  # NaN where a row has no usable state
+    states: Floats  # NaN in blanks, and throughout a row that has no usable state
     kept: list[tuple[str, NDArray[Any]]]
     unusable: dict[str, int]
+    table: Table  # it can be read until the next rows are
 
 
 def read_states(
@@ -60,13 +61,16 @@ def _state_rows(
         found = fields.fetch(cleared, wanted) | fields.fetch(table, verbatim)
     readings = {name: without_codes(found[name], codes) for name in columns.state}
     states = np.column_stack([columns.encode(*reading) for reading in readings.items()])
-    absurd = np.abs(states) > MAX_MAGNITUDE
-    states[absurd] = np.nan
-    blank = np.any([*map(fields.is_blank, readings.values()), *absurd.T], axis=0)
-    reasons = {"the state is missing": blank} | {
-        f"a category of {name} that the model has not seen": np.isnan(states[:, k])
+    absurd = (np.abs(states) > MAX_MAGNITUDE).any(axis=1)
+    blank = np.all([*map(fields.is_blank, readings.values())], axis=0)
+    reasons = {"the state is missing": blank | absurd} | {
+        f"a category of {name} that the model has not seen": unseen_labels(
+            states[:, k], readings[name]
+        )
         for k, name in enumerate(columns.state)
         if name in columns.categories
     }
     kept = [(table.names[column], found[column]) for column in carried]
-    return StateRows(states, kept, dict(count_left_out(reasons)[1]))
+    gone, counts = count_left_out(reasons)
+    states[gone] = np.nan
+    return StateRows(states, kept, dict(counts), table)

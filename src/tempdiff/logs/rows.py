@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,18 @@ def readings(rows: Arrays) -> list[Any]:
 
 
 def blank_readings(rows: Arrays, columns: Columns) -> Reasons:
-    """A row needs a state, an action and a reward, unless it only marks an end."""
-    needed = _named(rows, "state", columns.state) | _named(rows, "action", columns.action)
+    """A row needs a reading and a reward, unless it only marks an end.
+
+    It needs every reading if it has an action, which may have depended on the missing one, or if
+    it is `early`: from before some tag's first report.
+    """
+    state = {name: is_blank(cells) for name, cells in _named(rows, "state", columns.state).items()}
+    lost = bool(columns.action) or reduce(np.logical_and, state.values()) | rows.get("early", False)
+    needed = _named(rows, "action", columns.action)
     if "reward" in rows:
         needed[columns.reward] = rows["reward"]
-    reasons = {f"no {name}": is_blank(values) for name, values in needed.items()}
+    reasons = {f"no {name}": blank & lost for name, blank in state.items()}
+    reasons |= {f"no {name}": is_blank(values) for name, values in needed.items()}
     if "terminal" in rows and "until" not in rows:
         return {reason: blank & (rows["terminal"] == 0) for reason, blank in reasons.items()}
     return reasons

@@ -31,6 +31,7 @@ class Facts:
     dead_ends: tuple[str, ...] = ()  # categories that were reached, but never left
     unused_columns: dict[str, str] = field(default_factory=dict)
     paid_as: str = "rate"  # see `units.paid_as`
+    filled_cells: int = 0  # blank readings
 
     @property
     def share_cut(self) -> float:
@@ -61,4 +62,5 @@ class Facts:
             dead_ends=sum(survey.labels(feed.columns, left=False).values(), ()),
             unused_columns=unused,
             paid_as=paid_as(survey, feed.columns),
+            filled_cells=feed.filled_cells,
         )

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..arrays import Ints
 from ..errors import LogError
-from ..logs.columns import Columns
+from ..logs.blanks import has_blanks
+from ..logs.columns import Columns, is_empty
 from ..logs.log import Log
 from ..logs.times import Timebase
 from .records import Rows
@@ -79,6 +80,15 @@ class RowBuffer:
         self.parts.append(replace(rows, episode=episode))
         self.received += len(log)
         self.waiting += len(log)
+
+    def adopt_kinds(self, theirs: Columns) -> None:
+        """A column that has been empty in all the rows so far may turn out to hold text."""
+        own = self.columns
+        new = set(theirs.categories).intersection(own.state).difference(own.categories)
+        if new and 0 < self.waiting == self.received:
+            states = self.peek(self.waiting).state
+            empty = {name: () for name in new if is_empty(states[:, own.state.index(name)])}
+            self.columns = replace(own, categories=own.categories | empty)
 
     def _number_runs(
         self, log: Log, rows: Rows, labels: list[Any], first: Ints, last: Ints
@@ -157,6 +167,15 @@ class RowBuffer:
             parts.append(part[:count])
             count -= len(parts[-1])
         return Rows.join(parts)
+
+    def has_blanks(self, count: int) -> bool:
+        """Among the first `count` waiting rows."""
+        self._gather_singles()
+        for part in self.parts:
+            if count <= 0 or has_blanks(part.state[:count]):
+                return count > 0
+            count -= len(part)
+        return False
 
     def take(self, count: int) -> Rows:
         rows = self.peek(count)

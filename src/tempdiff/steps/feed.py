@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..errors import LogError
+from ..logs.blanks import has_blanks
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns
+from ..logs.log import Log
 from .buffer import BLOCK_ROWS, RowBuffer
+from .filling import FilledChunks, Filler, count_blanks, fit_filler, with_filled_sample
 from .interpolation import Interpolation, choose_interpolation
 from .past.filter import Filter
 from .records import Rows, Steps
@@ -23,7 +26,7 @@ _PIECES = 16
 
 @dataclass
 class Feed:
-    """Rows wait in the `buffer`, pass through the `filter`, and leave the `stepper` as steps.
+    """Rows wait in the `buffer`, pass the `filler` and the `filter`, and then the `stepper`.
 
     It goes on as rows are added to the buffer. One that is opened on a `source` can also read it
     from the start, again and again.
@@ -35,7 +38,10 @@ class Feed:
     survey: Survey
     filter: Filter | None = None
     filtered_runs: OpenRuns = field(default_factory=dict)
-    source: Chunks | None = None
+    source: FilledChunks | None = None
+    filler: Filler | None = None  # a checkpoint of format 1 has none
+    filled_runs: OpenRuns | None = None  # kept from the first blank on
+    filled_cells: int = 0
 
     @classmethod
     def open(
@@ -47,11 +53,13 @@ class Feed:
         interpolation: Interpolation | None = None,
         with_actions: bool = False,
     ) -> "Feed":
+        source = with_filled_sample(source)
         log = source.sample.log
         interpolation = interpolation or choose_interpolation(log, target.discount_rate)
         stepper = Stepper(target.discount_rate, interpolation, step)
         survey = Survey.empty(len((filter or log).columns.state), log.columns.labelled)
-        return cls(target, RowBuffer.like(log, with_actions), stepper, survey, filter, {}, source)
+        buffer = RowBuffer.like(log, with_actions)
+        return cls(target, buffer, stepper, survey, filter, {}, source, source.filler)
 
     @property
     def columns(self) -> Columns:
@@ -68,7 +76,18 @@ class Feed:
 
     def advance(self, count: int, patience: int | None) -> Steps:
         """The steps that the next `count` rows complete."""
+        self._prepare_to_fill(count)
         return self._step(self.buffer.take(count), patience)
+
+    def ahead(self, count: int | None = None) -> Log:
+        """The buffer's `warm_up`, with its blanks filled as they will be."""
+        log = self.buffer.warm_up(count)
+        if not has_blanks(log.state):
+            return log
+        self._prepare_to_fill(len(log))
+        return log.changed(
+            state=self._filled(self.buffer.peek(len(log)), copy(self.filled_runs)).state
+        )
 
     def pieces(self, blocks: Iterator[Steps]) -> Iterator[Steps]:
         """Early blocks cut finer, so that no piece is a large share of what came before."""
@@ -96,6 +115,7 @@ class Feed:
             stepper=copy(self.stepper),
             survey=deepcopy(self.survey),
             filtered_runs=self.filtered_runs.copy(),
+            filled_runs=copy(self.filled_runs),
         )
 
     def read(self) -> Iterator[Steps]:
@@ -144,7 +164,32 @@ class Feed:
             source, self.target, stepper.length, self.filter, stepper.interpolation, with_actions
         )
 
+    def _prepare_to_fill(self, count: int) -> None:
+        """Until the first blank, the rows that the stepper carries serve as each run's past.
+
+        Filtered ones cannot, so with a filter the past is kept if there may yet be a blank.
+        """
+        if self.filled_runs is not None:
+            return
+        if self.buffer.has_blanks(count) or (self.filter and not self._is_complete):
+            self.filler = self.filler or fit_filler(self.buffer.warm_up(count))
+            self.filled_runs = {}
+            if self.stepper.carried and not self.filter:
+                self._filled(self.stepper.carried, self.filled_runs)
+
+    @property
+    def _is_complete(self) -> bool:
+        return (
+            self.source is not None and self.source.sample.is_whole and not self.source.filled_cells
+        )
+
+    def _filled(self, rows: Rows, runs: OpenRuns | None) -> Rows:
+        return rows if runs is None or self.filler is None else self.filler.apply(rows, runs)
+
     def _step(self, rows: Rows, patience: int | None) -> Steps:
+        if self.filled_runs is not None:
+            self.filled_cells += count_blanks(rows)
+            rows = self._filled(rows, self.filled_runs)
         if self.filter:
             rows = self.filter.apply(rows, self.filtered_runs, self.buffer.timebase.start)
         return self._surveyed(rows, patience)

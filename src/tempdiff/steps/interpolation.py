@@ -23,7 +23,7 @@ class Interpolation:
 
 def choose_interpolation(log: Log, discount_rate: float) -> Interpolation:
     """The log's own settings where it has them, and otherwise what its gaps suggest."""
-    pace = Pace.of(log)
+    pace = Pace.of(log.roughly_filled())
     if not pace.median:
         raise LogError(
             "no time passes within any run: a run needs two rows at different times, so check "
