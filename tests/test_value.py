@@ -53,7 +53,12 @@ def test_frames_are_read_by_name_and_many_states_in_tiles():
 
 @pytest.mark.parametrize(
     ("states", "message"),
-    [(FRAME[["x1"]], "no column 'x2'"), ([[1, 2, 3]], r"\(n, 2\)"), ([[0, np.nan]], "row 1: x2")],
+    [
+        (FRAME[["x1"]], "no column 'x2'"),
+        ([[1, 2, 3]], r"\(n, 2\)"),
+        ([[0, np.inf]], "row 1: x2"),
+        ([[0, np.nan], [np.nan, np.nan]], "row 2: x1"),
+    ],
 )
 def test_bad_states_are_named(states, message):
     with pytest.raises(td.LogError, match=message):

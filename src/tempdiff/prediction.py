@@ -2,22 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Bools, Floats
+from .arrays import Bools, Floats, Ints
 from .errors import LogError
+from .logs.blanks import has_blanks
 from .logs.categories import code_of
 from .logs.columns import Code, Columns
 from .logs.log import Log
 from .logs.read import read_log
 from .logs.read_states import StateRows, read_states
-from .logs.tables import open_tables
+from .logs.tables import Table, open_tables
 from .logs.tables.names import matches
 from .model import PolicyModel, ValueModel
+from .model.blanks import expected, limits
+from .steps import Rows
+from .steps.filling import Filled
+from .steps.runs import split_at_endings
 
 NamedColumns = list[tuple[str, NDArray[Any]]]
 
@@ -32,13 +39,12 @@ def predictions(
 ) -> Iterator[tuple[NamedColumns, Counter[str]]]:
     """For each stretch of rows, its output columns and counts of those with no value."""
     value = model.value if isinstance(model, PolicyModel) else model
-    for part in _states(value, source, keep, missing, decimal):
-        states, unusable = part.states, Counter(part.unusable)
-        usable = np.asarray(np.isfinite(states).all(axis=1))
+    for part, usable, filled in _states(value, source, keep, missing, decimal):
         if isinstance(model, PolicyModel):
-            columns = _action_columns(model, states[usable])
+            columns = _action_columns(model, filled)
         else:
-            columns = _columns(model, states[usable], level)
+            columns = _columns(model, filled, level)
+        unusable = Counter(part.unusable)
         unusable += {"the state was never seen to end": int(np.isnan(dict(columns)["value"]).sum())}
         yield [*part.kept, *((name, _spread(cells, usable)) for name, cells in columns)], unusable
 
@@ -49,29 +55,61 @@ def _states(
     keep: Sequence[str],
     missing: Sequence[Code] | None,
     decimal: str | None,
-) -> Iterator[StateRows]:
-    """The state at each row of the file, which may depend on the rows before it."""
-    readings = value.history.readings if value.history else value.columns
+) -> Iterator[tuple[StateRows, Bools, Filled]]:
+    """Stretches of the file, their usable rows, and those rows' states."""
+    readings = value.reader.readings
     pivot = _pivot(source, readings, decimal)
     if not pivot and value.history is None:
-        yield from read_states(source, readings, keep, missing, decimal)
+        for part in read_states(source, readings, keep, missing, decimal):
+            usable = _has_reading(part.states)
+            yield part, usable, _filled(value, part, usable, missing, decimal)
         return
     log = _in_order(source, readings, missing, decimal, pivot)
-    ordered = value.read(log)
+    ordered = value.filled(log)
     own = Columns(pivot[:1], categories={pivot[0]: ()}) if pivot else readings
     for file, part in enumerate(read_states(source, own, keep, missing, decimal, whole_files=True)):
-        states = _by_row_of_file(ordered, log, file, len(part.states))
+        places = _by_row_of_file(log, file, len(part.states))
+        usable = places >= 0
         if pivot:
             for k in readings.labelled:
-                known = list(map(code_of, readings.categories[readings.state[k]]))
-                states[~np.isin(states[:, k], known)] = np.nan
+                known = [*map(code_of, readings.categories[readings.state[k]])]
+                codes = log.state[places, k]
+                usable &= np.isin(codes, known) | np.isnan(codes)
             why = "a value stands on a stamp's last row, once each tag has a known reading"
-            unusable = {why: int(np.isnan(states).any(axis=1).sum())}
+            unusable = {why: int((~usable).sum())}
         else:
-            unplaced = np.isnan(states).any(axis=1) & np.isfinite(part.states).all(axis=1)
-            unusable = part.unusable | {"the time or the episode is missing": int(unplaced.sum())}
-            states[:, : len(readings.state)] = part.states
-        yield StateRows(states, part.kept, unusable)
+            read = _has_reading(part.states)
+            unusable = part.unusable | {
+                "the time or the episode is missing": int((read & ~usable).sum())
+            }
+            usable &= read
+        yield replace(part, unusable=unusable), usable, ordered.take(places[usable])
+
+
+def _has_reading(states: Floats) -> Bools:
+    return np.asarray(np.isfinite(states).any(axis=1))
+
+
+def _filled(
+    value: ValueModel,
+    part: StateRows,
+    usable: Bools,
+    missing: Sequence[Code] | None,
+    decimal: str | None,
+) -> Filled:
+    """Earlier rows help with a blank, if the file has the model's columns of times and runs."""
+    states = part.states[usable]
+    if has_blanks(states) and value.columns.ordering:
+        with suppress(LogError):
+            log = _in_order(part.table, value.columns, missing, decimal, ())
+            rows = Rows.conformed(log.from_own_origin(), log.columns, value.timebase)
+            places = _by_row_of_file(log, 0, len(usable), part.table.skipped)[usable]
+            order = np.argsort(places, kind="stable")
+            rows, unplaced = rows[places[order]], places[order] < 0
+            rows = replace(rows, state=states[order], terminal=rows.terminal | unplaced)
+            runs = np.where(unplaced, -1, split_at_endings(Rows.of(log))[0][places[order]])
+            return value.reader.filler.over(replace(rows, episode=runs)).take(np.argsort(order))
+    return value.reader.alone(states)
 
 
 def _pivot(source: str, readings: Columns, decimal: str | None) -> tuple[str, ...]:
@@ -84,7 +122,7 @@ def _pivot(source: str, readings: Columns, decimal: str | None) -> tuple[str, ..
 
 
 def _in_order(
-    source: str,
+    source: str | Table,
     readings: Columns,
     missing: Sequence[Code] | None,
     decimal: str | None,
@@ -106,35 +144,34 @@ def _in_order(
         return read(terminal=None)
 
 
-def _by_row_of_file(states: Floats, log: Log, file: int, rows: int) -> Floats:
-    """The log's states where they stand in one of its files, and NaN in that file's other rows."""
+def _by_row_of_file(log: Log, file: int, rows: int, skipped: int = 0) -> Ints:
+    """The log's row for each of these rows of one of its files, or -1."""
     numbers, sources = log.provenance.row_numbers, log.provenance.source_of_row
     assert numbers is not None
     own = ~log.closing if sources is None else ~log.closing & (sources == file)
-    placed = np.full((rows, states.shape[1]), np.nan)
-    placed[numbers[own] - 1] = states[own]
-    return placed
+    places = np.full(rows, -1)
+    places[numbers[own] - 1 - skipped] = np.flatnonzero(own)
+    return places
 
 
-def _columns(value: ValueModel, states: Floats, level: float) -> NamedColumns:
-    lower = upper = np.full(len(states), np.nan)
+def _columns(value: ValueModel, filled: Filled, level: float) -> NamedColumns:
+    lower = upper = np.full(len(filled.states), np.nan)
     if value.deviations is not None:
-        lower, upper = value.interval_at(states, level)
-    flags = value.extrapolated_at(states)
+        lower, upper = limits(value, filled, level)
     return [
-        ("value", value.at(states)),
+        ("value", expected(value.at, filled)),
         ("lower", lower),
         ("upper", upper),
-        ("extrapolated", flags),
+        ("extrapolated", value.extrapolated_at(filled.states)),
     ]
 
 
-def _action_columns(policy: PolicyModel, states: Floats) -> NamedColumns:
-    value = policy.value
+def _action_columns(policy: PolicyModel, filled: Filled) -> NamedColumns:
+    value, states = policy.value, filled.states
     return [
         *zip(value.columns.action, policy.labelled(policy.at(states)), strict=True),
-        ("value", value.at(states)),
-        ("extrapolated", value.extrapolated_at(states)),
+        ("value", expected(value.at, filled)),
+        ("extrapolated", value.extrapolated_at(filled.states)),
         ("action_extrapolated", policy.unusual_at(states)),
     ]
 

@@ -28,7 +28,8 @@ def predict(
 
     The columns are value, the lower and upper ends of its interval, and whether the state is
     outside the data. A policy gives its actions, their value, and whether the state and the
-    action are outside the data. A row whose state is missing gets empty cells.
+    action are outside the data. Blank readings are filled, and a row with no reading at all gets
+    empty cells.
 
     The value is V itself, a total: in reward × time, or in the payoff's unit.
     """

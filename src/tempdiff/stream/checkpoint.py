@@ -36,7 +36,7 @@ CHECKPOINTS: Schema = MODELS | {
     "Progress": Record(
         Progress,
         "settings learned spelling bookmark runs left_out rows snapshot snapshot_rows "
-        "snapshot_due held",
+        "snapshot_due held last_rows",
     ),
     "Spelling": Record(Spelling, "dialect clock holds_text labels latest_names"),
     "Dialect": Record(Dialect, "separator names numerals starts_with_number"),
@@ -51,7 +51,7 @@ CHECKPOINTS: Schema = MODELS | {
     "Audit": Record(Audit, "size opinions credit earlier_doubt earlier_steps"),
     "Roughness": Record(Roughness, "tested"),
     "Opinion": Record(Opinion, "equation traces folds"),
-    "Feed": Record(Feed, "target buffer stepper survey"),
+    "Feed": Record(Feed, "target buffer stepper survey filler filled_runs filled_cells"),
     "Target": Record(Target, "discount_rate average"),
     "Rows": Record(Rows, "time state reward episode terminal payoff closing action"),
     "RowBuffer": Record(
@@ -193,6 +193,7 @@ def _learned(learner: dict[str, Any]) -> Saved | None:
     target = _kept("Target", session["stepper"].fields | equation)
     state |= {"target": target, "equation": _kept("ValueEquation", equation)}
     state |= {"preconditioner": state.get("frame"), "moments": state.get("moments") or _moments()}
+    session |= {"filler": None, "filled_runs": None, "filled_cells": 0}
     feed = _kept("Feed", session | {"target": target, "buffer": buffer, "survey": survey})
     session |= {"audit": None, "roughness": Saved("Roughness", {"tested": None})}
     return _kept("Session", session | {"feed": feed, "algorithm": _kept(kind, equation | state)})
@@ -222,7 +223,7 @@ def _progress(old: dict[str, Any]) -> dict[str, Any]:
     )
     dialect = Saved("Dialect", header | {"numerals": numerals, "starts_with_number": False})
     spelling |= {"dialect": dialect, "labels": {}, "latest_names": header["names"]}
-    old |= old["learner"].fields | {"held": {}}
+    old |= old["learner"].fields | {"held": {}, "last_rows": {}}
     old["runs"].fields.update(pace=0.0, doubted={}, unseen=_last_gaps(old["learned"]))
     if spelling["on_trial"]:  # a state's kind was still open, so these few rows are read again
         spelling |= {"clock": None, "holds_text": {}}

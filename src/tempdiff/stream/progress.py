@@ -2,7 +2,9 @@
 
 import zlib
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
+from ..arrays import Floats
 from ..errors import DivergenceError, LogError
 from ..learners import Learner
 from ..learners.session import Session
@@ -74,6 +76,8 @@ class Progress:
     snapshot_rows: int = 0
     snapshot_due: int = FIRST_SNAPSHOT_ROWS
     held: dict[int, str] = field(default_factory=dict)  # the first rows, by line, until learned
+    # What each run carries, by its label, to fill the blanks of the rows that are valued.
+    last_rows: dict[Any, Floats] = field(default_factory=dict)
     learner: Learner = field(init=False)
 
     @classmethod

@@ -10,12 +10,13 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..errors import LogError
-from ..logs.columns import Columns
+from ..logs.columns import Columns, unseen_labels
 from ..logs.request import Request
 from ..logs.rows import Arrays, as_log, blank_readings, count_left_out, select
 from ..logs.tables.dialect import Dialect
 from ..logs.tables.names import matches, position
 from ..logs.write import csv_text, inert
+from ..model.blanks import expected
 from .checkpoint import save
 from .decoder import SOURCE, HeaderSearch, Lines, Problems, aligned
 from .order import Turns
@@ -283,10 +284,18 @@ class Stream:
 
     def _values(self, rows: Arrays) -> Floats:
         values, value = np.full(len(rows["line"]), np.nan), self.progress.snapshot
-        if value is not None:
-            named = list(enumerate(value.columns.state))
-            states = np.column_stack([value.columns.encode(n, rows["state", k]) for k, n in named])
-            if (known := np.isfinite(states).all(axis=1)).any():
-                with np.errstate(all="ignore"):
-                    values[known] = value.at(states[known])
-        return values
+        if value is None:
+            return values
+        named = list(enumerate(value.columns.state))
+        states = np.column_stack([value.columns.encode(n, rows["state", k]) for k, n in named])
+        known = np.asarray(np.isfinite(states).any(axis=1))
+        for k in value.columns.labelled:
+            known &= ~unseen_labels(states[:, k], rows["state", k])
+        ends = rows.get("terminal", np.zeros(len(known))) != 0
+        if len(used := np.flatnonzero(known | ends)):  # an end clears what its run carries
+            runs = rows.get("episode", np.zeros(len(known), np.int64))
+            marks = rows["time"][used], runs[used], ends[used]
+            filled = value.reader.filler.resuming(*marks, states[used], self.progress.last_rows)
+            with np.errstate(all="ignore"):
+                values[used] = expected(value.at, filled)
+        return np.where(known, values, np.nan)
