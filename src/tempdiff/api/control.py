@@ -7,6 +7,7 @@ from ..control.evaluation import evaluate_policy
 from ..control.exploration import require_actions
 from ..control.improve import improve_policy
 from ..logs.chunks import Chunks
+from ..logs.complete import for_control
 from ..logs.log import Log
 from ..logs.times import Duration
 from ..steps import Target
@@ -71,7 +72,7 @@ def _open(
     log: Log | Chunks, horizon: Duration | None, discount_rate: float | None
 ) -> tuple[Chunks, Target]:
     """With no discount and no terminal row, the target is the long-run average."""
-    source = Chunks.of(log)
+    source = for_control(log)
     sample = source.sample.log
     require_actions(sample)
     target = Target.parse(sample.timebase, horizon, discount_rate)

@@ -9,6 +9,7 @@ from ..learners.critic import OnlineCritic
 from ..logs.categories import code_of
 from ..logs.chunks import Chunks
 from ..logs.columns import Columns
+from ..logs.complete import for_control
 from ..logs.log import Log
 from ..logs.times import Duration
 from ..steps import Feed, Target, choose_interpolation
@@ -56,7 +57,7 @@ def transitions(
 
     With held actions the reward is held too, since the next row's belongs to the next action.
     """
-    source = Chunks.of(log)
+    source = for_control(log)
     sample = source.sample.log
     sample.require_reward()
     target = Target.parse(sample.timebase, horizon, discount_rate)

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import LogError
 from ..logs import categories
 from ..logs.columns import Columns
+from ..logs.complete import needing
 from ..logs.log import Log
 from ..logs.read import read_log
 from ..model import PolicyModel, ValueModel
@@ -68,7 +69,10 @@ def score_file(
         log = read_log(source, **options | layout | group[0].earnings)
         held = first.interpolation.held if log.reward_held is None else log.reward_held
         choose_interpolation(log.changed(reward_held=held), first.discount_rate)  # or refuse it
-        logs = [_own_columns(log, list(columns), entry) for entry in group]
+        read = list(columns)
+        if not held:  # or else a row's reward is needed, even if its state has to be filled
+            log = needing(log, [_places(read, entry) for entry in entries])
+        logs = [_own_columns(log, read, entry) for entry in group]
         try:
             comparison = Comparison.of([entry.model for entry in group], logs)
         except LogError as error:
@@ -106,10 +110,14 @@ def _layout(models: list[ValueModel]) -> Options:
     return {"time": None, "missing": list(codes) or None} | layout
 
 
+def _places(read: list[str], entry: _Entry) -> list[int]:
+    return [read.index(categories.folded(name)) for name in entry.state]
+
+
 def _own_columns(log: Log, read: list[str], entry: _Entry) -> Log:
     """The log with just this model's state, under the model's names."""
     columns = _readings(entry.model)
-    places = [read.index(categories.folded(name)) for name in entry.state]
+    places = _places(read, entry)
     state = log.state.take(places, axis=1)
     for k, place in enumerate(places):
         holds_text, wants_text = place in log.columns.labelled, k in columns.labelled

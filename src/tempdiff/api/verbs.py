@@ -13,6 +13,7 @@ from ..logs.times import Duration
 from ..model import Average, ValueModel
 from ..selection.automatic import fit_automatically
 from ..selection.average import estimate_mean
+from ..steps.filling import with_filled_sample
 from ..threads import serial_blas
 from .learners import default_basis, make_learner
 from .results import ValueFunction
@@ -68,7 +69,7 @@ def average_reward(
     if basis is None or value.validation:  # a mere candidate may be a bad one
         basis = default_basis()
     with serial_blas():
-        return estimate_mean(source, value, as_basis(basis), half_life)
+        return estimate_mean(with_filled_sample(source), value, as_basis(basis), half_life)
 
 
 def _wants_automatic(method: str | None, basis: Any) -> bool:

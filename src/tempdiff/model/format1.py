@@ -20,6 +20,7 @@ def upgrade(record: Saved) -> Saved:
     fields = {_FIELDS.get(name, name): value for name, value in record.fields.items()}
     if record.kind == "Facts":
         fields |= {"instrument": None, "gaps": None, "shared_memories": None, "paid_as": "rate"}
+        fields["filled_cells"] = 0
     if record.kind == "History":
         width, smoothed = len(fields["readings"].fields["state"]), fields.pop("smoothed")
         means = Saved("RunningMeans", {"columns": smoothed, "memories": fields.pop("memories")})
@@ -34,7 +35,7 @@ def upgrade(record: Saved) -> Saved:
         fields["share_seen"] = 1.0
     if record.kind == "ValueFunction":
         fields["timebase"].fields["origin"], fields["margins"] = 0, None
-        fields |= {"pasts": (), "trust": None}
+        fields |= {"pasts": (), "trust": None, "filler": None}
         if fields["columns"].fields["reward"] == "payoff":
             fields["facts"].fields["paid_as"] = "payoff"
         if validation := fields["validation"]:

@@ -29,6 +29,7 @@ from ..estimation import Instrument
 from ..logs.columns import Columns
 from ..logs.times import Timebase
 from ..steps import Filter, Gaps, Interpolation
+from ..steps.filling import Filler
 from ..steps.past import age, cycles, events, fences, lags, means, mixtures, regimes, youth
 from .actions import Box, Choices
 from .bounds import Bounds
@@ -67,7 +68,7 @@ MODELS: Schema = {
     "ValueFunction": Record(
         ValueModel,
         "features coefficients discount_rate columns timebase interpolation support facts mean "
-        "deviations never_ending bounds history validation margins pasts trust",
+        "deviations never_ending bounds history validation margins filler pasts trust",
     ),
     "Policy": Record(
         PolicyModel,
@@ -96,6 +97,7 @@ MODELS: Schema = {
     "Mixtures": Record(mixtures.Mixtures, "columns weights"),
     "Youth": Record(youth.Youth, "columns centers memories"),
     "Fences": Record(fences.Fences, "columns limits"),
+    "Filler": Record(Filler, "column label center modes rates gap limits commonest levels doubt"),
     "Instrument": Record(Instrument, "memory lagged"),
     "Support": Record(Support, "low high whitening anchors radius profiles paths"),
     "Profile": Record(Profile, "stops values band"),
@@ -104,7 +106,7 @@ MODELS: Schema = {
         Facts,
         "method basis rows runs steps duration outages endings instrument gaps spread level "
         "never_ending beyond_warm_up left_out unvalidated_because dead_ends unused_columns paid_as "
-        "shared_memories",
+        "shared_memories filled_cells",
     ),
     "Validation": Record(
         Validation,

@@ -12,6 +12,7 @@ from ..logs.log import Log
 from ..steps import Steps
 from ..steps.outcomes import FEWEST_HORIZONS, Outcomes
 from ..steps.returns import Returns
+from .blanks import expected
 from .skill import Skill, outcomes_for
 from .value import ValueModel
 
@@ -63,8 +64,8 @@ class Comparison:
 
 
 def _values(model: ValueModel, log: Log, rows: Ints) -> Floats:
-    states = model.read(log)[rows]
-    values = model(log)[rows] if model.pasts else model.at(states)
+    filled = model.filled(log).take(rows)
+    states, values = filled.states, model(log)[rows] if model.pasts else expected(model.at, filled)
     for k in model.columns.labelled:
         known = list(map(code_of, model.columns.categories[model.columns.state[k]]))
         values[~np.isin(states[:, k], known)] = np.nan

@@ -14,11 +14,13 @@ from ..bases.features import require_shapes
 from ..errors import LogError
 from ..estimation.estimate import Estimate, standard_errors
 from ..logs.columns import Columns
-from ..logs.log import Log, labelled_row
+from ..logs.log import Log
 from ..logs.times import Timebase
 from ..steps import Feed, Filter, Interpolation, Rows, Stepper, Steps
+from ..steps.filling import Filled, Filler
 from ..steps.returns import realised_returns
 from ..threads import ordered_map
+from . import blanks
 from .bounds import UNBOUNDED, Bounds
 from .facts import Facts
 from .margins import Margins, for_few_folds
@@ -55,6 +57,7 @@ class ValueModel:
     history: Filter | None = None
     validation: Validation | None = None
     margins: Margins | None = None  # without them, intervals are symmetric
+    filler: Filler | None = None
     pasts: tuple["ValueModel", ...] = ()  # a `Log` gets the first whose filter it can feed
     trust: Trust | None = None  # in such a one, by how much of the past is seen
 
@@ -99,6 +102,7 @@ class ValueModel:
             mean,
             deviations if with_intervals else None,
             history=feed.filter,
+            filler=feed.filler,
             **extras,
         ).surveyed(feed.survey.states)
 
@@ -121,10 +125,12 @@ class ValueModel:
         return self.timebase.unit
 
     def __call__(self, states: Any) -> Floats:
-        alone = self.at(self.read(states))
+        filled = self.filled(states)
+        alone = blanks.expected(self.at, filled)
         if (past := self.past_for(states)) is None:
             return alone
-        return past._mixture(states, alone).of(alone, past._along(states, past.at))
+        log = states.changed(state=filled.states, columns=self.columns)
+        return past._mixture(log, alone).of(alone, past._along(log, past.at))
 
     def past_for(self, states: Any) -> "ValueModel | None":
         """The model of the past that these states get, if any."""
@@ -146,13 +152,20 @@ class ValueModel:
 
     def read(self, states: Any) -> Floats:
         """An array, a data frame or a log's states, as a checked (n, d) array."""
-        if self.history is not None:
-            if not isinstance(states, Log):
-                raise LogError("this value function was fitted with history, so give it a Log")
-            return self._rows(states).state
-        if isinstance(states, Log):
-            return self.columns.aligned(states.state, states.columns)
-        return self.columns.states(labelled_row(states, self.columns.state))
+        return self.filled(states).states
+
+    def filled(self, states: Any) -> Filled:
+        """Those, with what any blanks might have been."""
+        if self.history is None:
+            return self.reader.read(states)
+        if not isinstance(states, Log):
+            raise LogError("this value function was fitted with history, so give it a Log")
+        return self.reader.filtered(states, self.history)
+
+    @property
+    def reader(self) -> blanks.Reader:
+        readings = self.history.readings if self.history else self.columns
+        return blanks.Reader(readings, self.timebase, self.filler, self.support)
 
     def at(self, matrix: Floats) -> Floats:
         """V at states that are already checked, with categories as their codes."""
@@ -160,19 +173,19 @@ class ValueModel:
 
     def interval(self, states: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Lower and upper limits for V. They bound the expected return, not a single return."""
-        matrix = self.read(states)
+        filled = self.filled(states)
         if (past := self.past_for(states)) is None:
-            return self.interval_at(matrix, level)
-        alone = self._answers(matrix, level)
-        own = past._along(states, lambda block: past._answers(block, level))
-        if self.margins:  # the past shows no more of what was never seen
-            own[1:] += np.array([[-1], [1]]) * self.margins.of_unseen(matrix, level)
-        limits = past._mixture(states, alone[0]).limits(alone, own, standard_errors(level, 100))
+            return blanks.limits(self, filled, level)
+        alone = np.array([blanks.expected(self.at, filled), *blanks.limits(self, filled, level)])
+        log = states.changed(state=filled.states, columns=self.columns)
+        own = past._along(log, lambda x: np.array([past.at(x), *past.interval_at(x, level)]))
+        # The past shows no more of what was never seen, and takes each blank at its likeliest.
+        wider = (self.margins or Margins(False, ())).of_unseen(filled.states, level)
+        wider[:, filled.rows] += np.abs(alone[0, filled.rows] - self.at(filled.states[filled.rows]))
+        own[1:] += np.array([[-1], [1]]) * wider
+        limits = past._mixture(log, alone[0]).limits(alone, own, standard_errors(level, 100))
         lower, upper = np.clip(limits, *self.bounds.certain())
         return lower, upper
-
-    def _answers(self, matrix: Floats, level: float) -> Floats:
-        return np.array([self.at(matrix), *self.interval_at(matrix, level)])
 
     def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
         deviations = self.deviations
@@ -253,6 +266,7 @@ class ValueModel:
         return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
 
     def _rows(self, log: Log) -> Rows:
+        log = self.reader.without_blanks(log)
         if self.history is None:
             return Rows.conformed(log.from_own_origin(), self.columns, self.timebase)
         return self.history.over(log, self.timebase)

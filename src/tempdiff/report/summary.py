@@ -304,6 +304,8 @@ def _details(value: ValueModel) -> dict[str, str]:
         details |= _choices(value, value.validation)
     details |= instrument_detail(value)
     details |= gap_details(value)
+    if facts.filled_cells:
+        details["Filled"] = f"{count(facts.filled_cells, 'blank cell')}, from the other readings"
     if facts.left_out:
         details["Left out"] = "; ".join(
             f"{count(rows, 'row')}: {reason}" for reason, rows in facts.left_out.items()

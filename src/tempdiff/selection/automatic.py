@@ -15,6 +15,7 @@ from ..logs.chunks import Chunks
 from ..model import ValueModel
 from ..model.bounds import UNBOUNDED, Bounds
 from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
+from ..steps.filling import with_filled_sample
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CATEGORIES, count_states
 from .fleet import by_time_if_shocks_are_shared
@@ -39,6 +40,7 @@ def fit_automatically(
     """`plain_fit` takes a basis and a step, and serves a log that cannot be validated."""
     if half_life < math.inf:
         source = by_time_if_shocks_are_shared(source)
+    source = with_filled_sample(source)
     log = source.sample.log
     bounds = UNBOUNDED if target.average else Bounds.of(Rows.of(log), target.discount_rate)
     if bounds.low == bounds.high == 0:  # the flag of an event that was never seen

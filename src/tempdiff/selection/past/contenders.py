@@ -107,4 +107,5 @@ def _as_past(model: ValueModel, alone: ValueModel) -> ValueModel:
         bounds=Bounds(*alone.bounds.certain(), exhaustive=True),
         margins=alone.margins and Margins(alone.margins.in_ratio, ()),
         support=replace(model.support, sample=None),
+        filler=None,
     )
