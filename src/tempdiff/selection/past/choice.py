@@ -94,7 +94,12 @@ class _Contest:
         if outcomes is None:
             return False
         errors = np.array([rival.at_start, other.at_start]) - outcomes.mean
-        losses = self.cases.by_fold(self.cases.weights * errors**2) * [1, _WORTHWHILE]
+        weights = self.cases.weights
+        if rival.model.margins and rival.model.margins.in_ratio or rival.filter.reads_earnings and self.feed.stepper.interpolation.held:
+            # Errors grow with V, and a few of the largest must not decide.
+            size = np.abs(rival.at_start) + np.abs(other.at_start)
+            weights = weights / (size + size.mean() / 10 + 1e-300)
+        losses = self.cases.by_fold(weights * errors**2) * [1, _WORTHWHILE]
         return bool(winning_shares(losses)[0] > _SURE)
 
     def trusted(self, winner: Contender) -> ValueModel:

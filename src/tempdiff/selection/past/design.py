@@ -11,9 +11,11 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...bases import Features, Indicator, Sample
 from ...bases.combine import OnColumns, Projected, side_by_side
+from ...bases.confined import Confined
 from ...bases.polynomial import Monomials
 from .layout import Layout
 
+O = {}
 _KEPT = 0.95  # of the smoothed readings' variance
 _ROWS_INSPECTED = 4000
 
@@ -37,14 +39,13 @@ class Design:
         states = states[:: len(states) // _ROWS_INSPECTED + 1]
         base = column[[] if anchor is None else [anchor]]
         groups = {
-            "levels": [base],
+            "anchor": [base],
+            "levels": [base if anchor in layout.rewards else column[layout.rewards[-1:]]],
             "gaps": [column[layout.rewards[:-1]] - column[layout.rewards[1:]]],
             "waves": [column[layout.waves]],
             "phases": [column[layout.phases]],
             "others": [column[layout.others], column[layout.ahead] - base.sum(axis=0)],
         }
-        if anchor not in layout.rewards:
-            groups["levels"].append(column[layout.rewards[-1:]])
         if layout.pace not in (None, anchor):
             groups["others"].append(column[[layout.pace]])
         if layout.signals:
@@ -59,10 +60,14 @@ class Design:
         names = np.repeat(list(groups), [sum(map(len, blocks)) for blocks in groups.values()])
         inputs = states @ axes
         # With an anchor, "no departure" must mean zero, so only levels are centred.
-        center = inputs.mean(axis=0) * (names == "levels" if anchor in layout.rewards else 1)
+        center = inputs.mean(axis=0) * (np.isin(names, ["anchor", "levels"]) if anchor in layout.rewards else 1)
         scale = np.sqrt(np.mean((inputs - center) ** 2, axis=0))
         scale = np.where(scale > 1e-12 * np.abs(inputs).max(axis=0), scale, np.inf)
-        features = _affine(axes, center, scale, sample)
+        # Past the levels that were seen, V follows the anchor and is pulled no harder.
+        box = np.where(names == "levels", [inputs.min(0), inputs.max(0)], [[-np.inf], [np.inf]])
+        if O.get("all"): box = np.where(names != "anchor", [inputs.min(0), inputs.max(0)], [[-np.inf], [np.inf]])
+        if O.get("none") or anchor is None: box = box + [[-np.inf], [np.inf]]
+        features = _affine(axes, center, scale, box, sample)
         weights = np.zeros(features.size)
         if anchor is not None:
             weights[:2] = horizon * center[0], horizon * np.nan_to_num(scale[0], posinf=0.0)
@@ -78,9 +83,9 @@ def _leading_directions(smoothed: Floats) -> Floats:
     return directions.T[::-1][:count] if 2 * count <= len(sizes) else np.eye(len(sizes))
 
 
-def _affine(axes: Floats, center: Floats, scale: Floats, sample: Sample) -> Features:
+def _affine(axes: Floats, center: Floats, scale: Floats, box: Floats, sample: Sample) -> Features:
     """Standardised mixtures of the columns, and then a flag for each category."""
-    lines = Monomials(1, center, scale, np.ones(1 + len(center)))
+    lines = Confined(Monomials(1, center, scale, np.ones(1 + len(center))), box[0], box[1], 0 * center)
     parts: list[Features] = [Projected(lines, np.zeros(len(axes)), axes)]
     for k in sample.labelled:
         if k not in sample.useless:

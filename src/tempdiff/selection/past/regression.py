@@ -148,8 +148,8 @@ class Regression:
         """How hard each coefficient is pulled towards the anchor's, for each row."""
         design = self.design
         pull = np.append(1e-12, np.full(design.features.size - 1, penalty))
-        if self.power and design.anchor.any():
-            pull[1] = _OFF  # V is in proportion to the pace, even where that is new
+        if design.anchor.any():
+            pull[1] = _OFF
         for group, is_used in (
             (design.phases, False),
             (design.levels, levels),
