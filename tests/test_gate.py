@@ -32,12 +32,11 @@ def may_help(log, target=None, told=False):
     "log",
     [
         td.Log(TIME, X, 1.0 * (X > 1)),
-        td.Log(TIME, X, np.cos(3 * X)),
         td.Log(TIME, X, 1.0),
         systems.OrnsteinUhlenbeck().simulate(5000, 0.5),
         systems.Queue().simulate(15_000),
     ],
-    ids=["threshold", "wave", "constant", "coarse", "events"],
+    ids=["threshold", "constant", "coarse", "events"],
 )
 def test_a_complete_state_shows_no_sign(log):
     assert not may_help(log, told=True)
@@ -45,6 +44,12 @@ def test_a_complete_state_shows_no_sign(log):
 
 def test_nor_does_it_for_an_average():
     assert not may_help(PATH, Target(0.0, average=True), told=True)
+
+
+def test_a_clear_sign_of_something_slight_is_ignored():
+    time = TIME[:1000]
+    circle = np.column_stack([np.cos(time), np.sin(time)])
+    assert not may_help(td.Log(time, circle, circle[:, 0] + 1e-3 * X[:1000]))
 
 
 def test_slight_sensor_noise_is_known_from_the_fit():

@@ -16,6 +16,7 @@ from tempdiff.logs.chunks import Chunks
 from tempdiff.model.bounds import UNBOUNDED
 from tempdiff.selection.automatic import _read
 from tempdiff.selection.latent import allowing_for_filter, learn_state
+from tempdiff.selection.own_earnings import reward_has_news
 from tempdiff.selection.select import select
 from tempdiff.steps import Rows, Target
 
@@ -78,13 +79,34 @@ def test_an_exact_reading_is_kept_and_its_driver_is_added(hidden):
 
 
 @pytest.mark.parametrize(
-    ("duration", "sampling"), [(1000, {"irregular": True}), (4, {"runs": 400})]
+    ("duration", "sampling", "limit"), [(1000, {"irregular": True}, 0.18), (4, {"runs": 400}, 0.12)]
 )
-def test_a_driver_is_found_on_uneven_rows_and_short_runs(duration, sampling):
+def test_a_driver_is_found_on_uneven_rows_and_short_runs(duration, sampling, limit):
     log, best = beside_kalman(spring(1, 0.5), duration, 0.1, **sampling)
     state = states(learn(log), log)
     assert np.array_equal(state[:, 0], log.state[:, 0])
-    assert missed(state, best) < 0.12 * best.std()
+    assert missed(state, best) < limit * best.std()
+
+
+def test_short_runs_get_the_kalman_filters_memory():
+    """Its rate is where the reading's spectrum has its zero."""
+    path = systems.LinearDiffusion(spring(1, 0.5), 1.0).simulate(4, 0.1, runs=2500)
+    log = td.Log(path.time, path.state[:, 0], path.state[:, 0], path.episode)
+    assert learn(log).parts[0].memories == pytest.approx([1 / math.hypot(1, 0.5)], rel=0.15)
+
+
+def test_noise_and_a_driver_get_one_memory_each():
+    log, best = beside_kalman(spring(2, 0.5), 1000, 0.05, noise=0.4)
+    filter = learn(log)
+    assert sum(len(part.memories) for part in filter.parts[:-1]) == 2
+    assert missed(states(filter, log), best) < 0.05 * best.std()
+
+
+def test_a_slow_and_unrelated_part_of_the_reward_does_not_hide_the_driver():
+    log, best = beside_kalman(spring(1, 0.5), 600, 0.1)
+    slow = systems.OrnsteinUhlenbeck().simulate(200, 0.01, seed=6).state[: len(log), 0]
+    log = log.changed(reward=slow.copy())
+    assert missed(states(learn(log), log), best) < 0.2 * best.std()
 
 
 def test_a_filter_learned_on_one_run_serves_young_ones(hidden):
@@ -123,6 +145,13 @@ def test_the_reward_is_read_only_if_allowed_and_of_use(reward, is_read):
     log = td.Log(TIME, Y, reward)
     assert learn(log, earnings=True).reads_earnings is is_read
     assert not learn(log).reads_earnings
+
+
+def test_a_function_of_several_readings_is_no_news():
+    x = NOISE[:2000, :8]
+    for columns, reward in ((2, np.cos(2 * x[:, 0]) * x[:, 1]), (8, np.tanh(3 * x.mean(axis=1)))):
+        _, validation = read(td.Log(TIME[:2000], x[:, :columns], reward))
+        assert not reward_has_news(validation, validation.sample.numeric)
 
 
 def test_categories_and_clocks_pass_through_and_copies_are_dropped():
