@@ -16,6 +16,7 @@ from ...threads import ordered_map
 _DEPTH, _RATE = 6, 0.1
 _BATCH, _MOST_BATCHES, _WORTHWHILE = 20, 6, 0.995  # trees; batches; the loss that a batch leaves
 _ROWS, _MOST_ROWS, _COLUMNS = 0.4, 3000, 0.15  # what each tree, and each of its levels, may see
+_ENOUGH_ROWS = 600  # of fewer, a tree sees nearly all
 _PRIOR, _FEWEST_ROWS = 10.0, 10  # in a leaf: rows of no error that it is given, and real ones
 _BINS, _ROWS_BINNED = 32, 1000
 _COUNT_BITS = 20  # a histogram's cell holds its rows' count in these, and their sum above them
@@ -59,7 +60,8 @@ class _Growing:
 
     def grow(self) -> None:
         codes = self.binned.codes
-        rows = int(min(_ROWS * np.count_nonzero(~self.held), _MOST_ROWS)) + 1
+        own = np.count_nonzero(~self.held)
+        rows = 1 + int(np.clip(_ROWS * own, min(_ENOUGH_ROWS, 0.9 * own), _MOST_ROWS))
         starts = self.rng.integers(len(self._pool), size=_BATCH)
         tried = math.ceil(max(_COLUMNS * len(codes), math.sqrt(len(codes))))
         offered = np.argsort(self.rng.random((_BATCH, _DEPTH, len(codes))))[..., :tried].copy()

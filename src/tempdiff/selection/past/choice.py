@@ -95,7 +95,12 @@ class _Contest:
             return False
         errors = np.array([rival.at_start, other.at_start]) - outcomes.mean
         weights = self.cases.weights
-        if rival.model.margins and rival.model.margins.in_ratio or rival.filter.reads_earnings and self.feed.stepper.interpolation.held:
+        if (
+            rival.model.margins
+            and rival.model.margins.in_ratio
+            or rival.filter.reads_earnings
+            and self.feed.stepper.interpolation.held
+        ):
             # Errors grow with V, and a few of the largest must not decide.
             size = np.abs(rival.at_start) + np.abs(other.at_start)
             weights = weights / (size + size.mean() / 10 + 1e-300)

@@ -15,7 +15,7 @@ from ...bases.confined import Confined
 from ...bases.polynomial import Monomials
 from .layout import Layout
 
-O = {}
+_TREND = 0.5  # the correlation with time
 _KEPT = 0.95  # of the smoothed readings' variance
 _ROWS_INSPECTED = 4000
 
@@ -60,13 +60,15 @@ class Design:
         names = np.repeat(list(groups), [sum(map(len, blocks)) for blocks in groups.values()])
         inputs = states @ axes
         # With an anchor, "no departure" must mean zero, so only levels are centred.
-        center = inputs.mean(axis=0) * (np.isin(names, ["anchor", "levels"]) if anchor in layout.rewards else 1)
+        center = inputs.mean(axis=0) * (
+            np.isin(names, ["anchor", "levels"]) if anchor in layout.rewards else 1
+        )
         scale = np.sqrt(np.mean((inputs - center) ** 2, axis=0))
         scale = np.where(scale > 1e-12 * np.abs(inputs).max(axis=0), scale, np.inf)
-        # Past the levels that were seen, V follows the anchor and is pulled no harder.
-        box = np.where(names == "levels", [inputs.min(0), inputs.max(0)], [[-np.inf], [np.inf]])
-        if O.get("all"): box = np.where(names != "anchor", [inputs.min(0), inputs.max(0)], [[-np.inf], [np.inf]])
-        if O.get("none") or anchor is None: box = box + [[-np.inf], [np.inf]]
+        # Past the range of a level that had no trend, V follows the anchor and is pulled no harder.
+        trend = np.linspace(-1, 1, len(inputs)) @ ((inputs - center) / scale) * 3**0.5 / len(inputs)
+        is_fenced = (names == "levels") & (np.abs(trend) < _TREND) & (anchor is not None)
+        box = np.where(is_fenced, [inputs.min(axis=0), inputs.max(axis=0)], [[-np.inf], [np.inf]])
         features = _affine(axes, center, scale, box, sample)
         weights = np.zeros(features.size)
         if anchor is not None:
@@ -85,7 +87,9 @@ def _leading_directions(smoothed: Floats) -> Floats:
 
 def _affine(axes: Floats, center: Floats, scale: Floats, box: Floats, sample: Sample) -> Features:
     """Standardised mixtures of the columns, and then a flag for each category."""
-    lines = Confined(Monomials(1, center, scale, np.ones(1 + len(center))), box[0], box[1], 0 * center)
+    lines = Confined(
+        Monomials(1, center, scale, np.ones(1 + len(center))), box[0], box[1], 0 * center
+    )
     parts: list[Features] = [Projected(lines, np.zeros(len(axes)), axes)]
     for k in sample.labelled:
         if k not in sample.useless:

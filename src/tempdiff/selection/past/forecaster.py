@@ -52,6 +52,8 @@ def fit_forecaster(
     base[0] += share_of_levels * np.mean(straight - phi @ base)
     inputs, mean = phi.copy(), regression.mean(straight)
     inputs[:, 0], inputs[:, design.waves] = straight - phi @ base, 0.0
+    if share_of_levels < 0.5 and design.anchor.any():  # they did not win on later rows
+        inputs[:, [1, *design.levels[1:]]] = 0.0
     start, weights = phi @ base + _HEAD_START * inputs[:, 0], regression.weights(mean)
     stakes = weights / mean**2 if power else weights
     group = np.arange(linear.folds) * _FORESTS // linear.folds

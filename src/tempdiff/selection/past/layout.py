@@ -20,8 +20,8 @@ from .regimes import find_regimes
 
 _MOST_SCREENED, _MOST_COLUMNS = 32, 64
 _MANY_RUNS = 8
-_HARMONICS = 4
-_PROFILE_MEMORIES, _SURPRISE_MEMORIES = (1.0, 4.0, 16.0), (0.25, 1.0, 4.0)  # periods; horizons
+_HARMONICS = 8
+_PROFILE_MEMORIES, _SURPRISE_MEMORIES = (1.0, 4.0, 16.0), (0.5, 3.0)  # periods; horizons
 _FEWEST_CYCLES = 3  # in a run, for it to have a profile of its own
 _TAIL = 0.02
 _ROWS_INSPECTED, _ROWS_PHASED = 200_000, 1000
@@ -155,7 +155,9 @@ def _add_age(layout: Layout, wears: bool) -> None:
 def _add_rewards(layout: Layout, column: int, reach: float, held: bool) -> None:
     ladder = reach * 2.0 ** np.arange(-6, 8)
     shortest = 0 if held else layout.runs.gap / 2
-    memories = ladder[(shortest <= ladder) & (ladder <= max(layout.runs.length / 4, shortest))]
+    # A mean over much of the log follows its trend, and a fit would take it for a clock.
+    longest = layout.runs.length * min(layout.runs.number / 16, 1 / 4)
+    memories = ladder[(shortest <= ladder) & (ladder <= max(longest, 2 * shortest))]
     layout.rewards = [column, *layout.add(RunningMeans((column,), tuple(memories.tolist()), held))]
 
 

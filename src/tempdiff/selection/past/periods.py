@@ -15,6 +15,7 @@ _FEWEST_CYCLES, _FEWEST_TO_FIND = 2, 5
 _MOST_FOUND, _MOST_BINS, _PADDING = 2, 2**16, 4
 _BAND = 24  # frequencies, whose median power is the background
 _CLEAR, _MATERIAL = 14.0, 0.01  # past the log of their number, in backgrounds; of the variance
+_BESIDE = 0.01
 _HARMONICS, _MOST_MULTIPLE = 12, 7
 
 
@@ -36,7 +37,14 @@ def find_cycles(time: Floats, signal: Floats, gap: float, timebase: Timebase) ->
         if period := spectrum.strongest(gap):
             spectrum.remove(period, gap)
             cycles.append(Cycle(period, True))
+    # A cycle whose shape changes has side peaks, close to its harmonics.
+    cycles = [each for each in cycles if not any(_is_beside(each, other) for other in cycles)]
     return sorted(cycles)
+
+
+def _is_beside(cycle: Cycle, other: Cycle) -> bool:
+    ratio = other.period / cycle.period
+    return bool(1 < ratio < _HARMONICS and 1e-6 < abs(ratio / round(ratio) - 1) < _BESIDE)
 
 
 def _calendar(day: float | None, gap: float, span: float) -> list[float]:

@@ -16,7 +16,8 @@ from .design import Design
 _PENALTIES, _PILOT, _OFF = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 1e6), 3e-3, 1e9
 _MOST_ROUNDS, _LONGEST_STRIDE, _SETTLED = 20, 2.0, 1e-4
 _CENSORED = 0.03  # the share of the returns that is unseen
-_CALM = 0.3  # of the usual liveliness: rows that are calmer than this weigh much the same
+_CAUTION = 0.8  # an extra charge on each candidate, as a share of its own variance
+_CALM = 1.0  # of the usual liveliness: rows that are calmer than this weigh much the same
 _FIRST_PAST = 0.3  # of the folds
 
 
@@ -118,16 +119,18 @@ class Regression:
             matrices = totals[:, :-1, :-1] + pulls[:, None, :, None] * np.eye(len(pilot))
             return np.asarray(np.linalg.solve(matrices, totals[None, :, :-1, -1:])[..., 0])
 
-        def shares(fits: Floats, held: Floats) -> Floats:
+        def shares(fits: Floats, held: Floats, charge: Floats | float = 0.0) -> Floats:
             errors = np.append(fits, -np.ones((*fits.shape[:2], 1)), axis=2).swapaxes(0, 1)
-            return shares_in_ratio(np.sum(errors @ held * errors, axis=2))
+            return shares_in_ratio(np.sum(errors @ held * errors, axis=2) + charge)
 
         total = sums.sum(axis=0)
         fits = solve(np.concatenate([total - sums, total[None]]), pulls)
-        weights = shares(fits[:, :-1], sums)
+        moves = fits[:, :-1] - fits[:, -1:]
+        charge = _CAUTION * np.sum(moves @ total[:-1, :-1] * moves, axis=(1, 2)) / len(sums)
+        weights = shares(fits[:, :-1], sums, charge)
         if forwards and not is_free.all():
             best = [np.flatnonzero(is_free == k) for k in (False, True)]
-            within = [shares(fits[each, :-1], sums) for each in best]
+            within = [shares(fits[each, :-1], sums, charge[each]) for each in best]
             leaders = [each[share.argmax()] for each, share in zip(best, within, strict=True)]
             first = round(_FIRST_PAST * len(sums))
             later = shares(solve(sums.cumsum(axis=0)[first - 1 : -1], pulls[leaders]), sums[first:])

@@ -45,7 +45,7 @@ class Profile(Part):
     shift: float  # in bins: it puts a regular log's rows in their middles
     memories: tuple[float, ...]
     horizon: float
-    usual: Floats | None = None  # the profile with which a run starts, as if long seen
+    usual: Floats | None = None  # the profile with which a run starts, as if seen for one cycle
 
     def __post_init__(self) -> None:
         suits = self.usual is None or self.usual.shape == (self.bins,)
@@ -72,7 +72,7 @@ class Profile(Part):
                 each[~tables[:, 1].any(axis=1)] for each in np.unique(block.run, return_index=True)
             )
             tables[new, 0], tables[new, 2::2] = block.time[first, None], self.usual
-            tables[new, 1::2] = np.array(self.memories)[:, None]
+            tables[new, 1::2] = 1.0
         _follow(block.time, block.run, place, inputs, memories, self._discounts, tables, added)
 
     def seeded(self, block: Block) -> "Profile":
