@@ -7,8 +7,7 @@ The last two columns score against the value of the true state, and let ours rea
 
 import argparse
 import math
-import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,13 +17,6 @@ from scipy.linalg import expm
 
 import tempdiff as td
 from tempdiff import systems
-from tempdiff.cluster import Workers
-from tempdiff.logs.chunks import Chunks
-from tempdiff.model.bounds import Bounds
-from tempdiff.selection.automatic import _read
-from tempdiff.selection.latent import allowing_for_filter, learn_state
-from tempdiff.selection.select import select
-from tempdiff.steps import Rows, Target
 
 FRESH_ROWS, SKIPPED_HORIZONS = 30_000, 5
 
@@ -191,38 +183,26 @@ SETS["further"] = {
 }
 
 
-def fit_with_state(log, horizon, earnings):
-    """The model, and the time that its state took over the time that the fit on it took."""
-    source, target, workers = Chunks.of(log), Target(1 / horizon), Workers(1)
-    feed, validation = _read(source, target, None, workers)
-    start = time.process_time()
-    filter = learn_state(feed, validation, earnings)
-    learning = time.process_time() - start
-    feed, validation = _read(source, target, filter, workers)
-    bounds = replace(Bounds.of(Rows.of(log), target.discount_rate), reward_column=None)
-    start = time.process_time()
-    model = allowing_for_filter(select(feed, validation, bounds))
-    return model, learning / (time.process_time() - start)
+def without_rewards(log):
+    return td.Log(log.time, log.state, 0.0, log.episode, log.terminal)
 
 
-def measure(case, with_earnings):
-    """Four squared errors, our coverage and the share of time."""
+def measure(case):
+    """Four squared errors, and our coverage."""
 
     def error(model, log, truth):
         return np.mean((model(log)[case.scored] - truth) ** 2) / truth.var()
 
     (log, fresh), (handed, fresh_handed) = case.logs, case.handed
     theirs = td.fit(handed, case.horizon, history=False, threads=1)
-    ours, share = fit_with_state(log, case.horizon, earnings=False)
-    lower, upper = (each[case.scored] for each in ours.interval(fresh))
-    reading = fit_with_state(log, case.horizon, earnings=True)[0] if with_earnings else ours
+    ours = td.fit(log, case.horizon, threads=1)
+    lower, upper = (each[case.scored] for each in ours.interval(without_rewards(fresh)))
     return (
         error(theirs, fresh_handed, case.truth),
-        error(ours, fresh, case.truth),
+        error(ours, without_rewards(fresh), case.truth),
         error(theirs, fresh_handed, case.of_true_state),
-        error(reading, fresh, case.of_true_state),
+        error(ours, fresh, case.of_true_state),
         np.mean((lower <= case.truth) & (case.truth <= upper)),
-        share,
     )
 
 
@@ -232,15 +212,15 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
-    print("| Problem | Kalman | Ours | Ratio | Coverage | Time over the fit's | Kalman | Ours |")
-    print("|---" * 8 + "|")
+    print("| Problem | Kalman | Ours | Ratio | Coverage | Kalman | Ours |")
+    print("|---" * 7 + "|")
     for name, make in SETS[options.problems].items():
         seeds = range(options.first_seed, options.first_seed + options.seeds)
-        results = np.array([measure(make(seed), True) for seed in seeds])
+        results = np.array([measure(make(seed)) for seed in seeds])
         theirs, ours, *of_true_state = np.sqrt(results[:, :4].mean(axis=0))
         print(
             f"| {name} | {theirs:.3f} | {ours:.3f} | {ours / theirs:.2f} "
-            f"| {results[:, 4].mean():.0%} | {np.median(results[:, 5]):.2f} "
+            f"| {results[:, 4].mean():.0%} "
             f"| {of_true_state[0]:.3f} | {of_true_state[1]:.3f} |",
             flush=True,
         )

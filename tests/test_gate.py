@@ -21,7 +21,7 @@ TIME, X, U = PATH.time, PATH.state[:, 0], OTHER.state[:, 0]
 
 def may_help(log, target=None, told=False):
     """Unless `told`, without what the fit itself has found."""
-    feed, validation = _read(Chunks.of(log), target or Target(1.0), None, Workers(1))
+    feed, validation = _read(Chunks.of(log), target or Target(1.0), Workers(1), math.inf, None)
     model = select(feed, validation, UNBOUNDED)
     if not told:
         model = replace(model, validation=None)

@@ -28,7 +28,7 @@ BEST = 0.36  # the Kalman filter of Y is off by 0.33
 
 
 def read(log, target=None, filter=None):
-    return _read(Chunks.of(log), target or Target(1.0), filter, Workers(1))
+    return _read(Chunks.of(log), target or Target(1.0), Workers(1), math.inf, filter)
 
 
 def learn(log, earnings=False, target=None):

@@ -36,12 +36,9 @@ def with_past(
     One that reads what is earned comes with one that does not, for logs that lack those columns.
     """
     contest = _Contest(alone, feed, validation, read, Cases.of(feed, validation))
-    best = contest.best(earnings=True)
-    winners = [best] if best else []
-    if best and best.filter.reads_earnings and (plainer := contest.best(earnings=False)):
-        winners = [best, plainer] if contest.beats(best, plainer) else [plainer]
+    winners = contest.winners()
     if not forced:
-        winners = [each for each in winners if contest.beats(each, contest.reading)]
+        winners = [each for each in winners if contest.helps(each)]
     if not winners:
         return alone
     pasts = tuple(map(contest.trusted, winners))
@@ -68,44 +65,48 @@ class _Contest:
     def cycles(self) -> list[Cycle]:
         return cycles_of(self.feed, self.validation, self.runs)
 
-    def best(self, earnings: bool) -> Contender | None:
-        """A narrow state gives far less noise than trees do, but only in a steady process."""
-        if self.validation.target.average:
-            return self._filtering(
-                self._with_clock(learn_state(self.feed, self.validation, earnings))
-            )
-        column = self.alone.bounds.reward_column
-        layout = plan(self.feed, self.validation, self.runs, self.cycles, column, earnings)
-        wide = (
-            forecasting(self.alone, self.validation, self.cases, layout)
-            if layout.filter.parts
-            else None
-        )
-        if self._needs_trees(layout) or (wide and not wide.may_be_stationary):
-            return wide
-        narrow = self._filtering(learn_state(self.feed, self.validation, earnings))
-        return wide if not narrow or (wide and self.beats(wide, narrow)) else narrow
+    @cached_property
+    def is_paid(self) -> bool:
+        """Whether payoffs come while runs go on."""
+        log = self.feed.opened_on().sample.log
+        return bool(log.payoff[~log.terminal].any())
 
-    def beats(self, rival: Contender, other: Contender) -> bool:
-        """A relative value has no returns, and so rests on the tests that chose its filter."""
+    def winners(self) -> list[Contender]:
+        if (best := self._best(earnings=True)) is None:
+            return []
+        plainer = self._best(False, best.is_narrow) if best.filter.reads_earnings else None
+        if plainer is None:
+            return [best]
+        return [best, plainer] if self.share(best, plainer) > 0.5 else [plainer]
+
+    def _best(self, earnings: bool, narrow_won: bool = False) -> Contender | None:
+        """A narrow state gives far less noise than trees do, but only in a steady process."""
+        wide = None if narrow_won else self._wide(earnings)
+        narrow = self._narrow(earnings) if not wide or self._may_be_steady(wide) else None
+        return wide if not narrow or (wide and self.share(wide, narrow) > _SURE) else narrow
+
+    def helps(self, rival: Contender) -> bool:
+        """A narrow state was chosen for foretelling the next row, a finer test than returns are."""
+        if rival.is_narrow:
+            return self.validation.target.average or self.share(self.reading, rival) < 0.5
+        return self.share(rival, self.reading) > _SURE
+
+    def share(self, rival: Contender, other: Contender) -> float:
+        """How often the rival wins by enough to matter, when the folds are resampled.
+
+        A relative value has no returns, and so rests on the tests that chose its filter.
+        """
         if self.validation.target.average:
-            return True
+            return 1.0
         outcomes, _ = self._outcomes(rival, other)
         if outcomes is None:
-            return False
-        errors = np.array([rival.at_start, other.at_start]) - outcomes.mean
-        weights = self.cases.weights
-        if (
-            rival.model.margins
-            and rival.model.margins.in_ratio
-            or rival.filter.reads_earnings
-            and self.feed.stepper.interpolation.held
-        ):
-            # Errors grow with V, and a few of the largest must not decide.
-            size = np.abs(rival.at_start) + np.abs(other.at_start)
+            return 0.0
+        forecasts, weights = np.array([rival.at_start, other.at_start]), self.cases.weights
+        if self.validation.floor or self.is_paid:  # then errors grow with V, and its tail is long
+            size = np.abs(forecasts).sum(axis=0)
             weights = weights / (size + size.mean() / 10 + 1e-300)
-        losses = self.cases.by_fold(weights * errors**2) * [1, _WORTHWHILE]
-        return bool(winning_shares(losses)[0] > _SURE)
+        losses = self.cases.by_fold(weights * (forecasts - outcomes.mean) ** 2)
+        return float(winning_shares(losses * [1, _WORTHWHILE])[0])
 
     def trusted(self, winner: Contender) -> ValueModel:
         """An event log's first row is taken to begin its run, since a quiet run has no others."""
@@ -145,19 +146,27 @@ class _Contest:
         )
         return outcomes_for(cases.returns, at_start, at_cut, cases.plain, rate, cases.folds)
 
-    def _filtering(self, filter: Filter | None) -> Contender | None:
+    def _wide(self, earnings: bool) -> Contender | None:
+        if self.validation.target.average:
+            return None
+        column = self.alone.bounds.reward_column
+        layout = plan(self.feed, self.validation, self.runs, self.cycles, column, earnings)
+        if not layout.filter.parts:
+            return None
+        return forecasting(self.alone, self.validation, self.cases, layout)
+
+    def _narrow(self, earnings: bool) -> Contender | None:
+        filter = learn_state(self.feed, self.validation, earnings)
+        for cycle in self.cycles:
+            if cycle.is_clear:
+                filter = (filter or Filter.of(self.feed.columns)).passing(Phase(cycle.period, 1), 1)
         return filtering(self.alone, self.cases, filter, self.read) if filter else None
 
-    def _needs_trees(self, layout: Layout) -> bool:
-        """A narrow state knows neither the clock nor what happens between events."""
-        held = self.feed.stepper.interpolation.held
-        return held or layout.pace is not None or any(cycle.is_clear for cycle in self.cycles)
-
-    def _with_clock(self, filter: Filter | None) -> Filter | None:
-        for cycle in (cycle for cycle in self.cycles if cycle.is_clear):
-            before = filter or Filter.of(self.feed.columns)
-            filter = before.passing(Phase(cycle.period, 1), skip=1)
-        return filter
+    def _may_be_steady(self, wide: Contender) -> bool:
+        """A narrow state knows little of the clock, and nothing of what happens between events."""
+        has_cycles = any(cycle.is_clear for cycle in self.cycles)
+        has_events = self.feed.stepper.interpolation.held or self.is_paid
+        return wide.may_be_stationary and not (has_cycles or has_events)
 
 
 def _by_source(filter: Filter) -> dict[str, list[int]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Floats, sample_indices
+from ...bases.forecasts import Forecasts
 from ...model import ValueModel
 from ...model.bounds import Bounds
 from ...model.margins import Margins
@@ -48,6 +49,10 @@ class Contender:
             for rows in (cases.returns.rows, cases.returns.cut)
         )
         return cls(model, table, fits.T[folds], at_start, at_cut)
+
+    @property
+    def is_narrow(self) -> bool:
+        return not isinstance(self.model.features, Forecasts)
 
     @property
     def filter(self) -> Filter:
