@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
@@ -143,7 +145,30 @@ class SideBySide(_Pair):
         return np.append(self.left.magnitudes, self.right.magnitudes[1:])
 
     def __call__(self, states: Floats) -> Floats:
-        return np.hstack([self.left(states), self.right(states)[:, 1:]])
+        features = np.empty((len(states), self.size))
+        features[:, 0] = 1.0
+        for part, place in self._parts:
+            features[:, place] = part(states)[:, 1:]
+        return features
+
+    def combine(self, states: Floats, coefficients: Floats) -> Floats:
+        """A blend leaves many parts unused, and those are not worked out."""
+        combined = np.zeros((len(states), *coefficients.shape[1:])) + coefficients[0]
+        for part, place in self._parts:
+            if coefficients[place].any():
+                own = coefficients[place.start - 1 : place.stop].copy()
+                own[0] = 0.0
+                combined += part.combine(states, own)
+        return np.asarray(combined)
+
+    @cached_property
+    def _parts(self) -> list[tuple[Features, slice]]:
+        """Those of nested pairs too, each with the place of all its features but the constant."""
+        parts: list[Features] = []
+        for side in (self.left, self.right):
+            parts += [part for part, _ in side._parts] if isinstance(side, SideBySide) else [side]
+        edges = accumulate((part.size - 1 for part in parts), initial=1)
+        return list(zip(parts, starmap(slice, pairwise(edges)), strict=True))
 
     def entries(self, states: Floats) -> tuple[Ints, Floats]:
         left_columns, left = self.left.entries(states)
@@ -185,7 +210,7 @@ class Multiplied(_Pair):
 
 
 def side_by_side(parts: list[Features]) -> Features:
-    """Halves, so that no feature is copied more than a few times."""
+    """Halves, so that no entry or gradient is copied more than a few times."""
     half = len(parts) // 2
     return SideBySide(side_by_side(parts[:half]), side_by_side(parts[half:])) if half else parts[0]
 

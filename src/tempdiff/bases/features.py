@@ -64,6 +64,11 @@ class Features(ABC):
         combined: Floats = np.einsum("nk,nk...->n...", values, coefficients[columns])
         return combined
 
+    def combine_by_tile(self, states: Floats, coefficients: Floats) -> Floats:
+        """The same for any number of states, in memory that does not grow as rows × features."""
+        tiles = np.array_split(states, len(states) // self.tile + 1)
+        return np.concatenate([self.combine(tile.copy(), coefficients) for tile in tiles])
+
     def slope(self, states: Floats, coefficients: Floats) -> Floats:
         """The gradient of φ(x)ᵀc, as an (n, d) array."""
         return coefficients @ self.gradient(states)

@@ -31,18 +31,18 @@ class Chain:
     prior: Floats  # counts of steps from cell to cell, less their total on the diagonal
 
     @classmethod
-    def of(cls, folded: FoldedSteps, points: Floats, centers: Floats) -> "Chain":
-        """`points` stand for the steps' `states`. Each belongs to the nearest of the `centers`."""
+    def of(
+        cls, folded: FoldedSteps, points: Floats, centers: Floats, prior: Floats | None = None
+    ) -> "Chain":
+        """`points` stand for the steps' `states`. Each belongs to the nearest of the `centers`.
+
+        The default `prior` joins each cell faintly to its neighbours.
+        """
         count, cells = len(centers), nearest_center(points, centers)
         table = Cells(np.arange(count, dtype=np.float64)[:, None], np.empty((1, 0)))
         numbered = replace(folded.steps, states=cells[:, None].astype(np.float64))
         folds = accumulate(ValueEquation(table), replace(folded, steps=numbered), gram_stride=1)
-
-        nearest = np.argsort(squared_distances(centers, centers), axis=1, kind="stable")
-        nearest = nearest[:, 1 : 1 + min(_NEIGHBOURS, 2 * centers.shape[1])]
-        prior = np.zeros((count, count))
-        np.put_along_axis(prior, nearest, _PRIOR_STEPS / max(nearest.shape[1], 1), axis=1)
-        return cls(cells, folds, prior - np.diag(prior.sum(axis=1)))
+        return cls(cells, folds, _between_neighbours(centers) if prior is None else prior)
 
     def values(self, moments: Moments) -> Floats:
         """V in each cell."""
@@ -113,6 +113,14 @@ class Chain:
     def _generator(self, moments: Moments) -> Floats:
         counts = moments.a[1:, 1:] + self.prior
         return np.asarray(counts + _FAINT_DISCOUNT * np.diag(np.diag(counts)))
+
+
+def _between_neighbours(centers: Floats) -> Floats:
+    nearest = np.argsort(squared_distances(centers, centers), axis=1, kind="stable")
+    nearest = nearest[:, 1 : 1 + min(_NEIGHBOURS, 2 * centers.shape[1])]
+    prior = np.zeros((len(centers), len(centers)))
+    np.put_along_axis(prior, nearest, _PRIOR_STEPS / max(nearest.shape[1], 1), axis=1)
+    return np.asarray(prior - np.diag(prior.sum(axis=1)))
 
 
 def _spread(amounts: Floats, weights: Floats) -> float:

@@ -60,8 +60,7 @@ class ValueEquation(Equation):
 
     def changes(self, steps: Steps, coefficients: Floats) -> tuple[Floats, Floats]:
         """V(x) and βV(x′) − V(x) for each step."""
-        tiles = np.array_split(steps.states, len(steps.states) // self.tile + 1)
-        values = np.concatenate([self.features.combine(t.copy(), coefficients) for t in tiles])
+        values = self.features.combine_by_tile(steps.states, coefficients)
         return values[steps.start], steps.decay * values[steps.start + 1] - values[steps.start]
 
     def sparse_sums(self, steps: Steps, weights: Floats, with_gram: bool) -> list[Floats] | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..estimation import PLAIN, Estimate
-from ..estimation.chain import Chain
+from ..estimation.chain import Chain, nearest_center
 from .blend import blend_candidates
 from .fold_sums import FoldSums
 from .tuning import TAIL_SMOOTHING
@@ -52,12 +52,14 @@ def completed_returns(sums: FoldSums, pilot: Estimate) -> Estimate | None:
         reward=returns.seen,
         decay=returns.unseen,
     )
-    chain = Chain.of(replace(validation.folded, steps=jumps), jumps.states, centers[:, None])
     # Neighbours are tied by as much as some runs would show, which matters where few end or leave.
-    visits = len(np.unique(returns.run * len(centers) + chain.cells[::2]))
+    visits = len(
+        np.unique(returns.run * len(centers) + nearest_center(ranks[:, :1], centers[:, None]))
+    )
     ties = TAIL_SMOOTHING * len(jumps) / visits / (_CELLS * np.diff(centers))
     rises = np.diff(np.eye(len(centers)), axis=0)
-    chain = replace(chain, prior=-rises.T @ (ties[:, None] * rises))
+    folded, prior = replace(validation.folded, steps=jumps), -rises.T @ (ties[:, None] * rises)
+    chain = Chain.of(folded, jumps.states, centers[:, None], prior)
     tails = chain.folds.solve(chain.values)
     if tails.folds != pilot.folds:
         return None
@@ -76,7 +78,6 @@ def _held_out_ranks(sums: FoldSums, pilot: Estimate) -> Floats:
     for fold, (first, stop) in enumerate(validation.folded.spans):
         rows = np.column_stack([returns.rows[first:stop], returns.cut[first:stop]])
         distinct, places = np.unique(rows, return_inverse=True)
-        tiles = np.array_split(distinct, len(distinct) // features.tile + 1)
-        values = np.concatenate([features.combine(states[t], pilot.fits[fold]) for t in tiles])
+        values = features.combine_by_tile(states[distinct], pilot.fits[fold])
         ranks[first:stop] = np.interp(values, typical[:, fold], levels)[places.reshape(rows.shape)]
     return ranks

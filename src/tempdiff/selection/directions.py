@@ -43,7 +43,7 @@ def bending(validation: CrossValidation, numeric: list[int], filtered: bool) -> 
         if len(numeric) <= _FEW_COLUMNS:
             metric += LEAST_BENDING * np.linalg.norm(metric, 2) * np.eye(sample.dimension)
         search = search or _unexplained_reward(pilot) > 2 * WORTHWHILE
-    found = ridges(validation, numeric, dictionary.features) if search else none
+    found = ridges(validation, numeric, dictionary) if search else none
     return Bending(metric + found.axes @ found.axes.T / (np.sum(found.axes**2) or 1.0), found)
 
 

@@ -10,21 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..bases import Features
-from ..estimation.echo import regress, shows_motion
+from ..estimation.echo import shows_motion, solve
 from ..steps import Steps
 from .cross_validation import CrossValidation
-from .dictionary import Ridges
+from .dictionary import DEGREES, Dictionary, Ridges
 from .pursuit import Curves
 
 MOST_RIDGES = 6
 _FEWEST_STEPS, _MOST_STEPS, _MOST_NUMBERS = 12_000, 100_000, 25_000_000
 _AMPLE, _ENOUGH = 1500, 50  # steps for each column
 _BLOCKS, _SIGNIFICANT = 16, 2.0  # that are held out; standard errors
+_FLEETING = 1.0  # the variance of a move, over that of its coordinate: 2 for white noise
 WORTHWHILE, _BEYOND_COLUMNS = 0.02, 0.05  # of the variance that is explained
 
 
-def ridges(validation: CrossValidation, screened: list[int], rival: Features) -> Ridges:
+def ridges(validation: CrossValidation, screened: list[int], rival: Dictionary) -> Ridges:
     """None, unless they explain more than the `rival` features do.
 
     A direction may have a small part in every column, so all are searched if the log allows.
@@ -48,13 +48,19 @@ def ridges(validation: CrossValidation, screened: list[int], rival: Features) ->
 
     axes, found = np.zeros((frame.shape[1], 0)), []
     waiting = _earnings(steps, moves)
+    earnings = len(waiting)
     while waiting and axes.shape[1] < MOST_RIDGES:
         outcomes, hints = waiting.pop(0)
         more, result = search.extend(axes, outcomes, hints)
+        # Sensor noise foretells the next move too, since it is taken back. But it does not last.
+        if len(found) >= earnings and np.any(
+            np.var(moves @ more[:, axes.shape[1] :], 0) > _FLEETING
+        ):
+            continue
         waiting += [(moves @ axis, axes[:, :0]) for axis in more.T[axes.shape[1] :]]
         axes = more
         found.append(result)
-    if not axes.size or not search.beats(rival(steps.state), found):
+    if not axes.size or not search.beats(rival, steps.state, found):
         return none
     directions = np.zeros((sample.dimension, axes.shape[1]))
     directions[columns] = frame @ axes
@@ -87,17 +93,17 @@ class _Search(NamedTuple):
         fit = Curves.of(self.states, outcomes, fit.axes).turned(fixed)
         return fit.axes, _Found(outcomes, errors, fit.errors(fixed))
 
-    def beats(self, features: Floats, found: list[_Found]) -> bool:
-        """Whether a regression on these does worse for any of the outcomes."""
-        outcomes = np.column_stack([each.outcomes for each in found])
-        weights = regress(features[: self.seen], outcomes[: self.seen])
-        held = outcomes[self.seen :]
+    def beats(self, rival: Dictionary, states: Floats, found: list[_Found]) -> bool:
+        """Whether, for some outcome, regressions on none, some and all of the features do worse."""
+        seen, unseen = np.split(rival.features(states), [self.seen])
+        outcomes, held = np.split(np.array([each.outcomes for each in found]).T, [self.seen])
+        products, sums, errors = seen.T @ seen, seen.T @ outcomes, []
+        for names in (*(DEGREES[:degree] for degree in range(3)), rival.groups):
+            used = np.concatenate([[0], *(rival.groups[n] for n in names if n in rival.groups)])
+            errors.append(held - unseen[:, used] @ solve(products[np.ix_(used, used)], sums[used]))
         return any(
-            _is_better(each.errors, theirs, own, _BEYOND_COLUMNS)
-            and _is_better(each.errors, own - own.mean(), own, 0.0)
-            for each, theirs, own in zip(
-                found, (held - features[self.seen :] @ weights).T, held.T, strict=True
-            )
+            all(_is_better(each.errors, e[:, k], held[:, k], _BEYOND_COLUMNS) for e in errors)
+            for k, each in enumerate(found)
         )
 
 

@@ -1,6 +1,6 @@
 """Solving a candidate without each fold in turn and then with all, in one batch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,6 +31,8 @@ class Solver:
     dictionary: Dictionary
     memories: tuple[float, ...]
     rest: Sums  # without each fold, and last with all
+    _fits: dict[tuple[Instrument, Candidate], Estimate] = field(default_factory=dict, init=False)
+    _systems: dict[Instrument, "_System"] = field(default_factory=dict, init=False)
 
     def with_rewards_shifted(self, shift: Floats) -> "Solver":
         """With `shift` added to the one-step equation's b."""
@@ -47,7 +49,7 @@ class Solver:
     def beyond(self, fit: Estimate) -> "Solver":
         """A solver for what must be added to `fit`."""
         systems = self.rest.systems.copy()
-        systems[..., -1] += (systems[..., :-1] @ fit.fits[:, None, :, None])[..., 0]
+        systems[..., -1] += _times(systems[..., :-1], fit.fits[:, None])
         return replace(self, rest=self.rest._replace(systems=systems))
 
     @cached_property
@@ -69,22 +71,40 @@ class Solver:
         return shape / spread[-1] if np.all(spread > 1e-6 * np.abs(level).max()) else None
 
     def solve(self, instrument: Instrument, candidate: Candidate) -> Estimate:
-        forward = self.rest.systems[:, self.memories.index(instrument.memory)]
-        # A trace of the latest state is left in, since runs of one step have no other.
-        system = forward - (1 - 1e-6) * self.rest.systems[:, 0] if instrument.lagged else forward
-        a, b = -system[..., :-1], system[..., -1]
-        used, penalty = self._penalties(candidate)
-        extra = self._reward_shape if candidate.follows_reward else None
-        scales = self._scales(forward)[used]
+        """Many tests ask for the same fit, so each is kept."""
+        if (instrument, candidate) not in self._fits:
+            self._fits[instrument, candidate] = Estimate(self._solved(instrument, candidate))
+        return self._fits[instrument, candidate]
 
-        fit = _restricted(a, b, used, extra, penalty * scales)
+    def _solved(self, instrument: Instrument, candidate: Candidate) -> Floats:
+        (used, penalty), follows = self._penalties(candidate), candidate.follows_reward
+        system = self._system(instrument)
+        fit = system.solve(system.rewards, used, follows, penalty)
         if instrument.lagged:  # from the value of the true state to that of the reading
-            scatter = self.rest.scatter
-            returns = forward[..., -1] + np.einsum("kij,kj->ki", forward[..., :-1] + scatter, fit)
-            fit = _restricted(
-                scatter, returns, used, extra, 0.1 * penalty * self._scales(scatter)[used]
+            forward = self._forward(instrument)
+            returns = (
+                forward[..., -1] + _times(forward[..., :-1], fit) + _times(self.rest.scatter, fit)
             )
-        return Estimate(fit)
+            fit = self._regression.solve(returns, used, follows, 0.1 * penalty)
+        return fit
+
+    @cached_property
+    def _regression(self) -> "_System":
+        scatter = self.rest.scatter
+        return _System(-scatter, self.rest.rates, self._scales(scatter), self._reward_shape)
+
+    def _forward(self, instrument: Instrument) -> Floats:
+        return self.rest.systems[:, self.memories.index(instrument.memory)]
+
+    def _system(self, instrument: Instrument) -> "_System":
+        if instrument not in self._systems:
+            forward = self._forward(instrument)
+            # A trace of the latest state is left in, since runs of one step have no other.
+            sums = forward - (1 - 1e-6) * self.rest.systems[:, 0] if instrument.lagged else forward
+            self._systems[instrument] = _System(
+                sums[..., :-1], sums[..., -1], self._scales(forward), self._reward_shape
+            )
+        return self._systems[instrument]
 
     def pull_on_regression(self, candidate: Candidate) -> tuple[Ints, Floats]:
         """The features in use, and the penalty on each, for each row of a regression."""
@@ -109,24 +129,43 @@ class Solver:
         return np.asarray(scales + 1e-6 * np.abs(np.diag(matrix)) + 1e-12 * abs(matrix[0, 0]))
 
 
-def _restricted(a: Floats, b: Floats, used: Ints, extra: Floats | None, pull: Floats) -> Floats:
-    """Solve (A + diag(pull))c = b within the span of the `used` features and the `extra` one."""
-    count = len(used)
-    size = count + (extra is not None)
-    matrix, target = np.empty((len(a), size, size)), np.empty((len(a), size))
-    matrix[:, :count, :count], target[:, :count] = a[:, used[:, None], used], b[:, used]
-    if extra is not None:
-        column, row = (a @ extra[..., None])[..., 0], (extra[:, None] @ a)[:, 0]
-        matrix[:, :count, count], matrix[:, count, :count] = column[:, used], row[:, used]
-        matrix[:, count, count] = np.sum(extra * column, axis=1) * (1 + 1e-9)
-        target[:, count] = np.sum(extra * b, axis=1)
-    # A pull that rounding swallows would leave copies of a feature, as powers of a flag are, free.
-    least = 1e-13 * np.abs(np.diag(matrix[-1])[:count])
-    matrix[:, np.arange(count), np.arange(count)] += np.where(pull > 0, np.maximum(pull, least), 0)
-    solved = np.linalg.solve(matrix, target[..., None])[..., 0]
-    fit = np.zeros(b.shape) if extra is None else solved[:, count:] * extra
-    fit[:, used] += solved[:, :count]
-    return fit
+@dataclass(frozen=True)
+class _System:
+    """One instrument's A and b, and what all its candidates share. The first axis is of fits."""
+
+    a: Floats
+    rewards: Floats
+    scales: Floats
+    shape: Floats | None  # the reward's
+
+    def solve(self, b: Floats, used: Ints, follows_reward: bool, penalty: Floats) -> Floats:
+        """(A − diag(pull))c + b = 0, in the span of the `used` features and perhaps the shape."""
+        count, extra = len(used), self.shape if follows_reward else None
+        size, pull = count + (extra is not None), penalty * self.scales[used]
+        matrix, target = np.empty((len(b), size, size)), np.empty((len(b), size))
+        matrix[:, :count, :count], target[:, :count] = self.a[:, used[:, None], used], b[:, used]
+        if extra is not None:
+            column, row = self._with_shape
+            matrix[:, :count, count], matrix[:, count, :count] = column[:, used], row[:, used]
+            matrix[:, count, count] = np.sum(extra * column, axis=1) * (1 + 1e-9)
+            target[:, count] = np.sum(extra * b, axis=1)
+        # A pull that rounding swallows would leave copies of a feature, as a flag's powers, free.
+        least, own = 1e-13 * np.abs(np.diag(matrix[-1])[:count]), np.arange(count)
+        matrix[:, own, own] -= np.where(pull > 0, np.maximum(pull, least), 0)
+        solved = np.linalg.solve(matrix, -target[..., None])[..., 0]
+        fit = np.zeros(b.shape) if extra is None else solved[:, count:] * extra
+        fit[:, used] += solved[:, :count]
+        return fit
+
+    @cached_property
+    def _with_shape(self) -> tuple[Floats, Floats]:
+        """A times it, and it times A."""
+        assert self.shape is not None
+        return _times(self.a, self.shape), (self.shape[:, None] @ self.a)[:, 0]
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray((matrices @ vectors[..., None])[..., 0])
 
 
 def _form(left: Floats, matrices: Floats, right: Floats) -> Floats:
