@@ -46,7 +46,8 @@ def ridges(validation: CrossValidation, screened: list[int], rival: Dictionary) 
     moves = ((steps.next_state - steps.state) / sample.scale)[:, columns] @ frame
     search = _Search(states @ frame, int(np.count_nonzero(~held)))
 
-    axes, found = np.zeros((frame.shape[1], 0)), []
+    axes = np.zeros((frame.shape[1], 0))
+    found: list[_Found] = []
     waiting = _earnings(steps, moves)
     earnings = len(waiting)
     while waiting and axes.shape[1] < MOST_RIDGES:
