@@ -110,7 +110,7 @@ def test_a_state_that_says_nothing_is_reported_first():
     log = td.Log(
         np.arange(5000), np.random.default_rng(0).normal(size=5000), noisy_log(5000, 0, 1).reward
     )
-    assert td.fit(log, 5).summary().startswith("On held-out rows, V does not beat")
+    assert td.fit(log, 5, history=False).summary().startswith("On held-out rows, V does not beat")
 
 
 def test_drift_is_reported():
@@ -129,10 +129,8 @@ def test_score_is_the_share_of_the_returns_variance_that_v_explains():
 def test_history_sees_through_noise_by_every_route(tmp_path, capsys):
     train, test = noisy_log(20_000, 1.0, 0), noisy_log(20_000, 1.0, 1)
     value = td.fit(train, 1, history=True)
-    assert value.score(test) > td.fit(train, 1).score(test) + 0.1
-    with pytest.raises(td.LogError, match="give it a Log"):
-        value([0.0])
-    head = td.Log(test.time[:99], test.state[:99], 0)
+    assert value.score(test) > td.fit(train, 1, history=False).score(test) + 0.1
+    head = td.Log(test.time[:99], test.state[:99], test.reward[:99])
     assert_allclose(value(head), value(test)[:99])  # nothing looks ahead
 
     path, model = str(tmp_path / "log.csv"), str(tmp_path / "model")

@@ -47,8 +47,10 @@ def measure_trust(
     few = min(_FEW_ROWS, runs.length / runs.gap / _FEW_ROWS)
     totals = sums(seen, short, (True, True))
     totals += sums(natural, full * (natural.rows[places] > few), (False, True))
-    shares = [_rising(*each) for each in totals.swapaxes(0, 1)]
-    return replace(trust, shares=np.array(shares))
+    shares = np.array([_rising(*each) for each in totals.swapaxes(0, 1)])
+    shares[0] = shares.min(axis=0)  # few runs may have shown how it is to be met late
+    shares[:, 0] *= shares[:, 0] > 0.5  # one row adds only the clock, and often just noise
+    return replace(trust, shares=shares)
 
 
 def _some_runs(cases: Cases, runs: Runs) -> tuple[Rows, Ints]:

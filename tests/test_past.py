@@ -1,0 +1,205 @@
+"""The default fit's use of the past and the clock, against values that are known exactly."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pasts
+import pytest
+from fleet_in_service import last_rows
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import ou_log
+
+import tempdiff as td
+
+DATA = Path(__file__).parents[2] / "shared/data"
+
+
+def rms(errors):
+    return math.sqrt(np.nanmean(np.square(errors)))
+
+
+@cache
+def fitted(make):
+    case = make(0)
+    return td.fit(case.log, case.horizon, threads=1), make(10**6)
+
+
+def rows_of(log, which, **changes):
+    names = ("time", "state", "reward", "episode", "terminal", "payoff", "closing")
+    columns = {name: getattr(log, name)[which] for name in names}
+    return td.Log(**columns | changes, reward_held=log.reward_held)
+
+
+def worn(seed, dated=False, units=60):
+    """Wear shows in six noisy sensors, which four regimes move a hundred times as much."""
+    rng, fixed = np.random.default_rng(seed), np.random.default_rng(99)
+    lives = rng.integers(60, 140, units)
+    age, unit = np.concatenate(list(map(np.arange, lives + 1))), np.arange(units).repeat(lives + 1)
+    wear = (age / lives[unit]) ** 2
+    state = 100 * fixed.normal(size=(4, 6))[rng.integers(4, size=len(age))]
+    state += np.outer(wear, [3, -3, 2, -2, 3, 0]) + rng.normal(size=state.shape)
+    time = age + dated * rng.integers(0, 1000, units)[unit]
+    left = np.where(age < lives[unit], lives[unit] - age, np.nan)
+    return pasts.Case(td.Log(time, state, 1.0, unit, age == lives[unit]), math.inf, left)
+
+
+def worn_and_dated(seed):
+    return worn(seed, dated=True)
+
+
+# Each limit is about twice the mean error over ten other seeds.
+@pytest.mark.parametrize(
+    ("make", "limit"),
+    [
+        (pasts.seasonal, 0.2),
+        (pasts.with_gaps, 0.22),
+        (pasts.scaled_cycle, 0.13),
+        (pasts.drifting, 0.04),
+        (pasts.in_service, 0.35),
+        (pasts.customers, 0.25),
+    ],
+)
+def test_the_value_given_the_past_is_right_and_its_interval_covers(make, limit):
+    value, (log, _, truth) = fitted(make)
+    (lower, upper), scored = value.interval(log), ~np.isnan(truth)
+    assert rms(value(log) - truth) < limit * np.nanstd(truth) < rms(value(log.state) - truth) / 2
+    assert np.mean(((lower <= truth) & (truth <= upper))[scored]) > 0.8
+    assert np.median((upper - lower)[scored]) < 5 * limit * np.nanstd(truth)
+
+
+def test_wear_is_seen_through_operating_regimes():
+    value, (log, _, left) = fitted(worn)
+    near = left <= 15
+    assert rms((value(log) - left)[near]) < 6
+    assert rms(value(log) - left) < 0.8 * rms(value(log.state) - left)
+
+
+@pytest.mark.parametrize("make", [pasts.seasonal, pasts.customers, worn])
+def test_a_later_row_never_changes_an_earlier_value(make):
+    value, (log, *_) = fitted(make)
+    cut, rng = len(log) // 3, np.random.default_rng(0)
+    junk = rng.normal(size=len(log)) * (np.arange(len(log)) >= cut)
+    changes = {"state": log.state + junk[:, None], "reward": log.reward + junk}
+    changed = rows_of(log, slice(None), **changes, payoff=log.payoff * (1 + junk**2))
+    for other in (changed, rows_of(log, slice(cut))):
+        assert_allclose(value(other)[:cut], value(log)[:cut], rtol=1e-9)
+        assert_allclose(value.interval(other)[1][:cut], value.interval(log)[1][:cut], rtol=1e-9)
+    assert not np.allclose(value(changed), value(log))
+
+
+@pytest.mark.parametrize("make", [pasts.seasonal, pasts.drifting, worn, worn_and_dated])
+@pytest.mark.parametrize("count", [1, 7, 30])
+def test_a_few_rows_of_past_are_no_worse_than_none(make, count):
+    value, (log, _, truth) = fitted(make)
+    rows = np.arange(len(log))
+    episode = log.episode * len(log) + rows // count
+    short = rows_of(log, slice(None), episode=episode)
+    last = (rows % count == count - 1) & (log.episode == np.roll(log.episode, count - 1))
+    ours, alone = ((each - truth)[last] ** 2 for each in (value(short), value(log.state)))
+    gains = (alone - ours)[~np.isnan(ours)]
+    assert gains.mean() >= -2 * gains.std() / math.sqrt(len(gains))
+
+
+def test_the_interval_of_a_row_with_little_past_allows_for_that():
+    value, (log, _, _) = fitted(pasts.seasonal)
+    alone = rows_of(log, slice(None), episode=np.arange(len(log)))
+    assert np.median(np.ptp(value.interval(alone), axis=0)) > 1.5 * np.median(
+        np.ptp(value.interval(log), axis=0)
+    )
+
+
+def test_states_get_the_value_of_the_reading_alone():
+    value, (log, horizon, _) = fitted(pasts.seasonal)
+    plain = td.fit(pasts.seasonal(0).log, horizon, history=False, threads=1)
+    assert_array_equal(value(log.state), plain(log))
+    assert_array_equal(value.interval(log.state), plain.interval(log))
+    assert value.validation.alone == plain.validation.skill
+    assert value.validation.skill.against_mean > plain.validation.skill.against_mean + 0.1
+    assert value.score(log) == pytest.approx(value.validation.skill.against_mean, abs=0.05)
+
+
+def test_a_log_on_another_kind_of_clock_gets_the_reading_alone():
+    value, (log, _, _) = fitted(pasts.seasonal)
+    stamps = np.datetime64("2024-01-01") + np.arange(len(log))
+    assert_array_equal(value(td.Log(stamps, log.state, log.reward)), value(log.state))
+
+
+def test_a_complete_state_gets_no_past():
+    assert td.fit(ou_log(20_000), 2.0).pasts == ()
+
+
+def test_a_reward_that_is_no_reading_is_used_where_it_is_given():
+    def hidden(seed):
+        log, horizon, truth = pasts.seasonal(seed)
+        return pasts.Case(td.Log(log.time, log.state[:, 1], log.reward), horizon, truth)
+
+    value, (log, _, truth) = fitted(hidden)
+    unknown = value(td.Log(log.time, log.state, 0.0))
+    assert rms(value(log) - truth) < 0.2 * np.nanstd(truth)
+    # The clock alone leaves the wobble's part of V, whose spread is 1 / (1/6 + 1/8).
+    assert rms(unknown - truth) == pytest.approx(24 / 7, rel=0.15)
+
+
+@pytest.mark.parametrize("make", [pasts.seasonal, pasts.customers, worn])
+def test_a_saved_model_gives_the_same_values(make, tmp_path):
+    value, (log, *_) = fitted(make)
+    value.save(tmp_path / "model")
+    loaded, head = td.load(tmp_path / "model"), rows_of(log, slice(1500))
+    assert_array_equal(loaded(head), value(head))
+    assert_array_equal(loaded.interval(head), value.interval(head))
+    assert loaded.importance() == value.importance()
+
+
+def test_importance_goes_to_the_reading_and_the_clock_and_not_to_noise():
+    shares = fitted(pasts.seasonal)[0].importance()
+    assert shares["x2"] < 0.01 < 0.05 < min(shares["x1"], shares["time"])
+    assert fitted(worn)[0].importance()["x6"] < 0.02
+
+
+def test_a_level_that_was_never_seen_is_followed():
+    rng, time = np.random.default_rng(0), np.arange(6000)
+    reward = (
+        np.sin(2 * np.pi * time / 24) + 0.5 * pasts.wobble(rng, 6000, 30) + 20.0 * (time > 5000)
+    )
+    value = td.fit(td.Log(time[:4000], reward[:4000], reward[:4000]), 12.0)
+    assert np.mean(value(td.Log(time, reward, reward))[5700:]) / 12 == pytest.approx(20, abs=1.5)
+
+
+def test_a_half_life_forgets_an_old_cycle():
+    time, rng = np.arange(8000), np.random.default_rng(0)
+    wave = np.exp(2j * np.pi * time / 24) * np.where(time < 6000, 1, -1)
+    log = td.Log(time, rng.normal(size=8000), wave.real + 0.3 * rng.normal(size=8000))
+    truth, clock = (wave / (1 / 4 - 2j * np.pi / 24)).real, td.Log(time, log.state, 0.0)
+    errors = [rms((td.fit(log, 4.0, half_life=h)(clock) - truth)[7000:]) for h in (None, 300.0)]
+    assert errors[1] < 0.2 * truth.std() < errors[0] / 3
+
+
+def test_a_relative_value_knows_the_clock():
+    log, _, _ = pasts.seasonal(0)
+    turns = 2j * np.pi / 37.3 * np.array([1, 3])
+    waves = np.exp(np.outer(log.time, turns)) * [2, 0.7j]
+    truth = (-waves / turns).real.sum(axis=1) + 8 * (log.reward - waves.real.sum(axis=1))
+    relative = td.average_reward(log).relative_value
+    assert (
+        np.std(relative(log) - truth) < 0.25 * truth.std() < np.std(relative(log.state) - truth) / 2
+    )
+
+
+@pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")
+def test_taxi_demand_beats_the_best_ordinary_forecast():
+    frame = pd.read_csv(DATA / "nyc_taxi.csv", parse_dates=["timestamp"])
+    whole, early = (td.Log(f.timestamp, f.value, f.value) for f in (frame, frame[:7224]))
+    rows, returns, values = td.fit(early, "2h").forecasts(whole)
+    assert np.mean(((values - returns)[rows >= 7224] / 7200) ** 2) < 1.625e6
+
+
+@pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")
+def test_engines_lives_are_no_worse_than_lightgbm_gives():
+    test, left = (np.loadtxt(DATA / name) for name in ("test_FD001.txt.gz", "RUL_FD001.txt"))
+    state = [f"c{k}" for k in range(2, 27)]
+    value = td.fit(td.read_log(DATA / "train_FD001.txt", "c2", state, 1, "c1", "last"), math.inf)
+    errors = value(td.Log(test[:, 1], test[:, 1:], 1.0, test[:, 0]))[last_rows(test)] - left
+    assert rms(errors) < 19.8 and rms(errors[left <= 30]) < 4.0
