@@ -111,9 +111,10 @@ def test_the_plot_shows_v_per_horizon_and_its_interval(plain):
 def test_categories_are_means_over_their_rows_with_error_bars(awkward):
     value, log = awkward
     axes = value.plot().axes[2]
-    kinds = np.array(LABELS)[(log.provenance.row_numbers[:-1] - 1) // 7 % len(LABELS)]
-    table = pd.DataFrame(np.array([value(log), *value.interval(log)]).T[:-1] / 5)
-    means = table.groupby(kinds).mean().to_numpy()
+    kinds = np.array(LABELS)[(log.provenance.row_numbers - 1) // 7 % len(LABELS)]
+    states = {MARKUP: log.state[:, 0], MATHS: log.state[:, 1], JAPANESE: kinds}
+    table = pd.DataFrame(np.array([value(states), *value.interval(states)]).T[:-1] / 5)
+    means = table.groupby(kinds[:-1]).mean().to_numpy()
     assert_allclose(axes.lines[0].get_xdata(), means[:, 0])
     assert_allclose(np.array(axes.collections[0].get_segments())[:, :, 0], means[:, 1:])
 
@@ -202,10 +203,11 @@ def test_a_relative_value_has_no_returns(plain, tmp_path):
     assert "has no realised returns" in page
 
 
-def test_running_means_are_drawn_too(tmp_path):
-    hidden = wandering(0)
-    log = td.Log(np.arange(ROWS), hidden + np.random.default_rng(1).normal(size=ROWS), hidden)
-    value = td.fit(log, 5, history=True)
+def test_an_older_models_running_means_are_drawn_too(tmp_path):
+    value = td.load(Path(__file__).parent / "saved" / "history.v1.tdv")
+    width = len(value.history.readings.state)
+    log = td.Log(np.arange(ROWS), np.column_stack([*map(wandering, range(width))]), wandering(0))
+    assert record(value)["history"] == list(value.history.parts[0].memories)
     drawn = set().union(*map(words, pictures(page_of(value, log, tmp_path))))
     assert len(value.columns.state) > 1
     assert set(value.columns.state) <= drawn

@@ -37,7 +37,10 @@ class ValueFunction(ValueModel):
         return str(summary.summarise(self, with_tables=False))
 
     def plot(self) -> "Figure":
-        """The mean of V, and its interval, over the rows with each reading of each column."""
+        """The mean of V, and its interval, over the rows with each reading of each column.
+
+        It is the value of the reading alone, even if the model also uses the past.
+        """
         from ..report.plots import profiles  # Matplotlib and Jinja are slow to import
 
         return profiles(self)

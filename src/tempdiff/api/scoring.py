@@ -130,4 +130,4 @@ def _own_columns(log: Log, read: list[str], entry: _Entry) -> Log:
 
 
 def _readings(model: ValueModel) -> Columns:
-    return model.history.readings if model.history else model.columns
+    return model.reader.readings

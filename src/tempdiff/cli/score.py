@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from . import console, options
 
@@ -31,6 +32,8 @@ def score(models: tuple[str, ...], file: str, as_json: bool, **settings: Any) ->
         given |= {"year_first": True, "day_first": given.get("day_first")}
     elif "day_first" in given:
         given["year_first"] = False
+    if click.get_current_context().get_parameter_source("restarts") is ParameterSource.DEFAULT:
+        del given["restarts"]
     if "state" in given:
         given["state"] = column_list(given["state"])
     loaded = {model: load(model) for model in models}

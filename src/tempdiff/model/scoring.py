@@ -32,6 +32,7 @@ class Comparison:
     current: Floats | None  # "the reward stays as it is"
     unvalued: int  # rows left out, since some model has no value there
     endings: int
+    pasts: Sequence[ValueModel | None]  # the one that each model could use on this log
 
     @classmethod
     def of(cls, models: Sequence[ValueModel], logs: Sequence[Log]) -> "Comparison":
@@ -56,7 +57,9 @@ class Comparison:
         outcomes, current = outcomes_for(returns, at_start, at_cut, steps.rows, rate)
         if outcomes is None:
             raise UnscorableError(_too_little(steps, returns, rate))
-        return cls(models, returns, outcomes, at_start, current, unvalued, int(steps.ended.sum()))
+        pasts = [model.past_for(log) for model, log in zip(models, logs, strict=True)]
+        endings = int(steps.ended.sum())
+        return cls(models, returns, outcomes, at_start, current, unvalued, endings, pasts)
 
     def skill(self, model: int) -> Skill:
         level = self.models[model].facts.level

@@ -13,7 +13,8 @@ from ..logs.categories import code_of
 from ..logs.log import Log
 from ..model import ValueModel
 from ..model.scoring import Comparison, UnscorableError
-from .summary import count, duration, profile_meaning, scale_of, subject, summarise
+from .summary import profile_meaning, summarise
+from .words import count, duration, scale_of, subject
 
 _DRAWN_ROWS, _COUNTED_ROWS = 2000, 20_000
 _BARS = 32
@@ -63,6 +64,7 @@ def write_report(path: PathLike, value: ValueModel, log: Log) -> None:
         profiles=pictures.profiles(value),
         profile_meaning=profile_meaning(value),
         forecasts=forecasts,
+        forecasts_use_past=value.past_for(log) is not None,
         drawn_rows=min(scored_rows, _DRAWN_ROWS),
         scored_rows=scored_rows,
         calibration=pictures.calibration(value),

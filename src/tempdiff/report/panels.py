@@ -11,7 +11,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from ..arrays import Bools, Floats
 from ..model import ValueModel
 from ..model.profiles import profiles_of
-from .summary import labels_of, scale_of
+from .summary import labels_of
+from .words import scale_of
 
 BLUE, _INK, _GREY, _FAINT = "#0072b2", "#26313c", "#66727e", "#e9edf0"
 _SHADES = LinearSegmentedColormap.from_list("value", ["#f0c24b", "#3aa69a", BLUE, "#1b2559"])

@@ -14,7 +14,7 @@ from ..model.scoring import Comparison
 from ..steps.outcomes import MOSTLY_SEEN
 from . import panels
 from .plots import Chart
-from .summary import scale_of
+from .words import scale_of
 
 _WIDE, _NARROW = 4.4, 3.6  # inches, for two and for three panels across the page
 
@@ -67,6 +67,7 @@ def state_map(value: ValueModel, states: Floats) -> Picture | None:
     if len(numeric) < 2:
         return None
     quantity, factor = scale_of(value)
+    quantity += ", reading alone" * bool(value.pasts)
     names, values = [columns.state[k] for k in numeric], factor * value.at(states)
     description = f"Rows by {' and '.join(names)}, shaded by {quantity}"
     return Picture.of(description, panels.draw_map, states[:, numeric], names, values, quantity)

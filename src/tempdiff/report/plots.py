@@ -11,6 +11,7 @@ from ..arrays import Floats
 from ..files import PathLike, written_atomically
 from ..model import ValueModel
 from .panels import BLUE, Curve, draw_profile, shared_limits
+from .past import ALONE
 
 COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _PANELS_ACROSS = 3
@@ -42,6 +43,8 @@ def profiles(value: ValueModel) -> Figure:
     limits = shared_limits(curves)
     for place, curve in enumerate(curves, start=1):
         draw_profile(figure.add_subplot(rows, across, place), curve, limits)
+    if value.pasts:
+        figure.suptitle(ALONE.capitalize(), fontsize="medium")
     return figure
 
 

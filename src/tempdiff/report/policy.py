@@ -8,18 +8,8 @@ import numpy as np
 
 from ..model import PolicyModel
 from ..model.actions import Box
-from .summary import (
-    Summary,
-    average_name,
-    count,
-    duration,
-    gap_details,
-    instrument_detail,
-    interval_text,
-    leading_unit,
-    number,
-    scale_of,
-)
+from .summary import Summary, gap_details, instrument_detail
+from .words import average_name, count, duration, interval_text, leading_unit, number, scale_of
 
 _UNUSUAL_SHARE = 0.1
 _FEW_ENDINGS = 10

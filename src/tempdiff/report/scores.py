@@ -6,17 +6,9 @@ from typing import Any
 
 from ..arrays import Floats
 from ..model.scoring import MOST_ROWS, Comparison
-from .summary import (
-    Summary,
-    count,
-    duration,
-    finite,
-    leading_unit,
-    number,
-    scale_of,
-    skills_of,
-    unseen_note,
-)
+from .past import lesser_past
+from .summary import Summary, finite, skills_of, unseen_note
+from .words import count, duration, leading_unit, number, scale_of
 
 
 @dataclass(frozen=True)
@@ -86,6 +78,7 @@ class Scores:
                     "unit": leading_unit(model),
                     "target": self.earnings
                     | {"horizon": model.horizon, "time_unit": model.time_unit},
+                    "uses_past": bool(scored.pasts[k] or model.history),
                     "rows": len(scored.returns),
                     "endings": scored.endings,
                     "share_seen": scored.outcomes.share_seen,
@@ -116,6 +109,8 @@ class Scores:
         skills = skills_of(self.comparison.skill(k))
         if beaten := [simple for simple, skill in skills.items() if skill <= 0]:
             warnings.append(f"{name} does not beat {' or '.join(beaten)}.")
+        if lack := lesser_past(self.comparison.models[k], self.comparison.pasts[k]):
+            warnings.append(f"{name} is not at its best: {lack}.")
         if self.comparison.models[k].facts.method.startswith("off-policy"):
             warnings.append(f"{name} values a given policy, so this log must have followed it.")
         return warnings

@@ -1,7 +1,6 @@
 """What a person wants to know about a value function, as text and as a record for JSON."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..logs.categories import code_of
-from ..logs.times import unit_seconds
 from ..model import Average, ValueModel
 from ..model.facts import STEPLESS
 from ..model.profiles import profiles_of
@@ -17,6 +15,20 @@ from ..model.skill import Skill, Validation
 from ..model.support import Profile
 from ..model.value import ENOUGH_HORIZONS
 from ..steps.outcomes import MOSTLY_SEEN
+from . import past
+from .words import (
+    average_name,
+    count,
+    duration,
+    interval_text,
+    number,
+    percentage,
+    scale_of,
+    scaled,
+    subject,
+    time_unit,
+    unit_of,
+)
 
 _SHOWN_SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])  # of the way along a long profile
 _DRIFT_ERRORS = 3.5
@@ -37,96 +49,15 @@ class Summary:
         return "\n".join([*self.warnings, *self.headline, *details])
 
 
-def number(amount: float, spread: float = math.inf) -> str:
-    """Four digits, or as many as it takes to show differences of the size of `spread`."""
-    if math.isnan(amount):
-        return "none"
-    ratio = abs(amount) / spread if spread > 0 else 0.0
-    digits = 3 + math.ceil(math.log10(ratio)) if 10 < ratio < 1e7 else 4
-    whole = 10**digits <= abs(amount) < 1e12
-    return f"{amount:,.0f}" if whole else f"{amount:.{digits}g}"
-
-
-def scaled(value: ValueModel, amount: float) -> str:
-    """An amount of V, as the quantity that the summary leads with."""
-    factor, spread = scale_of(value)[1], value.facts.spread
-    return number(factor * amount, factor * (spread[-1] - spread[0]))
-
-
-def interval_text(low: float, high: float, shown: Callable[[float], str] = number) -> str:
-    if low == -math.inf:
-        return "without limits" if high == math.inf else f"up to {shown(high)}, no lower limit"
-    if high == math.inf:
-        return f"from {shown(low)}, no upper limit"
-    return f"{shown(low)} to {shown(high)}"
-
-
-def percentage(share: float) -> str:
-    """Never rounded to none or to all."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{round(100 * share, 1):g}%"
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
-
-
-def time_unit(value: ValueModel) -> str:
-    return value.time_unit or f"units of {value.columns.time}"
-
-
-def duration(amount: float, value: ValueModel) -> str:
-    """Seconds are shown in the largest unit of which there are a few."""
-    if value.time_unit == "s":
-        for unit in ("d", "h", "min"):
-            if amount >= 2 * unit_seconds(unit):
-                return f"{number(amount / unit_seconds(unit))} {unit}"
-    return f"{number(amount)} {value.time_unit or 'time unit' + 's' * (amount != 1)}"
-
-
-def scale_of(value: ValueModel) -> tuple[str, float]:
-    """The quantity to lead with, and the factor that turns V into it. Payoffs are not a rate."""
-    if value.discount_rate and value.facts.paid_as == "rate":
-        return "V / horizon", value.discount_rate
-    return ("V" if value.mean is None else "relative value"), 1.0
-
-
-def subject(value: ValueModel) -> str:
-    """What is earned."""
-    payoff = value.columns.ordering.get("payoff")
-    payoff = "the payoff" if payoff in (None, "1", "payoff") else payoff
-    names = {"rate": value.columns.reward, "both": f"{value.columns.reward} plus {payoff}"}
-    return names.get(value.facts.paid_as, str(payoff))
-
-
-def unit_of(value: ValueModel) -> str:
-    """That of V."""
-    reward = value.columns.reward
-    total = time_unit(value) if reward == "1" else f"{reward} × {time_unit(value)}"
-    return total if value.facts.paid_as in ("rate", "both") else "the payoff's unit"
-
-
-def leading_unit(value: ValueModel) -> str:
-    """That of the quantity of `scale_of`."""
-    per_horizon = scale_of(value)[0] == "V / horizon"
-    return f"the unit of {value.columns.reward}" if per_horizon else unit_of(value)
-
-
-def average_name(value: ValueModel) -> str:
-    per = value.time_unit or f"unit of {value.columns.time}"
-    return f"long-run average of {subject(value)}" + f" per {per}" * (value.facts.paid_as != "rate")
-
-
 def summarise(value: ValueModel, with_tables: bool = True) -> Summary:
     readings = (value.history.readings if value.history else value.columns).state
     profiles = profiles_of(value, min(len(readings), _SHOWN_COLUMNS)) if with_tables else ()
-    meaning = profile_meaning(value) if with_tables else None
+    meanings = [past.ALONE] * bool(value.pasts) + [*filter(None, [profile_meaning(value)])]
     return Summary(
         warnings_of(value),
-        _headline(value) + _findings(value),
+        _headline(value) + past.past_findings(value) + _findings(value),
         [_table(value, *each) for each in zip(readings, profiles, strict=False)],
-        ({"Tables": meaning} if meaning else {}) | _details(value),
+        ({"Tables": "; ".join(meanings)} if meanings and with_tables else {}) | _details(value),
     )
 
 
@@ -212,10 +143,9 @@ def _findings(value: ValueModel) -> list[str]:
     if validation is None:
         return []
     if validation.skill and (skills := skills_of(validation.skill)):
-        gains = " and ".join(
-            f"{round(100 * skill)}% against {name}" for name, skill in skills.items()
-        )
-        findings.append(f"Held-out skill (the share of squared error removed): {gains}.")
+        findings.append(f"Held-out skill (the share of squared error removed): {_gains(skills)}.")
+        if validation.alone and (skills := skills_of(validation.alone)):
+            findings[-1] += f" With the reading alone it is {_gains(skills)}."
         findings += unseen_note(validation.skill.share_seen)
     elif validation.skill is None and value.mean is None:
         findings.append("Skill and drift are not measured: the log shows too little of any return.")
@@ -228,20 +158,34 @@ def _findings(value: ValueModel) -> list[str]:
                 f"{'higher' if change > 0 else 'lower'} in its last third than in its first."
             )
             break
-    if validation.state_looks_incomplete and value.history is None and value.mean is None:
-        findings.append(
-            "The state looks noisy or incomplete, since its past says more about what follows. "
-            "Try history=True (--history), or more columns."
-        )
     return findings
+
+
+def _gains(skills: dict[str, float]) -> str:
+    return " and ".join(f"{round(100 * skill)}% against {name}" for name, skill in skills.items())
+
+
+def _typical(value: ValueModel, name: str) -> str:
+    with_past = past.spread_with_past(value)
+    low, middle, high = (scaled(value, each) for each in with_past or value.facts.spread)
+    # Between events the past moves on, and its values are surveyed there too.
+    share = (
+        "for 90% of the time" if with_past and value.interpolation.held else "on 90% of the rows"
+    )
+    typical = f"{name} is typically {middle}, and from {low} to {high} {share}."
+    if not value.pasts:
+        return typical
+    if not with_past:
+        return f"For {past.ALONE}, {typical}"
+    alone = scaled(value, value.facts.spread[1])
+    return f"{typical} For the reading alone, as in tables and plots, it is typically {alone}."
 
 
 def _headline(value: ValueModel) -> list[str]:
     name = scale_of(value)[0]
-    low, middle, high = (scaled(value, quantile) for quantile in value.facts.spread)
     reward = value.columns.reward
     name = name[0].upper() + name[1:]
-    spread = f"{name} is typically {middle}, and from {low} to {high} on 90% of the rows."
+    spread = _typical(value, name)
     horizon, paid_as = duration(value.horizon, value), value.facts.paid_as
     if name == "V / horizon":
         return [
@@ -280,7 +224,9 @@ def _table(value: ValueModel, name: str, profile: Profile) -> Table:
         shown = (_SHOWN_SHARES * shown[-1]).round().astype(np.int64)
     stops, values, label = profile.stops[shown], profile.values[shown], scale_of(value)[0]
     readings = labels_of(value, name, profile) or [number(x, np.ptp(stops)) for x in stops]
-    cells = {label: [scaled(value, each) for each in values]}
+    cells = {
+        label + ", reading alone" * bool(value.pasts): [scaled(value, each) for each in values]
+    }
     if profile.band is not None:
         limits = profile.band.T[shown]
         cells["95% interval"] = [interval_text(a, b, partial(scaled, value)) for a, b in limits]
@@ -302,6 +248,7 @@ def _details(value: ValueModel) -> dict[str, str]:
     }
     if value.validation:
         details |= _choices(value, value.validation)
+    details |= past.past_details(value)
     details |= instrument_detail(value)
     details |= gap_details(value)
     if facts.filled_cells:
@@ -343,11 +290,18 @@ def instrument_detail(value: ValueModel) -> dict[str, str]:
     return {"Instrument": lag if z.lagged else trace or f"a trace with a memory of {memory}"}
 
 
-def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
+def _blend(validation: Validation) -> str:
     shares = [f"{share:.0%} {name}" for name, share in validation.shares.items() if share >= 0.1]
+    return "; ".join(shares or ["an even blend of many candidates"])
+
+
+def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
+    chosen = _blend(validation)
+    if value.pasts and (with_past := value.pasts[0].validation):
+        chosen = f"with the past, {_blend(with_past)}. For the reading alone, {chosen}"
     choices = {
         "Method": f"automatic, validated on {validation.folds} stretches of the log",
-        "Chosen": "; ".join(shares or ["an even blend of many candidates"]),
+        "Chosen": chosen,
         "Steps": f"about {duration(validation.step, value)} long"
         + ", less the noise that a polynomial drift explains" * (validation.trust_in_drift > 0),
     }
@@ -366,12 +320,17 @@ def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
 def record(value: ValueModel) -> dict[str, Any]:
     """The summary for programs. An endless horizon, gap or limit is null."""
     facts = asdict(value.facts)
-    spread = dict(zip(("p5", "median", "p95"), facts.pop("spread"), strict=True))
+    alone, filter = facts.pop("spread"), past.filter_of(value)
+    spread, alone = (
+        dict(zip(("p5", "median", "p95"), each, strict=True))
+        for each in (past.spread_with_past(value) or alone, alone)
+    )
     per_horizon = {name: each * value.discount_rate for name, each in spread.items()}
     fields = {
         "warnings": warnings_of(value),
         "value_per_horizon": per_horizon if scale_of(value)[0] == "V / horizon" else None,
         "value": spread,
+        "value_of_reading_alone": None if value.history else alone,
         "value_unit": unit_of(value),
         "horizon": value.horizon,
         "time_unit": value.time_unit,
@@ -383,7 +342,8 @@ def record(value: ValueModel) -> dict[str, Any]:
         "share_of_time_cut": value.facts.gaps and value.facts.share_cut,
         "features": value.features.size,
         "validation": value.validation and asdict(value.validation),
-        "history": None,
+        "history": filter and past.memories_of(filter),
+        "past": past.past_record(value),
     }
     return dict(finite(fields | facts))
 
