@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from typing import Any
 
 import click
 
@@ -13,17 +14,22 @@ from . import console, options
 @click.argument("model")
 @click.argument("file")
 @options.keep
+@click.option("--last", is_flag=True, help="Only the last row of each run that has not ended.")
+@click.option(
+    "--observed-until",
+    metavar="T|COL",
+    help="Runs were watched until this time, at which --last values them.",
+)
+@click.option(
+    "--history/--no-history",
+    default=None,
+    help="Use each run's past, if the model has one. That is the default, and loads FILE whole, "
+    "unless it is very long.",
+)
 @options.level
 @options.missing
 @options.decimal
-def predict(
-    model: str,
-    file: str,
-    keep: str | None,
-    level: float,
-    missing: list[float] | None,
-    decimal: str | None,
-) -> None:
+def predict(model: str, file: str, keep: str | None, **settings: Any) -> None:
     """Write V, or a policy's action, for each row of FILE, as CSV on standard output.
 
     The columns are value, the lower and upper ends of its interval, and whether the state is
@@ -31,29 +37,36 @@ def predict(
     action are outside the data. Blank readings are filled, and a row with no reading at all gets
     empty cells.
 
-    The value is V itself, a total: in reward × time, or in the payoff's unit.
+    The value is V itself, a total: in reward × time, or in the payoff's unit. If the model uses
+    each run's past, FILE needs the columns of its times and runs, and is better for having its
+    reward or payoff. A note says what was lacking.
+
+    \b
+    Example:
+      tempdiff predict engines.tdv today.csv --last --keep unit
     """
     from ..api.loading import load
     from ..logs.tables.names import column_list
     from ..logs.write import write_csv
     from ..model import PolicyModel
-    from ..prediction import predictions
+    from ..prediction import Job, predictions
     from ..report import policy, summary
 
     value, unusable = load(model), Counter[str]()
+    job = Job(file, column_list(keep) if keep else [], **settings)
     try:
         if isinstance(value, PolicyModel):
-            warnings = policy.warnings_of(value, level)
+            warnings = policy.warnings_of(value, job.level)
         else:
             warnings = summary.warnings_of(value)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise LogError(f"{model} is damaged: restore it or fit again") from error
-    parts = predictions(value, file, column_list(keep) if keep else [], level, missing, decimal)
-    for number, (columns, problems) in enumerate(parts):
-        for warning in warnings if number == 0 else ():  # once the file is known to be sound
-            console.note(f"warning: {warning}")
+    for number, (columns, problems) in enumerate(predictions(value, job)):
+        if number == 0:  # once the file is known to be sound
+            for label, messages in (("warning", warnings), ("note", job.notes)):
+                for message in messages:
+                    console.note(f"{label}: {message}")
         write_csv(sys.stdout.buffer, columns, header=number == 0)
         unusable += problems
-    for reason, count in unusable.items():
-        rows = "row has" if count == 1 else "rows have"
-        console.note(f"{count:,} {rows} no value: {reason}")
+    for what, count in unusable.items():
+        console.note(f"{count:,} {'row has' if count == 1 else 'rows have'} {what}")

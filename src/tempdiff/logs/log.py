@@ -105,7 +105,10 @@ class Log:
         if self.time.ndim != 1 or len(self.time) == 0:
             raise LogError(f"time must have shape (n,), with n at least 1, not {self.time.shape}")
         self.has_reward = reward is not None or payoff is not None
-        self.earnings_given = np.array([np.ndim(reward) > 0, np.ndim(payoff) > 0])  # type: ignore[arg-type]
+        # A constant may be a placeholder, so no model reads the past of one.
+        self.earnings_given = np.array(
+            [each is not None and np.ndim(each) > 0 for each in (reward, payoff)]
+        )
         if action is None:
             self.require_reward()
         self.provenance = provenance or Provenance()

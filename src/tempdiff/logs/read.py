@@ -3,7 +3,8 @@
 import contextlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -104,7 +105,9 @@ def read_log(
         payoff,
         action=() if action is None else _names(action),
         missing=repairs.as_codes(missing),
-        lead=_lead(day_first, year_first),
+        decimal=decimal,
+        time_unit=time_unit,
+        lead=lead_of(day_first, year_first),
         timezone=timezone,
         time_format=time_format,
         until=None if until is None else str(until),
@@ -112,26 +115,62 @@ def read_log(
         pivot=_pivot(pivot),
         cause=None if cause is None else str(cause),
     )
-    wanted = [*wanted_names(request.time, request.pivot or state), *request.action]
-    tags: list[str] = []
-    if request.pivot:
-        with contextlib.closing(open_tables(source, wanted, decimal)) as tables:
-            tags = tags_in(tables, request.pivot[0])
-    with contextlib.closing(open_tables(source, wanted, decimal)) as tables:
-        parts = [read_part(table, request, tags) for table in tables]
-    rows, first = _joined(parts), parts[0]
-    implied: dict[str, Any] = {} if until is None else {"reward_held": True}
-    if first.tags:
-        rows, by_tags = pivoted(rows, first.roles, first.tags)
-        implied |= by_tags
-    settings: dict[str, Any] = {"action_held": action_held, "time_unit": time_unit}
-    settings |= implied if reward_held is None else {"reward_held": reward_held}
-    if max_gap is not None:
-        settings["max_gap"] = max_gap
-    _into_runs(rows, request, split=restarts == "split")
-    log = _Assembly(parts, first.roles.columns(rows), settings).log(rows)
+    settings = {"reward_held": reward_held, "max_gap": max_gap}
+    given = {name: setting for name, setting in settings.items() if setting is not None}
+    gathered = Gathered.of(source, request)
+    log = (gathered.split() if restarts == "split" else gathered).log(
+        action_held=action_held, **given
+    )
     require_one_spelling(log.columns)
     return log
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The rows of every file that have a time and a run, before they are checked as a log."""
+
+    parts: list[Part]
+    rows: Arrays
+    implied: dict[str, Any]  # the settings of `Log` that the layout calls for
+    is_split: bool = False
+
+    @classmethod
+    def of(cls, source: Any, request: Request) -> "Gathered":
+        wanted = [*wanted_names(request.time, request.pivot or request.state), *request.action]
+        opened = partial(open_tables, source, wanted, request.decimal)
+        tags: list[str] = []
+        if request.pivot:
+            with contextlib.closing(opened()) as tables:
+                tags = tags_in(tables, request.pivot[0])
+        with contextlib.closing(opened()) as tables:
+            parts = [read_part(table, request, tags) for table in tables]
+        rows, first = _joined(parts), parts[0]
+        implied: dict[str, Any] = {} if request.until is None else {"reward_held": True}
+        if first.tags:
+            rows, by_tags = pivoted(rows, first.roles, first.tags)
+            implied |= by_tags
+        if not request.time:
+            rows["episode"] = np.arange(len(rows["time"]))
+        if rows["time"].ndim == 2:
+            rows["time"] = repairs.resolve_repeated_hour(rows["time"], episode_codes(rows))
+        return cls(parts, rows, implied | {"time_unit": request.time_unit})
+
+    def split(self) -> "Gathered":
+        """With a new run wherever time goes back."""
+        runs = repairs.split_at_restarts(self.rows["time"], episode_codes(self.rows))
+        return replace(self, rows=self.rows | {"episode": runs}, is_split=True)
+
+    def log(self, **settings: Any) -> Log:
+        rows, roles = dict(self.rows), self.parts[0].roles
+        if "terminal" not in rows and roles.request.terminal is not None:
+            rows["terminal"] = repairs.last_rows(episode_codes(rows), len(rows["time"]))
+            if roles.request.episode is None and "file" in rows:
+                _require_each_file_to_end(rows)
+        columns = roles.columns(rows)
+        if self.is_split:
+            columns = replace(columns, ordering=columns.ordering | {"restarts": "split"})
+        log = _Assembly(self.parts, columns, self.implied | settings).log(rows)
+        return log.changed(earnings_given=roles.earnings_given)
 
 
 def wanted_names(time: str | Sequence[str] | None, state: str | Sequence[str]) -> list[str]:
@@ -140,7 +179,7 @@ def wanted_names(time: str | Sequence[str] | None, state: str | Sequence[str]) -
     return [*clocks, *_names(state), *(column_list(clocks[0]) if clocks else ())]
 
 
-def _lead(day_first: bool | None, year_first: bool) -> Lead | None:
+def lead_of(day_first: bool | None, year_first: bool) -> Lead | None:
     if day_first is None:
         return "year" if year_first else None
     if year_first:
@@ -182,20 +221,6 @@ def _pivot(pivot: str | Sequence[str] | None) -> tuple[str, ...]:
     if len(names) != 2 or names[0] == names[1]:
         raise LogError(f"pivot is {pivot!r}: give the column of tags, and the column of values")
     return tuple(names)
-
-
-def _into_runs(rows: Arrays, request: Request, split: bool) -> None:
-    """Settle each row's time and run, and which rows are the last."""
-    if not request.time:
-        rows["episode"] = np.arange(len(rows["time"]))
-    if rows["time"].ndim == 2:
-        rows["time"] = repairs.resolve_repeated_hour(rows["time"], episode_codes(rows))
-    if split:
-        rows["episode"] = repairs.split_at_restarts(rows["time"], episode_codes(rows))
-    if "terminal" not in rows and request.terminal is not None:
-        rows["terminal"] = repairs.last_rows(episode_codes(rows), len(rows["time"]))
-        if request.episode is None and "file" in rows:
-            _require_each_file_to_end(rows)
 
 
 class _Assembly:

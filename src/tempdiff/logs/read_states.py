@@ -31,14 +31,13 @@ def read_states(
     keep: Sequence[str] = (),
     missing: Sequence[Code] | None = None,
     decimal: str | None = None,
-    whole_files: bool = False,
 ) -> Iterator[StateRows]:
     """By default, the codes for missing values are those that the model was fitted with."""
     codes = columns.missing if missing is None else missing
     names = [*columns.state, *keep]
     with closing(open_tables(source, names, decimal)) as tables:
         for table in tables:
-            for window in [table] if whole_files else windows(table, 4 * len(names) + 4):
+            for window in windows(table, 4 * len(names) + 4):
                 yield _state_rows(window, columns, keep, codes)
 
 

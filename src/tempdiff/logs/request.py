@@ -76,6 +76,12 @@ class Roles:
     def time_name(self) -> str:
         return " and ".join(self.names[k] for k in self.time or [self.limits["until"]])
 
+    @property
+    def earnings_given(self) -> Bools:
+        """Whether the reward and the payoff are read from columns, as `Log` keeps it."""
+        read = {role for role, expression in self.expressions.items() if expression.columns}
+        return np.array(["reward" in read, "payoff" in read])
+
     def _episode(self, name: str, source: str) -> int | None:
         if name == EACH_FILE and not matches(name, self.names):
             return None
@@ -123,7 +129,8 @@ class Roles:
             }
             | {name: setting for name in _LAYOUT if (setting := getattr(request, name))}
             | ({"payoff": texts["payoff"]} if "payoff" in texts else {})
-            # A fixed time would not suit a later file.
+            # A fixed time would not suit a later file, so None stands for it.
+            | ({} if request.observed_until is None else {"observed_until": None})
             | {name: self.names[k] for name, k in self.limits.items() if name != "until"},
             action=named(self.action),
             action_categories=categories("action", self.action),
