@@ -165,7 +165,7 @@ def test_a_row_with_a_blank_reward_has_a_value_and_spoils_no_other(value, frame,
     assert_allclose(gains[blank], gains[[18, 18, 57]] * np.exp(-np.array([1, 2, 1]) / 5))
     assert (found[blank, 1] <= unrewarded[blank, 1] + 1e-9).all()
     assert "blank on 3 of the rows" in notes
-    assert_allclose(predict(value, frame, "--last")[0], found[-2:])
+    assert_allclose(predict(value, frame.fillna(np.inf), "--last")[0], found[-2:])
 
 
 def test_odd_rows_keep_their_places(value, frame, predict):
@@ -178,6 +178,10 @@ def test_odd_rows_keep_their_places(value, frame, predict):
     assert_allclose(np.delete(found, [5, 10, 15], 0), np.delete(on(value, frame), 9, 0))
     assert "1 row has the value of the reading alone" in notes
     assert "1 row has no value: a category of kind" in notes
+
+
+def test_a_header_may_be_in_another_case(value, frame, predict):
+    assert_allclose(predict(value, frame.rename(columns=str.upper))[0], on(value, frame))
 
 
 def test_one_row_whose_label_looks_like_a_number(value, frame, predict):

@@ -79,6 +79,7 @@ def keys_in(log: Log) -> Ints:
 @dataclass(frozen=True)
 class Runs:
     gathered: Gathered
+    state: tuple[str, ...]  # the model's names, which the file may spell in another case
 
     @classmethod
     def of(cls, value: ValueModel, job: Job, headers: Headers) -> "Runs":
@@ -100,7 +101,7 @@ class Runs:
             if rows["state", k].dtype.kind != "O":  # the labels in this file all look like numbers
                 rows["state", k] = as_labels(rows["state", k])
         _blank_absurd_rows(rows, len(readings.state))
-        return cls(_in_order(replace(gathered, rows=rows), value, job))
+        return cls(_in_order(replace(gathered, rows=rows), value, job), readings.state)
 
     @property
     def unrewarded(self) -> Bools:
@@ -116,10 +117,15 @@ class Runs:
     def log(self, with_reward: bool = True) -> Log:
         """Without the reward, it also has the rows that lack one."""
         rows = self.gathered.rows
-        if with_reward and "reward" in rows:
-            return self.gathered.log()
-        log = replace(self.gathered, rows=rows | {"reward": np.zeros(len(rows["time"]))}).log()
-        return log.changed(earnings_given=log.earnings_given & [False, True])
+        if not with_reward or "reward" not in rows:
+            rows = rows | {"reward": np.zeros(len(rows["time"]))}
+        log = replace(self.gathered, rows=rows).log()
+        names = dict(zip(log.columns.state, self.state, strict=True))
+        labels = {names[name]: each for name, each in log.columns.categories.items()}
+        return log.changed(
+            columns=replace(log.columns, state=self.state, categories=labels),
+            earnings_given=log.earnings_given & [with_reward, True],
+        )
 
 
 def _request(value: ValueModel, job: Job, headers: Headers) -> Request:
@@ -186,6 +192,8 @@ def _observed_until(
 
 def _blank_absurd_rows(rows: Arrays, width: int) -> None:
     """A `Log` would refuse them, and so cost every other row its past."""
+    if "reward" in rows:
+        rows["reward"] = np.where(np.abs(rows["reward"]) > MAX_MAGNITUDE, np.nan, rows["reward"])
     cells = {("state", k): rows["state", k] for k in range(width)}
     numeric = (each for each in cells.values() if each.dtype.kind == "f")
     if np.any(absurd := reduce(np.logical_or, (np.abs(x) > MAX_MAGNITUDE for x in numeric), False)):
