@@ -1,5 +1,6 @@
 """Each sign that the past may help, on a log that shows no other."""
 
+import math
 from dataclasses import replace
 
 import numpy as np

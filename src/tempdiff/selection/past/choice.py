@@ -19,7 +19,7 @@ from ..latent import learn_state
 from ..losses import winning_shares
 from .cases import Cases
 from .contenders import Contender, Reader, filtering, forecasting
-from .layout import Layout, Runs, cycles_of, plan
+from .layout import Runs, cycles_of, plan
 from .periods import Cycle
 from .trust import measure_trust
 

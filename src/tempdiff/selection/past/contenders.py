@@ -80,7 +80,10 @@ def forecasting(
         support=Support.of(survey, filter.columns),
         validation=replace(alone.validation, shares=fit.shares, folds=fit.estimate.folds),
     )
-    model = _as_past(model, alone)
+    # Rows with a payoff are drawn too often to be typical.
+    typical = cases.returns.rows[rows.payoff[cases.returns.rows] == 0]
+    typical = typical if len(typical) else cases.returns.rows
+    model = _as_past(model, alone).surveyed(rows.state[typical[sample_indices(len(typical), 2000)]])
     cuts, places = np.unique(cases.returns.cut, return_inverse=True)
     at_start, at_cut = model.bounds.clip(fit.held_out, rows.state), model.at(rows.state[cuts])
     stationary = fit.share_of_levels > 0.5
