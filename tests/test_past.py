@@ -202,4 +202,5 @@ def test_engines_lives_are_no_worse_than_lightgbm_gives():
     state = [f"c{k}" for k in range(2, 27)]
     value = td.fit(td.read_log(DATA / "train_FD001.txt", "c2", state, 1, "c1", "last"), math.inf)
     errors = value(td.Log(test[:, 1], test[:, 1:], 1.0, test[:, 0]))[last_rows(test)] - left
-    assert rms(errors) < 19.8 and rms(errors[left <= 30]) < 4.0
+    assert rms(errors) < 19.8
+    assert rms(errors[left <= 30]) < 4.0
