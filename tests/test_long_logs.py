@@ -162,6 +162,50 @@ def test_every_verb_takes_a_log_on_disk(verb, noise, tmp_path, request):
     assert_allclose(CONTROL[verb](scanned), in_memory, atol=tolerance)
 
 
+def seasons(generator, rows):
+    time = np.arange(rows)
+    x = 2 * np.sin(time * np.pi / 12) + generator.normal(size=rows)
+    return pd.DataFrame({"t": time, "x": x}), {"reward": "x"}, 6
+
+
+def fleet(generator, rows):
+    """A noisy sensor shows the wear of units, whose rows interleave."""
+    lives = generator.integers(20, 60, rows // 40)
+    unit, age = np.arange(len(lives)).repeat(lives), np.concatenate(list(map(np.arange, lives)))
+    x = (age / lives[unit]) ** 2 + 0.3 * generator.normal(size=len(age))
+    frame = pd.DataFrame({"t": age, "x": x, "unit": unit, "end": age == lives[unit] - 1})
+    columns = {"reward": 1, "episode": "unit", "terminal": "end"}
+    return frame.iloc[np.argsort(age + 5 * unit, kind="stable")], columns, np.inf
+
+
+def customers(generator, rows):
+    """Each buys at its own pace, which only its past shows."""
+    counts = 2 + generator.poisson(generator.gamma(2, 15, rows // 32))
+    time = np.concatenate([[0, *np.sort(generator.uniform(0, 300, n - 2)), 300] for n in counts])
+    unit = np.arange(len(counts)).repeat(counts)
+    frame = pd.DataFrame({"t": time, "x": unit % 3, "unit": unit, "paid": 1.0 * (time < 300)})
+    return frame, {"payoff": "paid", "episode": "unit", "reward_held": True}, 30
+
+
+@pytest.mark.parametrize("kind", [seasons, fleet, customers])
+def test_the_past_helps_a_log_on_disk_as_much_as_one_in_memory(kind, tmp_path, monkeypatch):
+    generator, path = np.random.default_rng(0), tmp_path / "log.parquet"
+    frame, columns, horizon = kind(generator, 4000)
+    later = td.read_log(kind(generator, 4000)[0], "t", "x", **columns)
+    frame.to_parquet(path)
+    in_memory = td.fit(td.read_log(frame, "t", "x", **columns), horizon)
+    for name, limit in [("LONG_LOG_NUMBERS", 1000), ("_STRETCH_ROWS", 500), ("_MOST_STRETCHES", 4)]:
+        monkeypatch.setattr(chunks, name, limit)
+    monkeypatch.setattr(windows, "_WINDOW_CELLS", 2500)
+    scanned = scan_log(path, "t", "x", **columns)
+    assert len(list(scanned)) > 2
+    assert len(scanned.sample.log) < 0.7 * len(frame)
+    rows, returns, expected = in_memory.forecasts(later)
+    found, alone = td.fit(scanned, horizon)(later)[rows], in_memory(later.state[rows])
+    errors = np.mean((np.array([found, expected, alone]) - returns) ** 2, axis=1)
+    assert errors[0] < min(1.1 * errors[1], 0.75 * errors[2])
+
+
 @pytest.mark.usefixtures("small_memory")
 def test_rows_lost_among_held_actions_are_not_stepped_over(tmp_path):
     log, path = steered_log(120_000), tmp_path / "log.parquet"

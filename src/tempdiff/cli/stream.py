@@ -28,6 +28,12 @@ if TYPE_CHECKING:
     help="The learner.",
 )
 @options.learning
+@click.option(
+    "--history/--no-history",
+    default=None,
+    help="Use each run's past and the clock. By default, where that wins on held-out rows, "
+    "unless you give --basis, --trace or --step.",
+)
 @options.time_unit
 @options.missing
 @click.option(
@@ -51,6 +57,7 @@ if TYPE_CHECKING:
 @options.output
 def stream(
     method: str,
+    history: bool | None,
     keep: str | None,
     checkpoint: str | None,
     checkpoint_every: float,
@@ -85,6 +92,7 @@ def stream(
     with nullcontext() if checkpoint is None else claimed(checkpoint):
         if checkpoint is not None and Path(checkpoint).exists():
             progress = resume(checkpoint, progress)
+        progress.choose_history(history)
         rows = Stream(request, progress, column_list(keep) if keep else [], console.note)
         # Not sys.stdin.buffer.read1: a thread blocked in it would hold the buffer's lock at exit.
         read = partial(os.read, os.dup(sys.stdin.fileno()))

@@ -131,10 +131,10 @@ class Learner(ABC):
             self._add(self.with_own_settings(chunk), Workers(self.threads))
         return self
 
-    def note_blank(self, elapsed: float, episode: Hashable) -> None:
-        """In an event log, a row with an empty reading starts an outage."""
+    def note_blank(self, elapsed: float, episode: Hashable) -> bool:
+        """In an event log, a row with an empty reading starts an outage. Says if this is one."""
         if self.buffer is None:
-            return
+            return False
         if self.session is None:
             held, carried = shortest_outage(self.buffer.warm_up()) is not None, None
         else:
@@ -143,6 +143,7 @@ class Learner(ABC):
         if held:
             self.buffer.close(episode, elapsed, carried)
             self._snapshot = None
+        return held
 
     def _add(self, log: Log, workers: Workers, whole: FilledChunks | None = None) -> None:
         buffer = self.buffer or self._open(log)

@@ -26,18 +26,37 @@ from ..model.format1 import Saved
 from ..model.schema import MODELS, Record, Schema
 from ..steps import Feed, RowBuffer, Rows, Stepper, Survey, Target
 from .clock import Clock
+from .history import History
 from .order import RunTimes
 from .parser import Spelling
 from .progress import Bookmark, Progress
+from .tracker import Tracker
 
 _ALGORITHM = "target equation traces half_life initial"
+
+
+class _TrackerRecord(Record):
+    """Runs are saved in tables, since an array for each would be slow to write."""
+
+    def of(self, instance: object) -> dict[str, Any]:
+        contents = super().of(instance)
+        tables = [(sorted(runs), runs) for runs in contents["carried"]]
+        packed = [(np.array(keys), np.array([runs[k] for k in keys])) for keys, runs in tables]
+        return contents | {"carried": packed}
+
+    def build(self, contents: dict[str, Any]) -> Any:
+        runs = [dict(zip(keys.tolist(), table, strict=True)) for keys, table in contents["carried"]]
+        return super().build(contents | {"carried": runs})
+
 
 CHECKPOINTS: Schema = MODELS | {
     "Progress": Record(
         Progress,
         "settings learned spelling bookmark runs left_out rows snapshot snapshot_rows "
-        "snapshot_due held last_rows",
+        "snapshot_due held last_rows history",
     ),
+    "History": Record(History, "forced window due misses tracker"),
+    "Tracker": _TrackerRecord(Tracker, "model origin carried"),
     "Spelling": Record(Spelling, "dialect clock holds_text labels latest_names"),
     "Dialect": Record(Dialect, "separator names numerals starts_with_number"),
     "Numerals": Record(Numerals, "decimal either_mark"),
@@ -102,8 +121,9 @@ def claimed(path: PathLike) -> Iterator[None]:
 def save(path: PathLike, progress: Progress, learned: Progress) -> None:
     """The file's model is that of `learned`, which has also learned any rows held back."""
     learner, model = progress.learner, learned.model_or_reason()
-    if learner.buffer is not None:
-        learner.buffer.compact()
+    for buffer in (learner.buffer, progress.history and progress.history.window):
+        if buffer:
+            buffer.compact()
     saved = replace(progress, learned=learner.session or learner.buffer)
     archive.write(
         path,
@@ -223,7 +243,7 @@ def _progress(old: dict[str, Any]) -> dict[str, Any]:
     )
     dialect = Saved("Dialect", header | {"numerals": numerals, "starts_with_number": False})
     spelling |= {"dialect": dialect, "labels": {}, "latest_names": header["names"]}
-    old |= old["learner"].fields | {"held": {}, "last_rows": {}}
+    old |= old["learner"].fields | {"held": {}, "last_rows": {}, "history": None}
     old["runs"].fields.update(pace=0.0, doubted={}, unseen=_last_gaps(old["learned"]))
     if spelling["on_trial"]:  # a state's kind was still open, so these few rows are read again
         spelling |= {"clock": None, "holds_text": {}}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ..arrays import Floats
+from ..bases.general import General
 from ..errors import DivergenceError, LogError
 from ..learners import Learner
 from ..learners.session import Session
@@ -12,6 +13,7 @@ from ..logs.request import Request
 from ..model import ValueModel
 from ..steps import RowBuffer
 from ..steps.buffer import BLOCK_ROWS
+from .history import History
 from .order import RunTimes
 from .parser import Spelling
 
@@ -78,6 +80,7 @@ class Progress:
     held: dict[int, str] = field(default_factory=dict)  # the first rows, by line, until learned
     # What each run carries, by its label, to fill the blanks of the rows that are valued.
     last_rows: dict[Any, Floats] = field(default_factory=dict)
+    history: History | None = None
     learner: Learner = field(init=False)
 
     @classmethod
@@ -94,12 +97,31 @@ class Progress:
         settings = vars(request) | chosen | {"method": learner.method}
         progress = cls({name: _shown(setting) for name, setting in settings.items()})
         progress.learner = learner
+        # As in `fit`, one who says what to learn gets just that.
+        if isinstance(learner.basis, General) and learner.trace is None and learner.step is None:
+            progress.history = History()
         return progress
 
+    def choose_history(self, wanted: bool | None) -> None:
+        """Unlike the settings, this may change on resuming. None leaves it as it is."""
+        if wanted is not None:
+            self.history = replace(self.history or History(), forced=True) if wanted else None
+
+    @property
+    def rows_to_go(self) -> int:
+        """Until a snapshot or a fit of the past is due."""
+        rows = self.snapshot_due - self.rows
+        return min(rows, self.history.rows_to_go) if self.history else rows
+
     def model(self, audited: bool = True) -> ValueModel:
+        """Unless it is `audited`, it is a snapshot, which has no intervals and no `pasts`."""
         value = self.learner.model if audited else self.learner.snapshot(audited=False)
         left_out = value.facts.left_out | dict(sorted(self.left_out.items()))
-        return replace(value, facts=replace(value.facts, left_out=left_out))
+        value = replace(value, facts=replace(value.facts, left_out=left_out))
+        if audited and self.history:
+            self.history.refresh(self.learner)
+            return replace(value, pasts=self.history.pasts)
+        return value
 
     def refresh(self) -> str | None:
         """Take a snapshot, or say why the rows so far do not allow one."""

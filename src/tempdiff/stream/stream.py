@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..errors import LogError
 from ..logs.columns import Columns, unseen_labels
+from ..logs.log import Log
 from ..logs.request import Request
 from ..logs.rows import Arrays, as_log, blank_readings, count_left_out, select
 from ..logs.tables.dialect import Dialect
@@ -77,6 +78,8 @@ class Stream:
         fresh = progress.rows >= FIRST_SNAPSHOT_ROWS and progress.rows > progress.snapshot_rows
         if fresh and (reason := progress.refresh()):
             self._say_once("snapshot", f"no new values yet: {reason}")
+        if progress.history:
+            progress.history.refresh(progress.learner)
 
     def save(self, path: str) -> None:
         """Held rows are saved unlearned, so that stopping cannot change how they are read."""
@@ -208,6 +211,8 @@ class Stream:
                 )
                 if buffer := self.progress.learner.buffer:
                     buffer.cut(turns.cuts[first] or None)
+                if history := self.progress.history:
+                    history.cut(turns.cuts[first] or None)
             part = slice(first, stop)
             values[part] = self._value_and_learn(parser, select(rows, part), learned[part])
         answered = ~np.isin(places, turns.only_learned) if turns.only_learned else slice(None)
@@ -239,7 +244,7 @@ class Stream:
             self.report(message)
 
     def _value_and_learn(self, parser: Parser, rows: Arrays, learned: Bools) -> Floats:
-        """The rows are cut where a snapshot is due, so that only earlier rows value each one."""
+        """The rows are cut where a new model is due, so that only earlier rows value each one."""
         progress, columns, clock = self.progress, parser.roles.columns(rows), parser.spelling.clock
         assert clock is not None, "a row has a time"
         for name in columns.categories:
@@ -247,23 +252,34 @@ class Stream:
         usable = self._usable(rows, columns, parser.spelling, learned)
         values, first = np.empty(len(usable)), 0
         blanks = np.flatnonzero(learned & ~usable & self._readings_matter(parser))
+        learner, history = progress.learner, progress.history
+
+        def read(some: Arrays) -> Log:
+            return learner.with_own_settings(as_log(some, columns).changed(timebase=clock.timebase))
+
         while first < len(usable):
             if progress.rows >= progress.snapshot_due:
                 self.refresh()
-            due = progress.snapshot_due - progress.rows
-            stop = first + int(np.searchsorted(usable[first:].cumsum(), due)) + 1
-            session = progress.learner.session
+            if history:
+                history.refresh(learner)
+            stop = first + int(np.searchsorted(usable[first:].cumsum(), progress.rows_to_go)) + 1
+            session = learner.session
             held = session is None or session.feed.stepper.interpolation.held
             blanks = blanks[(blanks >= first) & held]
             part = slice(first, min([stop, *blanks[:1] + 1]))
             values[part] = self._values(select(rows, part))
             if len(chosen := first + np.flatnonzero(usable[part])):
-                log = as_log(select(rows, chosen), columns)
-                progress.learner.partial_fit(log.changed(timebase=clock.timebase))
+                log = read(select(rows, chosen))
+                learner.partial_fit(log)
                 progress.rows += len(chosen)
+                if history and not history.tracker:
+                    history.add(log)
+            if history and history.tracker:
+                values[part] = history.follow(select(rows, part), usable[part], values[part], read)
             if part.stop - 1 in blanks[:1]:
                 run = rows["episode"][blanks[0]] if "episode" in rows else None
-                progress.learner.note_blank(rows["time"][blanks[0]], run)
+                if learner.note_blank(time := rows["time"][blanks[0]], run) and history:
+                    history.note_outage(run, time)
             first = part.stop
         return values
 
