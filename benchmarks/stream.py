@@ -35,7 +35,7 @@ REAL = {  # the time, the state, whose first column is the reward, and the horiz
 def write_log(path: Path, rows: int, calendar: bool = False, kind: str = "complete") -> Path:
     """One simulated stretch of states, over and over, as time goes on."""
     states = OrnsteinUhlenbeck().simulate(5000, 0.05, seed=0).state[:100_000, 0]
-    noisy = states + 0.5 * np.random.default_rng(1).normal(size=len(states))
+    noisy = states + np.random.default_rng(1).normal(size=len(states))
     seasonal = states + 2 * np.sin(2 * np.pi * np.arange(len(states)) / 200)
     kinds = {"complete": (states, states**2), "noisy": (noisy, noisy), "seasonal": (seasonal,) * 2}
     cells = [f",{x:.5f},{r:.5f}\n" for x, r in np.transpose(kinds[kind]).tolist()]

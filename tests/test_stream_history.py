@@ -15,6 +15,7 @@ from test_stream import run  # noqa: F401
 import tempdiff as td
 from tempdiff.api.learners import make_learner
 from tempdiff.logs.chunks import Chunks, part_of
+from tempdiff.model.trust import OCTAVES, Trust
 from tempdiff.steps import Feed, Filter, RowBuffer, Rows, Target
 from tempdiff.steps.past import age, cycles, events, fences, lags, means, mixtures, regimes, youth
 from tempdiff.steps.past.filter import Part
@@ -192,6 +193,11 @@ def test_a_row_that_is_not_learned_uses_the_past_and_leaves_no_mark():
     assert doubted == streamed(jumped, lines[:11])[-1]
 
 
+def test_a_run_that_begins_as_all_others_did_is_new_despite_rounding():
+    trust = Trust(np.ones((2, OCTAVES)), np.inf, (0.3, 0.3))
+    assert trust.is_new(np.zeros(2), np.array([0.1 + 0.2, 0.31])).tolist() == [True, False]
+
+
 def test_the_window_is_bounded(monkeypatch):
     monkeypatch.setattr(history, "WINDOW_ROWS", 50)
     kept, log = history.History(), ou_log(300)
@@ -213,6 +219,8 @@ def test_a_complete_state_gets_no_past_and_is_asked_ever_less_often():
     progress, _ = one_sensor(log.time, log.state, log.reward, due=1000)
     assert not progress.model().pasts
     assert progress.history.due == 3000
+    progress.choose_history(True)
+    assert progress.history.rows_to_go == 0
 
 
 def test_a_win_on_few_horizons_does_not_count():
@@ -226,6 +234,14 @@ def test_a_noisy_sensor_gets_the_past_even_where_its_win_is_unsure():
     x = log.state[:, 0] + np.random.default_rng(99).normal(size=2000)
     assert not td.fit(td.Log(log.time, x, x), 2).pasts
     assert one_sensor(log.time, x, x, due=2000)[0].model().pasts
+
+
+def test_a_filter_may_move_a_column_of_categories():
+    log = ou_log(50)
+    log = td.Log(log.time, {"x": log.state[:, 0], "mode": ["a", "b"] * 25}, log.reward)
+    feed = Feed.open(Chunks.whole(log), Target(1.0), filter=Filter(log.columns, (), (1,)))
+    feed.collect()
+    assert feed.survey.labels(feed.columns, left=True) == {"mode": ("a", "b")}
 
 
 def test_an_outage_in_an_event_log_reaches_the_window():

@@ -44,6 +44,12 @@ class History:
     def pasts(self) -> tuple[ValueModel, ...]:
         return self.tracker.model.pasts if self.tracker else ()
 
+    def force(self) -> None:
+        """Use the past from now on, however long the next fit was to wait."""
+        if self.window and not self.forced:
+            self.due = max(self.window.received, FIRST_FIT_ROWS)
+        self.forced = True
+
     def refresh(self, learner: Learner) -> None:
         """Fit again if that is due, and bring each open run up to date through the new filter."""
         if (window := self.window) is None or self.rows_to_go > 0:

@@ -104,8 +104,11 @@ class Progress:
 
     def choose_history(self, wanted: bool | None) -> None:
         """Unlike the settings, this may change on resuming. None leaves it as it is."""
-        if wanted is not None:
-            self.history = replace(self.history or History(), forced=True) if wanted else None
+        if wanted:
+            self.history = self.history or History()
+            self.history.force()
+        elif wanted is not None:
+            self.history = None
 
     @property
     def rows_to_go(self) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..model import ValueModel
 from ..model.trust import Seen
 from ..steps import RowBuffer, Rows
@@ -19,8 +19,7 @@ class Tracked(NamedTuple):
 
     state: Floats
     seen: Ints  # rows of its run so far
-    first_time: Floats  # of its run
-    first_value: Floats  # of that row's reading alone
+    is_new: Bools  # whether its run was new when first seen
 
 
 @dataclass
@@ -45,11 +44,11 @@ class Tracker:
         """For each of the model's `pasts`."""
         filling, counting, *filtering = self.carried
         rows = self.model.reader.filler.apply(rows, filling)
-        seen = self._count(rows, counting)
+        seen, are_new = self._count(rows, counting)
         filters = [past.history for past in self.model.pasts if past.history]
         return [
-            Tracked(filter.apply(rows, runs, self.origin).state, *seen)
-            for filter, runs in zip(filters, filtering, strict=True)
+            Tracked(filter.apply(rows, runs, self.origin).state, seen, is_new)
+            for filter, runs, is_new in zip(filters, filtering, are_new, strict=True)
         ]
 
     def glance(self, rows: Rows) -> list[Tracked]:
@@ -70,19 +69,20 @@ class Tracker:
             if (fed := left & np.isfinite(tracked.state).all(axis=1)).any():
                 values[fed] = past.at(tracked.state[fed])
                 if past.trust:
-                    start = tracked.first_time[fed], tracked.first_value[fed]
-                    mixture = past.trust.after(tracked.seen[fed], *start)
+                    mixture = past.trust.after(tracked.seen[fed], tracked.is_new[fed])
                     values[fed] = mixture.of(alone[fed], values[fed])
                 left &= ~fed
         return values
 
-    def _count(self, rows: Rows, runs: OpenRuns) -> tuple[Ints, Floats, Floats]:
-        here = Seen.of(rows)
-        with resumed(runs, rows.episode, 3) as (run, carried):
-            if len(new := np.unique(here.first[carried[run, 0] == 0])):
-                carried[run[new], 1] = self.origin + rows.time[new]
-                carried[run[new], 2] = self.model.at(rows.state[new])
-            before, first_time, first_value = carried[run].T
+    def _count(self, rows: Rows, runs: OpenRuns) -> tuple[Ints, Bools]:
+        """A run carries its number of rows and, for each of the `pasts`, whether it began new."""
+        here, pasts = Seen.of(rows), self.model.pasts
+        with resumed(runs, rows.episode, 1 + len(pasts)) as (run, carried):
+            if len(first := np.unique(here.first[carried[run, 0] == 0])):
+                start = self.origin + rows.time[first], self.model.at(rows.state[first])
+                for k, past in enumerate(pasts, 1):
+                    carried[run[first], k] = past.trust.is_new(*start) if past.trust else True
+            before = carried[run].T
             carried[:, 0] += np.bincount(run)
             carried[run[rows.terminal], 0] = 0.0
-        return before.astype(np.int64) + here.rows, first_time, first_value
+        return before[0].astype(np.int64) + here.rows, before[1:] != 0
