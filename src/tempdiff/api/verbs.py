@@ -1,17 +1,15 @@
 """The value of the logged behaviour: discounted, until an end, or as a long-run average."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
-from ..bases import Basis, as_basis
-from ..cluster import Workers, connected
+from ..bases import as_basis
 from ..errors import LogError
+from ..learners.automatic import fit_like
 from ..logs.chunks import Chunks
 from ..logs.log import Log
 from ..logs.times import Duration
-from ..model import Average, ValueModel
-from ..selection.automatic import fit_automatically
+from ..model import Average
 from ..selection.average import estimate_mean
 from ..steps.filling import with_filled_sample
 from ..threads import serial_blas
@@ -92,15 +90,5 @@ def _learn(
     )
     if not automatic:
         return learner.fit(source, scheduler).value
-    source = source.through(learner.with_own_settings)
-    timebase = source.sample.log.timebase
-
-    def plain_fit(basis: Basis, step: float) -> ValueModel:
-        return replace(learner, basis=basis, step=step, time_unit=timebase.unit).fit(source).model
-
-    with connected(scheduler) as client, serial_blas():
-        target, workers = learner.target_for(timebase), Workers(learner.threads, client)
-        half_life = timebase.span(learner.half_life or 0.0, "half_life") or math.inf
-        own = None if basis is None else learner.basis
-        model = fit_automatically(source, target, history, workers, plain_fit, half_life, own)
-        return ValueFunction.around(model)
+    candidate = None if basis is None else learner.basis
+    return ValueFunction.around(fit_like(learner, source, history, candidate, scheduler))

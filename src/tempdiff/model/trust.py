@@ -42,16 +42,21 @@ class Trust:
         require_shapes((self.shares, (2, OCTAVES)))
 
     def is_new(self, first_time: Floats, first_value: Floats) -> Bools:
-        low, high = self.young
-        return (first_time <= self.latest_birth) & (low <= first_value) & (first_value <= high)
+        # Where all runs begin alike the range is one number, which rounding could miss.
+        low, high = self.young + 1e-9 * np.abs(self.young) * [-1, 1]
+        inside = (low <= first_value) & (first_value <= high)
+        return np.asarray((first_time <= self.latest_birth) & inside)
 
     def mixture(self, rows: Rows, start: float, alone: Floats) -> "Mixture":
         """`alone` is the value of each row's reading, and `start` was taken from the times."""
         seen = Seen.of(rows)
-        late, new = (np.interp(np.log2(seen.rows), range(OCTAVES), row) for row in self.shares)
-        is_new = self.is_new(start + rows.time[seen.first], alone[seen.first])
+        return self.after(seen.rows, self.is_new(start + rows.time[seen.first], alone[seen.first]))
+
+    def after(self, count: Ints, is_new: Bools) -> "Mixture":
+        """For rows that are each the `count`-th of their run."""
+        late, new = (np.interp(np.log2(count), range(OCTAVES), row) for row in self.shares)
         share = np.where(is_new, new, late)
-        return Mixture(share, np.sqrt(share * (1 - share) + share * ~is_new / seen.rows))
+        return Mixture(share, np.sqrt(share * (1 - share) + share * ~is_new / count))
 
 
 class Mixture(NamedTuple):

@@ -57,7 +57,8 @@ class Feed:
         log = source.sample.log
         interpolation = interpolation or choose_interpolation(log, target.discount_rate)
         stepper = Stepper(target.discount_rate, interpolation, step)
-        survey = Survey.empty(len((filter or log).columns.state), log.columns.labelled)
+        columns = (filter or log).columns
+        survey = Survey.empty(len(columns.state), columns.labelled)
         buffer = RowBuffer.like(log, with_actions)
         return cls(target, buffer, stepper, survey, filter, {}, source, source.filler)
 

@@ -19,7 +19,8 @@ def resumed(runs: OpenRuns, episode: Ints, width: int) -> Iterator[tuple[Ints, F
     """
     episodes, line = np.unique(episode, return_inverse=True)
     nothing = np.zeros(width)
-    table = np.array([runs.pop(each, nothing) for each in episodes.tolist()]).reshape(-1, width)
+    table = np.array([runs.pop(each, nothing) for each in episodes.tolist()])
+    table = table.reshape(len(episodes), width)
     yield line, table
     going = table[:, 0] > 0
     runs.update(zip(episodes[going].tolist(), table[going], strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 from ...arrays import Floats
 from ...errors import LogError
 from .filter import Block, Part
+from .mixtures import mixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,9 @@ class Regimes(Part):
 
     def fill(self, block: Block, carried: Floats, added: Floats) -> None:
         readings = np.clip(block.table.take(self.columns, axis=1), *self.limits)
-        settings = added[:, len(self.columns) :] = readings @ self.axes
+        settings = added[:, len(self.columns) :] = mixed(readings, self.axes)
         nearest = np.argmin(np.sum(self.centers**2, 1) - 2 * settings @ self.centers.T, axis=1)
         for regime, (center, plane) in enumerate(zip(self.centers, self.planes, strict=True)):
             rows = slice(None) if len(self.centers) == 1 else nearest == regime
-            usual = plane[0] + (settings[rows] - center) @ plane[1:]
+            usual = plane[0] + mixed(settings[rows] - center, plane[1:])
             added[rows, : len(self.columns)] = (readings[rows] - usual) / self.spreads[regime]
