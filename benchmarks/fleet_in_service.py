@@ -27,7 +27,9 @@ def errors(folder, seed, nights):
     for night in nights:
         seen = cycle <= ages[unit] + night
         log = td.Log(cycle[seen], train[seen][:, COLUMNS], 1.0, unit[seen], last_rows(train)[seen])
-        squares = (td.fit(log, math.inf)(test[last_rows(test)][:, COLUMNS]) - left) ** 2
+        squares = (
+            td.fit(log, math.inf, history=False)(test[last_rows(test)][:, COLUMNS]) - left
+        ) ** 2
         yield math.sqrt(squares.mean()), math.sqrt(squares[left <= 30].mean())
 
 

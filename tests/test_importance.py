@@ -41,7 +41,9 @@ def test_readings_of_one_thing_are_worth_as_much_as_the_thing():
 
 def test_one_column_has_all_of_the_skill_or_there_is_none():
     assert [*td.fit(td.Log(TIME, X[:, 0], X[:, 0]), 0.5).importance().values()] == [1]
-    assert [*td.fit(td.Log(TIME, X[:, :2], X[:, 2]), 0.5).importance().values()] == [0, 0]
+    unrelated = td.Log(TIME, X[:, :2], X[:, 2])
+    assert td.fit(unrelated, 0.5, history=False).importance() == {"x1": 0, "x2": 0}
+    assert td.fit(unrelated, 0.5).importance()["reward"] > 0.98  # whose own past foretells it
     assert importances(X, X[:, 0], lambda x: -x[:, 0], {"a": [0], "b": [1, 2]}) == {"a": 0, "b": 0}
 
 

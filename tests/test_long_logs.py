@@ -135,9 +135,13 @@ def test_what_no_single_chunk_shows_is_still_noticed(frame, tmp_path):
         scan_log(path, **COLUMNS)
 
 
+def unrewarded(log):
+    return td.Log(log.time, log.state, 0.0)
+
+
 CONTROL = {
     "average_reward": lambda log: [td.average_reward(log).mean],
-    "history": lambda log: td.fit(log, 1, history=True)(steered_log(50, 0.2, seed=1)),
+    "history": lambda log: td.fit(log, 1, history=True)(unrewarded(steered_log(50, 0.2, seed=1))),
     "evaluate": lambda log: td.evaluate(log, lambda x: -0.5 * x, 1.0)(GRID),
     "improve": lambda log: td.improve(log, 1.0, goal="min", basis=td.Polynomial(2))(GRID),
     "lqr": lambda log: td.lqr(log, 1, 1).gain,

@@ -91,7 +91,7 @@ def test_noise_at_rare_states_does_not_hide_a_misfit_at_the_rest():
 class TestScreening:
     @pytest.mark.parametrize("columns", [30, 400])
     def test_useless_columns_claim_no_skill(self, columns):
-        value = td.fit(misfit.wide_case(0, columns).log, 2, threads=1)
+        value = td.fit(misfit.wide_case(0, columns).log, 2, threads=1, history=False)
         assert abs(value.validation.skill.against_mean) < 0.03
 
     def test_two_useful_columns_are_found_among_many(self):

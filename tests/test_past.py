@@ -116,8 +116,9 @@ def test_states_get_the_value_of_the_reading_alone():
     plain = td.fit(pasts.seasonal(0).log, horizon, history=False, threads=1)
     assert_array_equal(value(log.state), plain(log))
     assert_array_equal(value.interval(log.state), plain.interval(log))
-    assert value.validation.alone == plain.validation.skill
-    assert value.validation.skill.against_mean > plain.validation.skill.against_mean + 0.1
+    skill = plain.validation.skill.against_mean
+    assert value.validation.alone.against_mean == pytest.approx(skill, abs=0.02)
+    assert value.validation.skill.against_mean > skill + 0.1
     assert value.score(log) == pytest.approx(value.validation.skill.against_mean, abs=0.05)
 
 

@@ -4,9 +4,15 @@ A module's `KINDS` maps a name to a function that takes a seed, simulates a log,
 with the defaults, and returns the `Answers`.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+
+import tempdiff as td
+
+# Only readings and means are asked about, and the past changes neither.
+fit, average_reward = (partial(verb, history=False) for verb in (td.fit, td.average_reward))
 
 
 class Answers(NamedTuple):

@@ -8,7 +8,7 @@ from scipy.special import gamma, gammaincc, softmax
 
 import tempdiff as td
 
-from . import Answers
+from . import Answers, fit
 
 
 def ages_of(rows):
@@ -25,7 +25,7 @@ def stages(seed, units=1500, years=8):
     log = td.Log(age, 1.0 * (age >= first[unit]), 1.0, unit, dead)
     stay = math.exp(-0.5)
     late = 1 / (1 - stay)
-    return Answers.of(td.fit(log, math.inf), [0.0, 1.0], [(1 + 0.5 * stay * late) * late, late])
+    return Answers.of(fit(log, math.inf), [0.0, 1.0], [(1 + 0.5 * stay * late) * late, late])
 
 
 def cohort_log(seed, units=100):
@@ -44,7 +44,7 @@ def cohort_log(seed, units=100):
 
 def small_cohort(seed):
     log, states, truth = cohort_log(seed)
-    return Answers.of(td.fit(log, math.inf), states, truth)
+    return Answers.of(fit(log, math.inf), states, truth)
 
 
 def weibull(watch, seed, shape=3.0, units=300, staggered=False):
@@ -57,7 +57,7 @@ def weibull(watch, seed, shape=3.0, units=300, staggered=False):
     ages = np.array([0.0, 20.0, 50.0])
     hazard = (ages / 100) ** shape
     left = 100 * gamma(1 + 1 / shape) * gammaincc(1 / shape, hazard) * np.exp(hazard)
-    return Answers.of(td.fit(log, math.inf), ages, left + 0.5)
+    return Answers.of(fit(log, math.inf), ages, left + 0.5)
 
 
 def fleet(seed, units=100, sensors=8, noise=0.25, nights=0):
@@ -79,7 +79,7 @@ def fleet(seed, units=100, sensors=8, noise=0.25, nights=0):
     left = lives - states[:, :1]
     misfit = (states[:, 1:].mean(axis=1)[:, None] - np.exp(-np.abs(left) / 50)) / noise
     posterior = softmax(np.where(left > 0, -sensors * misfit**2 / 2, -np.inf), axis=1)
-    return Answers.of(td.fit(log, math.inf), states, np.sum(posterior * left, axis=1))
+    return Answers.of(fit(log, math.inf), states, np.sum(posterior * left, axis=1))
 
 
 def table_of_units(seed, units=600, watch=30.0):
@@ -92,7 +92,7 @@ def table_of_units(seed, units=600, watch=30.0):
     ended = np.column_stack([np.zeros(units, bool), life < cut])[order].ravel()
     log = td.Log(time, x[order].repeat(2), 1.0, np.arange(units).repeat(2), ended)
     states = rng.normal(size=200)
-    return Answers.of(td.fit(log, math.inf), states, 10 * np.exp(0.5 * states))
+    return Answers.of(fit(log, math.inf), states, 10 * np.exp(0.5 * states))
 
 
 def wear(seed, units=150, watch=120):
@@ -105,7 +105,7 @@ def wear(seed, units=150, watch=120):
     log = td.Log(age, paths[unit, age], 1.0, unit, paths[unit, age] >= 1)
     states = np.linspace(0.05, 0.95, 19)
     overshoot = 0.5826 * 0.03 + 0.01 / 4  # of a Gaussian random walk, by Siegmund's correction
-    return Answers.of(td.fit(log, math.inf), states, (1 + overshoot - states) / 0.01)
+    return Answers.of(fit(log, math.inf), states, (1 + overshoot - states) / 0.01)
 
 
 def customers(fading, seed, units=3000, watch=20, horizon=20.0):
@@ -118,7 +118,7 @@ def customers(fading, seed, units=3000, watch=20, horizon=20.0):
     log = td.Log(week, segment[unit], episode=unit, payoff=10.0 * spend)
     kept = math.exp(-1 / horizon - fading)
     typical_row = np.mean(np.exp(-fading * np.arange(watch)))
-    return Answers.of(td.fit(log, horizon), [0.0, 1.0], 10 * rate * typical_row * kept / (1 - kept))
+    return Answers.of(fit(log, horizon), [0.0, 1.0], 10 * rate * typical_row * kept / (1 - kept))
 
 
 KINDS = {

@@ -8,12 +8,12 @@ from problems import above_one, square
 
 import tempdiff as td
 
-from . import Answers
+from . import Answers, fit
 from .wide import QUERIES, unit_columns, wells_case
 
 
 def answers(case, **options):
-    value = td.fit(case.log, case.horizon, threads=1, **options)
+    value = fit(case.log, case.horizon, threads=1, **options)
     return Answers.of(value, case.states[:QUERIES], case.truth[:QUERIES])
 
 

@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 import tempdiff as td
 
-from . import Answers
+from . import Answers, fit
 from .censoring import ages_of
 
 
@@ -26,7 +26,7 @@ def walk_log(seed, runs=300, up=0.35, top=10):
 def walks(seed, runs=300, up=0.35, top=10):
     log = walk_log(seed, runs, up, top)
     states, odds = np.array([2.0, 4.0, 6.0]), (1 - up) / up
-    return Answers.of(td.fit(log, math.inf), states, (odds**states - 1) / (odds**top - 1))
+    return Answers.of(fit(log, math.inf), states, (odds**states - 1) / (odds**top - 1))
 
 
 def faults(seed, expected=3.0, rows=40_000, period=0.1, horizon=10.0):
@@ -41,7 +41,7 @@ def faults(seed, expected=3.0, rows=40_000, period=0.1, horizon=10.0):
     onset = expected / time[-1]
     generator = np.array([[-onset, onset], [0.2, -0.2]])
     truth = np.linalg.solve(np.eye(2) / horizon - generator, [0.0, 20.0])
-    return Answers.of(td.fit(log, horizon), [[0.0, 0.0], [0.0, 1.0]], truth)
+    return Answers.of(fit(log, horizon), [[0.0, 0.0], [0.0, 1.0]], truth)
 
 
 def mishaps(seed, rows=40_000, period=0.1, horizon=5.0, rate=0.003):
@@ -50,7 +50,7 @@ def mishaps(seed, rows=40_000, period=0.1, horizon=5.0, rate=0.003):
     x = lfilter([math.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=rows))
     log = td.Log(period * np.arange(rows), x, payoff=1.0 * (rng.random(rows) < rate * period))
     truth = np.full(50, rate * period / math.expm1(period / horizon))
-    return Answers.of(td.fit(log, horizon), rng.normal(size=50), truth)
+    return Answers.of(fit(log, horizon), rng.normal(size=50), truth)
 
 
 def rare_exit(seed, runs=600, top=3.2, period=0.1):
@@ -80,7 +80,7 @@ def _exits(paths, edges, step_from, states):
     grid = (edges[1:] + edges[:-1]) / 2
     below = step_from(grid[:, None]).cdf(edges)
     chances = np.linalg.solve(np.eye(len(grid)) - np.diff(below), 1 - below[:, -1])
-    return Answers.of(td.fit(log, math.inf), states, np.interp(states, grid, chances))
+    return Answers.of(fit(log, math.inf), states, np.interp(states, grid, chances))
 
 
 def few_failures(seed, units=40, watch=50, life=800.0):
@@ -89,7 +89,7 @@ def few_failures(seed, units=40, watch=50, life=800.0):
     lives = next(each for each in rng.exponential(life, (100, units)) if each.min() < watch - 1)
     unit, age = ages_of(np.minimum(np.ceil(lives), watch).astype(int) + 1)
     log = td.Log(age, rng.normal(size=len(age)), 1.0, unit, age >= lives[unit])
-    return Answers.of(td.fit(log, math.inf), [-1.0, 0.0, 1.0], np.full(3, life + 0.5))
+    return Answers.of(fit(log, math.inf), [-1.0, 0.0, 1.0], np.full(3, life + 0.5))
 
 
 KINDS = {

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 import tempdiff as td
 
-from . import Answers
+from . import Answers, average_reward, fit
 
 STATES = np.array([-1.0, 0.0, 1.0])
 
@@ -50,11 +50,11 @@ def fleet(seed, basis=None, **shape):
     """With a horizon of 1, V is half of the x that a reading suggests."""
     signal = 1 - shape.get("share", 0.7) * shape.get("in_reward", False)
     truth = STATES / 2 * signal / (signal + shape.get("noise", 0) ** 2)
-    return Answers.of(td.fit(fleet_log(seed, **shape), 1, basis=basis), STATES, truth)
+    return Answers.of(fit(fleet_log(seed, **shape), 1, basis=basis), STATES, truth)
 
 
 def fleet_average(seed, **shape):
-    return Answers.of_average(td.average_reward(fleet_log(seed, **shape)), 0.0)
+    return Answers.of_average(average_reward(fleet_log(seed, **shape)), 0.0)
 
 
 HORIZON, KEPT, SPREAD, NOISE = 20, 0.95, 0.3 / np.sqrt(1 - 0.95**2), 0.2
@@ -83,12 +83,12 @@ def drifting(seed, kind, in_state=False, **shape):
     log, level, ahead = drifting_log(seed, kind, in_state, **shape)
     wobble = STATES * SPREAD**2 / (SPREAD**2 + in_state * NOISE**2)
     truth = HORIZON * ahead + wobble / (1 / HORIZON - np.log(KEPT))
-    return Answers.of(td.fit(log, HORIZON), STATES + in_state * level, truth)
+    return Answers.of(fit(log, HORIZON), STATES + in_state * level, truth)
 
 
 def drifting_average(seed, kind, **shape):
     log, level, _ = drifting_log(seed, kind, **shape)
-    return Answers.of_average(td.average_reward(log), level)
+    return Answers.of_average(average_reward(log), level)
 
 
 KINDS = {

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, gmres, splu
 
 import tempdiff as td
 
-from . import Answers
+from . import Answers, average_reward, fit
 
 TEMPERATURE, PERIOD, ROWS = 10.0, 0.002, 6
 START, GOAL, RADIUS = np.array([-0.558, 1.442]), np.array([0.623, 0.028]), 0.15
@@ -51,7 +51,7 @@ def two_wells(seed, runs=10_000, noise=0.0, idle=0):
     wanderers = rng.normal(0, np.append(1, np.full(ROWS - 1, 0.3))[:, None], (runs, ROWS, idle))
     readings = np.dstack([rng.normal(paths, noise), lfilter([1], [1, -0.95], wanderers, axis=1)])
     log = short_runs(readings, 0.05, 1.0 * (paths[..., 0] > 0))
-    return Answers.of_average(td.average_reward(log), 0.5)
+    return Answers.of_average(average_reward(log), 0.5)
 
 
 def potential(points):
@@ -145,12 +145,12 @@ def exact_share():
 
 def passage(seed):
     log = short_runs(paths(seed), PERIOD, 1.0, terminal=near(paths(seed), GOAL))
-    return Answers.of(td.fit(log, math.inf), START[None], exact("time")(START))
+    return Answers.of(fit(log, math.inf), START[None], exact("time")(START))
 
 
 def share(seed):
     log = short_runs(paths(seed), PERIOD, 1.0 * ~on_the_left(paths(seed)))
-    return Answers.of_average(td.average_reward(log), exact_share())
+    return Answers.of_average(average_reward(log), exact_share())
 
 
 def slow_value(seed, horizon=20.0):
@@ -164,7 +164,7 @@ def slow_value(seed, horizon=20.0):
         short_runs(paths(seed), PERIOD, 1.0 - 2 * on_the_left(paths(seed))),
         committor_states(),
     )
-    return Answers.of(td.fit(log, horizon), states, truth(states))
+    return Answers.of(fit(log, horizon), states, truth(states))
 
 
 def committor_states():
@@ -176,7 +176,7 @@ def committor(seed):
     arrived, states = near(paths(seed), GOAL), committor_states()
     ended = arrived | near(paths(seed), START)
     log = short_runs(paths(seed), PERIOD, terminal=ended, payoff=1.0 * arrived)
-    return Answers.of(td.fit(log, math.inf), states, exact("committor")(states))
+    return Answers.of(fit(log, math.inf), states, exact("committor")(states))
 
 
 KINDS = {

@@ -35,7 +35,7 @@ def upgrade(record: Saved) -> Saved:
         fields["share_seen"] = 1.0
     if record.kind == "ValueFunction":
         fields["timebase"].fields["origin"], fields["margins"] = 0, None
-        fields |= {"pasts": (), "trust": None, "filler": None}
+        fields |= {"pasts": (), "trust": None, "filler": None, "filter": fields.pop("history")}
         if fields["columns"].fields["reward"] == "payoff":
             fields["facts"].fields["paid_as"] = "payoff"
         if validation := fields["validation"]:

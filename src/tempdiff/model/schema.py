@@ -68,7 +68,7 @@ MODELS: Schema = {
     "ValueFunction": Record(
         ValueModel,
         "features coefficients discount_rate columns timebase interpolation support facts mean "
-        "deviations never_ending bounds history validation margins filler pasts trust",
+        "deviations never_ending bounds filter validation margins filler pasts trust",
     ),
     "Policy": Record(
         PolicyModel,

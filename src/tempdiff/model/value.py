@@ -54,7 +54,7 @@ class ValueModel:
     deviations: Floats | None = None  # of the coefficients, as in `Estimate.deviations`
     never_ending: Floats | None = None  # V is NaN where these coefficients give more than 1
     bounds: Bounds = UNBOUNDED
-    history: Filter | None = None
+    filter: Filter | None = None  # where the state is itself made from the past
     validation: Validation | None = None
     margins: Margins | None = None  # without them, intervals are symmetric
     filler: Filler | None = None
@@ -101,7 +101,7 @@ class ValueModel:
             facts,
             mean,
             deviations if with_intervals else None,
-            history=feed.filter,
+            filter=feed.filter,
             filler=feed.filler,
             **extras,
         ).surveyed(feed.survey.states)
@@ -121,6 +121,11 @@ class ValueModel:
         return share * min(horizons, facts.shared_memories or math.inf)
 
     @property
+    def history(self) -> Filter | None:
+        """The filter of each run's past and the clock, or None if V uses neither."""
+        return self.pasts[0].filter if self.pasts else self.filter
+
+    @property
     def time_unit(self) -> str | None:
         return self.timebase.unit
 
@@ -136,7 +141,7 @@ class ValueModel:
         """The model of the past that these states get, if any."""
         if not isinstance(states, Log) or states.timebase.calendar != self.timebase.calendar:
             return None
-        return next((p for p in self.pasts if p.history and p.history.can_read(states)), None)
+        return next((p for p in self.pasts if p.filter and p.filter.can_read(states)), None)
 
     def _mixture(self, log: Log, alone: Floats) -> Mixture:
         if self.trust is None:
@@ -146,8 +151,8 @@ class ValueModel:
 
     def _along(self, log: Log, function: Callable[[Floats], Floats]) -> Floats:
         """A function of the filter's states, whose answers have a last axis over the rows."""
-        assert self.history is not None
-        blocks = self.history.blocks(log, self.timebase)
+        assert self.filter is not None
+        blocks = self.filter.blocks(log, self.timebase)
         return np.concatenate(list(ordered_map(lambda rows: function(rows.state), blocks)), axis=-1)
 
     def read(self, states: Any) -> Floats:
@@ -156,15 +161,15 @@ class ValueModel:
 
     def filled(self, states: Any) -> Filled:
         """Those, with what any blanks might have been."""
-        if self.history is None:
+        if self.filter is None:
             return self.reader.read(states)
         if not isinstance(states, Log):
             raise LogError("this value function was fitted with history, so give it a Log")
-        return self.reader.filtered(states, self.history)
+        return self.reader.filtered(states, self.filter)
 
     @property
     def reader(self) -> blanks.Reader:
-        readings = self.history.readings if self.history else self.columns
+        readings = self.filter.readings if self.filter else self.columns
         return blanks.Reader(readings, self.timebase, self.filler, self.support)
 
     def at(self, matrix: Floats) -> Floats:
@@ -267,9 +272,9 @@ class ValueModel:
 
     def _rows(self, log: Log) -> Rows:
         log = self.reader.without_blanks(log)
-        if self.history is None:
+        if self.filter is None:
             return Rows.conformed(log.from_own_origin(), self.columns, self.timebase)
-        return self.history.over(log, self.timebase)
+        return self.filter.over(log, self.timebase)
 
     def surveyed(self, states: Floats) -> Self:
         """This model, with the facts about its values on a sample of the log's states."""

@@ -165,7 +165,7 @@ def _request(value: ValueModel, job: Job, headers: Headers) -> Request:
 def _for_arrays(value: ValueModel, headers: Headers) -> dict[str, Any]:
     """Such a model knows no names, so the columns are called after the arguments of `Log`."""
     time: dict[str, Any] = {"time": (value.reader.readings.time,)}
-    if value.history:
+    if value.filter:
         return time
     is_told_apart = value.facts.runs == 1 or headers.column("terminal")
     episode = headers.column("episode") if is_told_apart else "episode"
@@ -203,7 +203,7 @@ def _blank_absurd_rows(rows: Arrays, width: int) -> None:
 def _in_order(gathered: Gathered, value: ValueModel, job: Job) -> Gathered:
     """Time that goes back means rows out of order, unless it may mean a run with no label."""
     rows, readings = gathered.rows, value.reader.readings
-    if value.history or readings.ordering.get("restarts") == "split":
+    if value.filter or readings.ordering.get("restarts") == "split":
         return gathered.split()
     time, following = rows["time"], next_rows(episode_codes(rows), len(rows["time"]))
     if not ((time[following] < time) & (following >= 0) & _goes_on(rows)).any():

@@ -30,9 +30,9 @@ Stretch = tuple[NamedColumns, Counter[str]]
 def predictions(model: Model, job: Job) -> Iterator[Stretch]:
     """For each stretch of rows, its output columns, and how many rows have what in place of V."""
     value = value_of(model)
-    if value.history and job.history is False:
+    if value.filter and job.history is False:
         raise LogError("this older model has no value for a reading alone: leave out --no-history")
-    needs_runs = bool(value.history or job.last or job.observed_until)
+    needs_runs = bool(value.filter or job.last or job.observed_until)
     if not (needs_runs or value.pasts or "pivot" in value.columns.ordering):
         return _from_readings(model, job)
     headers = Headers.of(value, job)
@@ -106,7 +106,7 @@ def _from_runs(
         if pivot:
             why = "a value stands on a stamp's last row, once each tag has a known reading"
             unusable = {why: int(alone.sum())}
-        elif job.observed_until or value.history:
+        elif job.observed_until or value.filter:
             late = ", or it is after --observed-until" * bool(job.observed_until)
             unusable[f"the time or the episode is missing{late}"] = int(alone.sum())
         elif alone.any():

@@ -16,11 +16,6 @@ ALONE = "the reading alone, without the past"
 _SHOWN_NAMES, _SHOWN_SHARES, _LEAST_SHARE = 3, 5, 0.005
 
 
-def filter_of(value: ValueModel) -> Filter | None:
-    """That of the best past or, in a model of format 1, that of the state itself."""
-    return value.pasts[0].history if value.pasts else value.history
-
-
 def spread_with_past(value: ValueModel) -> tuple[float, ...] | None:
     """A model of the past that was not surveyed has a copy of the reading's facts."""
     spread = value.pasts[0].facts.spread if value.pasts else None
@@ -33,7 +28,7 @@ def memories_of(filter: Filter) -> list[float]:
 
 
 def past_findings(value: ValueModel) -> list[str]:
-    if filter := filter_of(value):
+    if filter := value.history:
         return [f"V uses the past: {_uses(value, filter)}."]
     if value.validation and value.validation.state_looks_incomplete and value.mean is None:
         return [
@@ -48,10 +43,10 @@ def past_details(value: ValueModel) -> dict[str, str]:
     details = {}
     if value.pasts:
         details["Past"] = "used by predict, score and value(log), but not by value(states)"
-        if (filter := value.pasts[0].history) and (earned := earnings_read(filter)):
+        if (filter := value.pasts[0].filter) and (earned := earnings_read(filter)):
             plainer = _instead(len(value.pasts) > 1)
             details["Past"] += f"; a log without {listed(earned)} gets {plainer}"
-    elif value.validation and not value.history:
+    elif value.validation and not value.filter:
         details["Past"] = "not used, so V depends on the reading alone"
     shares = value.validation.importance if value.validation else None
     leading = [(name, share) for name, share in (shares or {}).items() if share >= _LEAST_SHARE]
@@ -62,7 +57,7 @@ def past_details(value: ValueModel) -> dict[str, str]:
 
 
 def past_record(value: ValueModel) -> dict[str, Any] | None:
-    if (filter := filter_of(value)) is None:
+    if (filter := value.history) is None:
         return None
     return {
         "description": _uses(value, filter),
@@ -79,7 +74,7 @@ def lesser_past(value: ValueModel, used: ValueModel | None) -> str | None:
     """Why a log got the past that was `used`, if that is not the model's best."""
     if not value.pasts or used is value.pasts[0]:
         return None
-    filter = filter_of(value)
+    filter = value.history
     earned = listed((filter and earnings_read(filter)) or ["its kind of times"])
     return f"without {earned}, values are those of {_instead(used is not None)}"
 

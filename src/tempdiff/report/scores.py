@@ -78,7 +78,7 @@ class Scores:
                     "unit": leading_unit(model),
                     "target": self.earnings
                     | {"horizon": model.horizon, "time_unit": model.time_unit},
-                    "uses_past": bool(scored.pasts[k] or model.history),
+                    "uses_past": bool(scored.pasts[k] or model.filter),
                     "rows": len(scored.returns),
                     "endings": scored.endings,
                     "share_seen": scored.outcomes.share_seen,

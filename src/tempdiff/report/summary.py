@@ -50,7 +50,7 @@ class Summary:
 
 
 def summarise(value: ValueModel, with_tables: bool = True) -> Summary:
-    readings = (value.history.readings if value.history else value.columns).state
+    readings = (value.filter.readings if value.filter else value.columns).state
     profiles = profiles_of(value, min(len(readings), _SHOWN_COLUMNS)) if with_tables else ()
     meanings = [past.ALONE] * bool(value.pasts) + [*filter(None, [profile_meaning(value)])]
     return Summary(
@@ -320,7 +320,7 @@ def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
 def record(value: ValueModel) -> dict[str, Any]:
     """The summary for programs. An endless horizon, gap or limit is null."""
     facts = asdict(value.facts)
-    alone, filter = facts.pop("spread"), past.filter_of(value)
+    alone, filter = facts.pop("spread"), past.value.history
     spread, alone = (
         dict(zip(("p5", "median", "p95"), each, strict=True))
         for each in (past.spread_with_past(value) or alone, alone)
@@ -330,7 +330,7 @@ def record(value: ValueModel) -> dict[str, Any]:
         "warnings": warnings_of(value),
         "value_per_horizon": per_horizon if scale_of(value)[0] == "V / horizon" else None,
         "value": spread,
-        "value_of_reading_alone": None if value.history else alone,
+        "value_of_reading_alone": None if value.filter else alone,
         "value_unit": unit_of(value),
         "horizon": value.horizon,
         "time_unit": value.time_unit,

@@ -92,7 +92,7 @@ def _by_chain(folded: FoldedSteps, sample: Sample, value: Value) -> Estimate | N
     """Where runs are too short to cross between regions, only a chain can weigh those."""
     steps = folded.steps
     runs = np.count_nonzero(steps.fresh)
-    if value.history or runs * _SHORT_RUN < len(steps):
+    if runs * _SHORT_RUN < len(steps):
         return None
     chains = chains_for(folded, sample, value.features, value.coefficients)
     if chains is None:

@@ -28,7 +28,7 @@ _WANDERING = 0.25  # of the reward's variance
 
 def past_may_help(validation: CrossValidation, model: ValueModel) -> bool:
     """`model` is the fit to the reading alone. It errs towards True, which costs only time."""
-    if (model.validation and model.validation.state_looks_incomplete) or _wanders(validation):
+    if (model.validation and model.validation.state_looks_incomplete) or wanders(validation):
         return True
     errors = _Errors.of(validation, model)
     return (
@@ -38,7 +38,7 @@ def past_may_help(validation: CrossValidation, model: ValueModel) -> bool:
     )
 
 
-def _wanders(validation: CrossValidation) -> bool:
+def wanders(validation: CrossValidation) -> bool:
     """Whether the reward's level differs from fold to fold. δ hardly shows so slow a change."""
     steps, edges = validation.steps, validation.folded.edges
     rates = steps.rows.reward[steps.first_row]

@@ -71,9 +71,9 @@ def allowing_for_filter(model: ValueModel) -> ValueModel:
 
     A weight on a running mean is learned from about duration / memory independent returns.
     """
-    if model.history is None or model.deviations is None:
+    if model.filter is None or model.deviations is None:
         return model
-    smoothing = (part for part in model.history.parts if isinstance(part, RunningMeans | Lags))
+    smoothing = (part for part in model.filter.parts if isinstance(part, RunningMeans | Lags))
     share = sum(len(part.columns) * sum(part.memories) for part in smoothing) / model.facts.duration
     skill = model.validation.skill if model.validation else None
     noise = skill.mean_squared_error if skill else np.var(model.facts.spread)

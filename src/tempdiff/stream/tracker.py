@@ -45,7 +45,7 @@ class Tracker:
         filling, counting, *filtering = self.carried
         rows = self.model.reader.filler.apply(rows, filling)
         seen, are_new = self._count(rows, counting)
-        filters = [past.history for past in self.model.pasts if past.history]
+        filters = [past.filter for past in self.model.pasts if past.filter]
         return [
             Tracked(filter.apply(rows, runs, self.origin).state, seen, is_new)
             for filter, runs, is_new in zip(filters, filtering, are_new, strict=True)

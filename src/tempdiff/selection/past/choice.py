@@ -1,5 +1,6 @@
 """Whether the past helps, and which use of it helps most."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,11 +9,13 @@ import numpy as np
 from ...arrays import Floats, sample_indices
 from ...model import ValueModel
 from ...model.skill import Validation, outcomes_for
+from ...model.trust import OCTAVES, Trust
 from ...steps import Feed, Filter
 from ...steps.outcomes import Outcomes
 from ...steps.past.cycles import Phase
 from ...steps.past.filter import CLOCK
 from ..cross_validation import CrossValidation
+from ..gate import wanders
 from ..held_out import with_scores
 from ..importance import importances
 from ..latent import learn_state
@@ -23,7 +26,7 @@ from .layout import Runs, cycles_of, plan
 from .periods import Cycle
 from .trust import measure_trust
 
-_SURE = 0.8  # how often a rival must win when the folds are resampled
+_SURE, _SURER = 0.8, 0.9  # how often a rival must win when the folds are resampled
 _WORTHWHILE = 0.998  # of the squared error
 _CASES_SHUFFLED = 1000
 
@@ -36,13 +39,12 @@ def with_past(
     One that reads what is earned comes with one that does not, for logs that lack those columns.
     """
     contest = _Contest(alone, feed, validation, read, Cases.of(feed, validation))
-    winners = contest.winners()
-    if not forced:
-        winners = [each for each in winners if contest.helps(each)]
+    winners = [(each, contest.helps(each)) for each in contest.winners()]
+    winners = [(each, helps) for each, helps in winners if helps or forced]
     if not winners:
         return alone
-    pasts = tuple(map(contest.trusted, winners))
-    return replace(alone, pasts=pasts, validation=contest.scores(winners[0]))
+    pasts = tuple(contest.trusted(*each) for each in winners)
+    return replace(alone, pasts=pasts, validation=contest.scores(winners[0][0]))
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,9 @@ class _Contest:
         """A narrow state was chosen for foretelling the next row, a finer test than returns are."""
         if rival.is_narrow:
             return self.validation.target.average or self.share(self.reading, rival) < 0.5
-        return self.share(rival, self.reading) > _SURE
+        choices = self.alone.validation
+        expected = choices is not None and choices.state_looks_incomplete
+        return self.share(rival, self.reading) > (0.5 if expected else _SURER)
 
     def share(self, rival: Contender, other: Contender) -> float:
         """How often the rival wins by enough to matter, when the folds are resampled.
@@ -108,14 +112,27 @@ class _Contest:
         losses = self.cases.by_fold(weights * (forecasts - outcomes.mean) ** 2)
         return float(winning_shares(losses * [1, _WORTHWHILE])[0])
 
-    def trusted(self, winner: Contender) -> ValueModel:
-        """An event log's first row is taken to begin its run, since a quiet run has no others."""
-        if self.feed.stepper.interpolation.held:
-            return winner.model
-        trust = measure_trust(
-            self.alone, winner.model, winner.filter, self.cases, winner.at_start, self.runs
-        )
+    def trusted(self, winner: Contender, helps: bool) -> ValueModel:
+        """An event log's first row is taken to begin its run, since a quiet run has no others.
+
+        A past that is forced on a log gets only the share that held-out rows support.
+        """
+        trust = None
+        if not self.feed.stepper.interpolation.held:
+            trust = measure_trust(
+                self.alone, winner.model, winner.filter, self.cases, winner.at_start, self.runs
+            )
+        if not helps:
+            trust = trust or Trust(np.ones((2, OCTAVES)), math.inf, (-math.inf, math.inf))
+            trust = replace(trust, shares=trust.shares * self._supported(winner))
         return replace(winner.model, trust=trust)
+
+    def _supported(self, rival: Contender) -> float:
+        outcomes, _ = self._outcomes(rival, self.reading)
+        if outcomes is None:
+            return 0.5
+        gap, error = (each - self.reading.at_start for each in (rival.at_start, outcomes.mean))
+        return float(np.clip(gap @ error / (gap @ gap + 1e-300), 0, 1))
 
     def scores(self, winner: Contender) -> Validation | None:
         """The reading's choices, with the skill and the importances that the past gives."""
@@ -127,7 +144,8 @@ class _Contest:
             return choices
         ranks = np.argsort(np.argsort(winner.at_start)) / len(winner.at_start)
         scored = (cases.folds, cases.plain.time[cases.returns.rows], winner.at_start, ranks)
-        choices = replace(with_scores(choices, *scored, outcomes, current), alone=choices.skill)
+        alone = with_scores(choices, *scored[:2], self.reading.at_start, ranks, outcomes, current)
+        choices = replace(with_scores(choices, *scored, outcomes, current), alone=alone.skill)
         assert choices.skill is not None
         few, filter = sample_indices(len(ranks), _CASES_SHUFFLED), winner.filter
 
@@ -157,6 +175,8 @@ class _Contest:
 
     def _narrow(self, earnings: bool) -> Contender | None:
         filter = learn_state(self.feed, self.validation, earnings)
+        if filter and not filter.parts and self.feed.filled_cells:
+            return None  # the reward only says what the blanks were, which spoils complete rows
         for cycle in self.cycles:
             if cycle.is_clear:
                 filter = (filter or Filter.of(self.feed.columns)).passing(Phase(cycle.period, 1), 1)
@@ -166,7 +186,8 @@ class _Contest:
         """A narrow state knows little of the clock, and nothing of what happens between events."""
         has_cycles = any(cycle.is_clear for cycle in self.cycles)
         has_events = self.feed.stepper.interpolation.held or self.is_paid
-        return wide.may_be_stationary and not (has_cycles or has_events)
+        drifts = not wide.may_be_stationary or wanders(self.validation)
+        return not (has_cycles or has_events or drifts)
 
 
 def _by_source(filter: Filter) -> dict[str, list[int]]:

@@ -38,7 +38,7 @@ class Contender:
     def of(cls, model: ValueModel, validation: CrossValidation, cases: Cases) -> "Contender":
         """A model's first deviations are its replicates without each of the validation's folds."""
         assert model.deviations is not None
-        filter, count = model.history, len(validation.folded.spans)
+        filter, count = model.filter, len(validation.folded.spans)
         table = cases.rows(replace(filter, readout=None)).state if filter else cases.plain.state
         states = filter.read_out(table) if filter else table
         moves = model.deviations[:, :count] * np.sqrt(count / max(count - 1, 1))
@@ -56,8 +56,8 @@ class Contender:
 
     @property
     def filter(self) -> Filter:
-        assert self.model.history is not None
-        return self.model.history
+        assert self.model.filter is not None
+        return self.model.filter
 
 
 def forecasting(
@@ -76,7 +76,7 @@ def forecasting(
         coefficients=fit.estimate.value,
         deviations=fit.estimate.deviations,
         columns=filter.columns,
-        history=filter,
+        filter=filter,
         support=Support.of(survey, filter.columns),
         validation=replace(alone.validation, shares=fit.shares, folds=fit.estimate.folds),
     )
