@@ -52,7 +52,7 @@ def test_a_drift_that_is_no_polynomial_is_not_trusted():
 def test_under_sensor_noise_it_finds_the_return_given_the_reading():
     values = [td.fit(noisy_log(20_000, 0.5, seed), 1) for seed in range(10)]
     assert_unbiased([value(GRID) - GRID[:, 0] / (1 + 0.25) / 2 for value in values])
-    assert all("--history" in value.summary() for value in values)
+    assert all("V uses the past" in value.summary() for value in values)
 
 
 def test_coarse_sampling_leaves_no_bias():

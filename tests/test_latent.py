@@ -202,6 +202,6 @@ def test_the_fit_takes_one_step_allows_for_the_filter_and_is_saved(tmp_path):
     assert not model.validation.state_looks_incomplete
     wider = allowing_for_filter(model)
     assert (np.subtract(*wider.interval(log)) < np.subtract(*model.interval(log))).all()
-    assert allowing_for_filter(plain := replace(model, history=None)) is plain
+    assert allowing_for_filter(plain := replace(model, filter=None)) is plain
     td.ValueFunction.around(wider).save(tmp_path / "model")
     assert np.array_equal(td.load(tmp_path / "model")(log), model(log))

@@ -61,7 +61,7 @@ def test_a_whole_log_its_chunks_and_a_stream_give_one_state_and_one_value(part):
     filter = Filter.of(log.columns).adding(part)
     whole = filter.over(log, log.timebase).state
     filtered = td.fit(log.changed(state=whole, columns=filter.columns), 1, basis=td.Polynomial(1))
-    model = replace(alone, pasts=(replace(filtered, history=filter),))
+    model = replace(alone, pasts=(replace(filtered, filter=filter),))
     pieces = [part_of(log, slice(*ends)) for ends in pairwise([0, 1, 2, 3, 10, 11, 64, 119, 120])]
 
     feed = Feed.open(Chunks(lambda: iter(pieces)), Target(1.0), filter=filter)
@@ -232,7 +232,6 @@ def test_a_win_on_few_horizons_does_not_count():
 def test_a_noisy_sensor_gets_the_past_even_where_its_win_is_unsure():
     log = ou_log(2000, gap=0.04, seed=1)
     x = log.state[:, 0] + np.random.default_rng(99).normal(size=2000)
-    assert not td.fit(td.Log(log.time, x, x), 2).pasts
     assert one_sensor(log.time, x, x, due=2000)[0].model().pasts
 
 

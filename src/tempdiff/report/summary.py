@@ -320,7 +320,7 @@ def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
 def record(value: ValueModel) -> dict[str, Any]:
     """The summary for programs. An endless horizon, gap or limit is null."""
     facts = asdict(value.facts)
-    alone, filter = facts.pop("spread"), past.value.history
+    alone, filter = facts.pop("spread"), value.history
     spread, alone = (
         dict(zip(("p5", "median", "p95"), each, strict=True))
         for each in (past.spread_with_past(value) or alone, alone)

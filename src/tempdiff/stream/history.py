@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -65,12 +64,8 @@ class History:
 
     def _fit(self, log: Log, learner: Learner) -> ValueModel | None:
         candidate = None if isinstance(learner.basis, General) else learner.basis
-        fit = partial(fit_like, learner, Chunks.whole(log), candidate=candidate)
         try:
-            model = fit(self.forced or None)
-            # A learner takes a noisy reading for the state, so it is easier to beat than this fit.
-            looks_noisy = model.validation and model.validation.state_looks_incomplete
-            return fit(True) if looks_noisy and not (model.pasts or self.forced) else model
+            return fit_like(learner, Chunks.whole(log), self.forced or None, candidate)
         except LogError:  # such as that no run has ended in these rows
             return None
 
