@@ -59,9 +59,10 @@ def split(log):
 def errors(log, horizon):
     train, test = split(log)
     rows, returns = peers.realised_returns(test, horizon)
+    value = td.fit(train, horizon)
     forecasts = {
-        "tempdiff": td.fit(train, horizon)(test)[rows],
-        "with history": td.fit(train, horizon, history=True)(test)[rows],
+        "alone": value(test.state)[rows],
+        "with the past": value(test)[rows],
         "linear regression": peers.line_on_returns(train, horizon)(test.state[rows]),
         **{name: fit(train, horizon)(test.state[rows]) for name, fit in peers.PEERS.items()},
     }
@@ -72,7 +73,7 @@ def errors(log, horizon):
 
 
 def show(name, found):
-    ours, smoothed = found.pop("tempdiff"), found.pop("with history")
+    ours, smoothed = found.pop("alone"), found.pop("with the past")
     best = min(found, key=found.get)
     print(
         f"| {name} | {ours:.4g} | {smoothed:.4g} | {found[best]:.4g} ({best}) "
@@ -86,7 +87,7 @@ def main():
     parser.add_argument("--data", type=Path, help="the folder with the public logs")
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
-    print("| Log | tempdiff | With history | Best alternative | Ratio |\n|---|---|---|---|---|")
+    print("| Log | Reading alone | With the past | Best alternative | Ratio |\n" + "|---" * 5 + "|")
     for name, job in (public(arguments.data) if arguments.data else {}).items():
         show(name, errors(*job))
     for kind in ("trend", "random walk", "level shifts", "season") * bool(arguments.seeds):

@@ -1,10 +1,6 @@
-"""Twenty forecasting jobs on public logs, beside what one would do with pandas and LightGBM.
+"""The jobs of jobs.py, beside what one would do with pandas and LightGBM.
 
-Each method learns from the first 70% of the rows. The rest, but for the last five horizons, are
-scored by the mean squared error of V / horizon against the realised discounted mean. A row may use
-all that came before it. The best alternative is picked in hindsight for each job.
-
-The design was settled on the logs of DEVELOPMENT.
+The best alternative is picked in hindsight for each job. Times run from the file to the model.
 """
 
 import argparse
@@ -15,49 +11,13 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import pandas as pd
+from jobs import DEVELOPMENT, REPORT, TO_BEAT, as_log, duration, realised, scorer, seconds, tidy
 from sklearn.linear_model import Ridge
 
 import tempdiff as td
 
-# The file, its time, its state (whose first column is the reward), and two horizons.
-DEVELOPMENT = {
-    "electricity": ("vic_electricity.csv.gz", "Time", ["Demand", "Temperature"], "2h", "24h"),
-    "bicycles": ("bicimad_users.csv", "date", ["users"], "3d", "14d"),
-    "taxis": ("nyc_taxi.csv", "timestamp", ["value"], "2h", "24h"),
-    "office": ("ambient_temperature_system_failure.csv", "timestamp", ["value"], "4h", "48h"),
-    "influenza": ("ILINet.csv", "DATE", ["% WEIGHTED ILI"], "14d", "56d"),
-}
-REPORT = {
-    "turbine": ("turbine_emission.csv.gz", "datetime", ["NOX", "AT", "TEY"], "4h", "48h"),
-    "bitcoin": ("bitcoin.csv", "date", ["close", "volume"], "3d", "14d"),
-    "server": ("cpu_utilization_asg_misconfiguration.csv", "timestamp", ["value"], "30min", "6h"),
-    "road": ("occupancy_6005.csv", "timestamp", ["value"], "30min", "3h"),
-    "transformer": ("ETTh2.csv.gz", "date", ["OT", "HUFL", "LUFL"], "3h", "24h"),
-}
 DAY = 86400.0
 MEMORIES = 2.0 ** np.arange(-4, 8)  # in horizons
-
-
-def tidy(path, stamp, state):
-    frame = pd.read_csv(path, usecols=[stamp, *state], na_values="X").dropna()
-    frame[stamp] = pd.to_datetime(frame[stamp], utc=True).dt.tz_localize(None)
-    return frame.sort_values(stamp, kind="stable").drop_duplicates(stamp)[[stamp, *state]]
-
-
-def seconds(stamps):
-    return (stamps - stamps.iloc[0]).dt.total_seconds().to_numpy()
-
-
-def realised(frame, horizon):
-    """The discounted mean from each row on, along straight lines between rows."""
-    t, r = seconds(frame.iloc[:, 0]), frame.iloc[:, 1].to_numpy(float)
-    gap = np.diff(t) / horizon
-    decay, late = np.exp(-gap), -np.expm1(-gap) / gap - np.exp(-gap)
-    earned = ((1 - decay - late) * r[:-1] + late * r[1:]).tolist()
-    means = [r[-1]]
-    for amount, kept in zip(earned[::-1], decay[::-1].tolist(), strict=True):
-        means.append(amount + kept * means[-1])
-    return np.array(means[::-1])
 
 
 def running_mean(frame, memory):
@@ -126,12 +86,6 @@ def alternatives(frame, horizon, train):
     }
 
 
-def scorer(frame, horizon, train):
-    t, outcomes = seconds(frame.iloc[:, 0]), realised(frame, horizon)
-    scored = (np.arange(len(t)) >= train) & (t < t[-1] - 5 * horizon)
-    return lambda forecast: float(np.mean((forecast - outcomes)[scored] ** 2))
-
-
 def ours(path, stamp, state, horizon):
     return td.fit(td.read_log(path, stamp, state, state[0]), horizon)
 
@@ -139,10 +93,6 @@ def ours(path, stamp, state, horizon):
 def theirs(path, stamp, state, horizon):
     frame, horizon = tidy(path, stamp, state), duration(horizon)
     return boosted(hand_made(frame, horizon), realised(frame, horizon))
-
-
-def duration(text):
-    return pd.Timedelta(text.replace("d", "D")).total_seconds()
 
 
 def timed(method, *arguments):
@@ -156,8 +106,8 @@ def run(jobs, data, folder):
         frame = tidy(data / file, stamp, state)
         train, path = int(0.7 * len(frame)), folder / f"{name}.csv"
         frame[:train].to_csv(path, index=False)
-        whole = td.Log(frame[stamp].to_numpy(), frame[state], frame[state[0]].to_numpy())
-        for horizon in horizons:
+        whole = as_log(frame)
+        for horizon, to_beat in zip(horizons, TO_BEAT[name], strict=True):
             job, span = (path, stamp, state, horizon), duration(horizon)
             (value, own), (_, other) = (
                 min((timed(method, *job) for _ in range(2)), key=lambda run: run[1])
@@ -165,6 +115,7 @@ def run(jobs, data, folder):
             )
             error = scorer(frame, span, train)
             errors = {k: error(each) for k, each in alternatives(frame, span, train).items()}
+            errors["another tuning"] = to_beat
             best, found = min(errors, key=errors.get), error(value(whole) / span)
             ratios.append(found / errors[best])
             times.append((own, other))

@@ -4,8 +4,8 @@ import math
 from functools import cache
 from pathlib import Path
 
+import jobs
 import numpy as np
-import pandas as pd
 import pasts
 import pytest
 from fleet_in_service import last_rows
@@ -169,6 +169,31 @@ def test_a_level_that_was_never_seen_is_followed():
     assert np.mean(value(td.Log(time, reward, reward))[5700:]) / 12 == pytest.approx(20, abs=1.5)
 
 
+def test_a_later_log_need_not_learn_the_cycle_afresh():
+    def spiky(rows, seed):
+        time = np.arange(10, rows + 10)
+        reward = 8.0 * (time % 60 == 0) + np.random.default_rng(seed).normal(0, 0.3, rows)
+        return td.Log(time, reward, reward)
+
+    value, later = td.fit(spiky(6000, 0), 2.0), spiky(6000, 1)
+    first, settled = (value(later)[rows].mean() for rows in (49, slice(2989, None, 60)))
+    assert first == pytest.approx(settled, rel=0.25)
+
+
+def test_a_few_refunds_leave_a_customers_value_much_as_it_was():
+    log, horizon, truth = pasts.customers(0)
+    signs = np.where(np.arange(len(log)) % 50 == 7, -1, 1)
+    refunded = rows_of(log, slice(None), reward=None, payoff=log.payoff * signs)
+    assert rms(td.fit(refunded, horizon)(refunded) - 0.96 * truth) < 0.3 * np.nanstd(truth)
+
+
+def test_a_past_that_is_forced_on_a_complete_state_does_little_harm():
+    log = ou_log(4000)
+    value = td.fit(log, 2.0, history=True)
+    assert value.history is not None
+    assert rms(value(log) - value(log.state)) < 0.15 * value(log.state).std()
+
+
 def test_a_half_life_forgets_an_old_cycle():
     time, rng = np.arange(8000), np.random.default_rng(0)
     wave = np.exp(2j * np.pi * time / 24) * np.where(time < 6000, 1, -1)
@@ -190,11 +215,30 @@ def test_a_relative_value_knows_the_clock():
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")
-def test_taxi_demand_beats_the_best_ordinary_forecast():
-    frame = pd.read_csv(DATA / "nyc_taxi.csv", parse_dates=["timestamp"])
-    whole, early = (td.Log(f.timestamp, f.value, f.value) for f in (frame, frame[:7224]))
-    rows, returns, values = td.fit(early, "2h").forecasts(whole)
-    assert np.mean(((values - returns)[rows >= 7224] / 7200) ** 2) < 1.625e6
+def test_twenty_real_forecasts_beat_the_best_ordinary_ones():
+    ratios = []
+    for name, (file, stamp, state, *horizons) in (jobs.DEVELOPMENT | jobs.REPORT).items():
+        frame = jobs.tidy(DATA / file, stamp, state)
+        train = int(0.7 * len(frame))
+        for horizon, best in zip(map(jobs.duration, horizons), jobs.TO_BEAT[name], strict=True):
+            value = td.fit(jobs.as_log(frame[:train]), f"{horizon}s", threads=1)
+            error = jobs.scorer(frame, horizon, train)(value(jobs.as_log(frame)) / horizon)
+            ratios.append(error / best)
+    assert np.exp(np.mean(np.log(ratios))) < 0.9
+    assert max(ratios) < 1.25
+
+
+@pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")
+def test_customers_later_spend_is_no_worse_than_bg_nbd_gives():
+    path, state = DATA / "CDNOW_master.txt.gz", ["number_of_cds", "dollar_value"]
+    roles = {"episode": "customer_id", "payoff": "dollar_value", "time_unit": "d"}
+    whole = td.read_log(path, "date", state, **roles)
+    log = td.read_log(path, "date", state, **roles, observed_until="1997-09-30")
+    later = whole.payoff * (whole.time > 272) * np.exp((272 - whole.time) / 90)
+    realised = np.bincount(whole.episode, later)[log.episode[log.closing]]
+    values = td.fit(log, 90)(log)[log.closing]
+    assert values.mean() == pytest.approx(realised.mean(), rel=0.25)
+    assert rms(values - realised) < 33.2
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")

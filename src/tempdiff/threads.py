@@ -70,6 +70,18 @@ def ordered_map(
             yield from in_order(lambda job: pool.submit(function, job), jobs, 2 * threads)
 
 
+@contextmanager
+def alongside(job: Callable[[], object] | None, threads: int | None) -> Iterator[None]:
+    """Do a job during the block, if there is a thread to spare, and wait for it at the end."""
+    if job is None or (threads or available_threads()) == 1:
+        yield
+        return
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(job)
+        yield
+        running.result()
+
+
 def in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], in_flight: int) -> Iterator[Any]:
     """The results of the futures that `submit` makes."""
     running: deque[Any] = deque()

@@ -16,11 +16,13 @@ from ..model import ValueModel
 from ..model.bounds import UNBOUNDED, Bounds
 from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
 from ..steps.filling import with_filled_sample
+from ..threads import alongside
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CATEGORIES, count_states
 from .fleet import by_time_if_shocks_are_shared
-from .gate import past_may_help
+from .gate import past_may_help, wanders
 from .past.choice import with_past
+from .past.trial import Trial
 from .select import select
 from .tuning import FEW_STATES
 from .unseen import margins_of
@@ -52,12 +54,17 @@ def fit_automatically(
         plain = plain_fit(_plain_basis(validation), feed.stepper.length)
         facts = replace(plain.facts, unvalidated_because=obstacle)
         model = replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
-    else:
+        return replace(model, margins=margins_of(validation, model))
+
+    trial = Trial(feed, validation, bounds.reward_column)
+    # A dated or a drifting log nearly always has use for its past, so another core starts on it.
+    likely = history is not False and (history or log.timebase.calendar or wanders(validation))
+    with alongside(partial(trial.forecaster, True) if likely else None, workers.threads):
         model = select(feed, validation, bounds, basis)
-    model = replace(model, margins=margins_of(validation, model))
-    if obstacle or history is False or not (history or past_may_help(validation, model)):
+        model = replace(model, margins=margins_of(validation, model))
+    if history is False or not (history or past_may_help(validation, model)):
         return model
-    return with_past(model, feed, validation, read, forced=bool(history))
+    return with_past(model, trial, read, forced=bool(history))
 
 
 def _read(

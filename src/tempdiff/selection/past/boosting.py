@@ -27,6 +27,7 @@ Bytes = NDArray[np.uint8]
 class Binned(NamedTuple):
     edges: Floats  # (columns, bins − 1)
     codes: Bytes  # (columns, rows): how many edges lie below
+    varying: Ints  # the columns that can be split
 
     @classmethod
     def of(cls, inputs: Floats) -> "Binned":
@@ -37,7 +38,8 @@ class Binned(NamedTuple):
         ) / _BINS / 2
         at = (levels * (ordered.shape[1] - 1)).astype(np.int64)
         edges = np.ascontiguousarray(ordered[:, at] + ordered[:, at + 1]) / 2
-        return cls(edges, _encode(inputs, edges))
+        codes = _encode(inputs, edges)
+        return cls(edges, codes, np.flatnonzero(codes.min(axis=1) < codes.max(axis=1)))
 
 
 @dataclass
@@ -63,8 +65,10 @@ class _Growing:
         own = np.count_nonzero(~self.held)
         rows = 1 + int(np.clip(_ROWS * own, min(_ENOUGH_ROWS, 0.9 * own), _MOST_ROWS))
         starts = self.rng.integers(len(self._pool), size=_BATCH)
-        tried = math.ceil(max(_COLUMNS * len(codes), math.sqrt(len(codes))))
-        offered = np.argsort(self.rng.random((_BATCH, _DEPTH, len(codes))))[..., :tried].copy()
+        varying = self.binned.varying
+        tried = math.ceil(max(_COLUMNS * len(varying), math.sqrt(len(varying))))
+        draws = self.rng.random((_BATCH, _DEPTH, len(varying)))
+        offered = varying.take(np.argsort(draws)[..., :tried])
         self.trees.append(
             _boost(
                 codes,

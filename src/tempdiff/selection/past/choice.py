@@ -1,7 +1,7 @@
 """Whether the past helps, and which use of it helps most."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,35 +10,32 @@ from ...arrays import Floats, sample_indices
 from ...model import ValueModel
 from ...model.skill import Validation, outcomes_for
 from ...model.trust import OCTAVES, Trust
-from ...steps import Feed, Filter
+from ...steps import Filter
 from ...steps.outcomes import Outcomes
 from ...steps.past.cycles import Phase
 from ...steps.past.filter import CLOCK
-from ..cross_validation import CrossValidation
 from ..gate import wanders
 from ..held_out import with_scores
 from ..importance import importances
 from ..latent import learn_state
 from ..losses import winning_shares
-from .cases import Cases
 from .contenders import Contender, Reader, filtering, forecasting
-from .layout import Runs, cycles_of, plan
-from .periods import Cycle
+from .trial import Trial
 from .trust import measure_trust
 
 _SURE, _SURER = 0.8, 0.9  # how often a rival must win when the folds are resampled
 _WORTHWHILE = 0.998  # of the squared error
 _CASES_SHUFFLED = 1000
 
+_Outcomes = tuple[Outcomes | None, Floats | None]  # as from `outcomes_for`
 
-def with_past(
-    alone: ValueModel, feed: Feed, validation: CrossValidation, read: Reader, forced: bool
-) -> ValueModel:
+
+def with_past(alone: ValueModel, trial: Trial, read: Reader, forced: bool) -> ValueModel:
     """The model of the reading `alone`, with those of the past that beat it or are `forced` on it.
 
     One that reads what is earned comes with one that does not, for logs that lack those columns.
     """
-    contest = _Contest(alone, feed, validation, read, Cases.of(feed, validation))
+    contest = _Contest(alone, trial, read)
     winners = [(each, contest.helps(each)) for each in contest.winners()]
     winners = [(each, helps) for each, helps in winners if helps or forced]
     if not winners:
@@ -50,28 +47,17 @@ def with_past(
 @dataclass(frozen=True)
 class _Contest:
     alone: ValueModel
-    feed: Feed
-    validation: CrossValidation
+    trial: Trial
     read: Reader
-    cases: Cases
+    _completed: dict[frozenset[Contender], _Outcomes] = field(default_factory=dict)
 
     @cached_property
     def reading(self) -> Contender:
-        return Contender.of(self.alone, self.validation, self.cases)
+        return Contender.of(self.alone, self.trial.validation, self.trial.cases)
 
-    @cached_property
-    def runs(self) -> Runs:
-        return Runs.of(self.feed, self.validation)
-
-    @cached_property
-    def cycles(self) -> list[Cycle]:
-        return cycles_of(self.feed, self.validation, self.runs)
-
-    @cached_property
-    def is_paid(self) -> bool:
-        """Whether payoffs come while runs go on."""
-        log = self.feed.opened_on().sample.log
-        return bool(log.payoff[~log.terminal].any())
+    @property
+    def is_relative(self) -> bool:
+        return self.alone.mean is not None
 
     def winners(self) -> list[Contender]:
         if (best := self._best(earnings=True)) is None:
@@ -90,7 +76,7 @@ class _Contest:
     def helps(self, rival: Contender) -> bool:
         """A narrow state was chosen for foretelling the next row, a finer test than returns are."""
         if rival.is_narrow:
-            return self.validation.target.average or self.share(self.reading, rival) < 0.5
+            return self.is_relative or self.share(self.reading, rival) < 0.5
         choices = self.alone.validation
         expected = choices is not None and choices.state_looks_incomplete
         return self.share(rival, self.reading) > (0.5 if expected else _SURER)
@@ -100,16 +86,18 @@ class _Contest:
 
         A relative value has no returns, and so rests on the tests that chose its filter.
         """
-        if self.validation.target.average:
+        if self.is_relative:
             return 1.0
         outcomes, _ = self._outcomes(rival, other)
         if outcomes is None:
             return 0.0
-        forecasts, weights = np.array([rival.at_start, other.at_start]), self.cases.weights
-        if self.validation.floor or self.is_paid:  # then errors grow with V, and its tail is long
+        forecasts, weights = np.array([rival.at_start, other.at_start]), self.trial.cases.weights
+        if (
+            self.trial.validation.floor or self.trial.is_paid
+        ):  # then errors grow with V, and its tail is long
             size = np.abs(forecasts).sum(axis=0)
             weights = weights / (size + size.mean() / 10 + 1e-300)
-        losses = self.cases.by_fold(weights * (forecasts - outcomes.mean) ** 2)
+        losses = self.trial.cases.by_fold(weights * (forecasts - outcomes.mean) ** 2)
         return float(winning_shares(losses * [1, _WORTHWHILE])[0])
 
     def trusted(self, winner: Contender, helps: bool) -> ValueModel:
@@ -118,9 +106,14 @@ class _Contest:
         A past that is forced on a log gets only the share that held-out rows support.
         """
         trust = None
-        if not self.feed.stepper.interpolation.held:
+        if not self.trial.feed.stepper.interpolation.held:
             trust = measure_trust(
-                self.alone, winner.model, winner.filter, self.cases, winner.at_start, self.runs
+                self.alone,
+                winner.model,
+                winner.filter,
+                self.trial.cases,
+                winner.at_start,
+                self.trial.runs,
             )
         if not helps:
             trust = trust or Trust(np.ones((2, OCTAVES)), math.inf, (-math.inf, math.inf))
@@ -136,8 +129,8 @@ class _Contest:
 
     def scores(self, winner: Contender) -> Validation | None:
         """The reading's choices, with the skill and the importances that the past gives."""
-        cases, choices = self.cases, self.alone.validation
-        if choices is None or self.validation.target.average:
+        cases, choices = self.trial.cases, self.alone.validation
+        if choices is None or self.is_relative:
             return choices
         outcomes, current = self._outcomes(winner, self.reading)
         if outcomes is None:
@@ -157,36 +150,38 @@ class _Contest:
         shares = importances(*held_out, forecast, _by_source(filter), choices.skill.against_mean)
         return replace(choices, importance=shares)
 
-    def _outcomes(self, *contenders: Contender) -> tuple[Outcomes | None, Floats | None]:
-        cases, rate = self.cases, self.validation.target.discount_rate
-        at_start, at_cut = np.array([(each.at_start, each.at_cut) for each in contenders]).swapaxes(
-            0, 1
-        )
-        return outcomes_for(cases.returns, at_start, at_cut, cases.plain, rate, cases.folds)
+    def _outcomes(self, one: Contender, other: Contender) -> _Outcomes:
+        key, cases = frozenset([one, other]), self.trial.cases
+        if key not in self._completed:
+            at_start, at_cut = np.array(
+                [[one.at_start, other.at_start], [one.at_cut, other.at_cut]]
+            )
+            rate = self.alone.discount_rate
+            self._completed[key] = outcomes_for(
+                cases.returns, at_start, at_cut, cases.plain, rate, cases.folds
+            )
+        return self._completed[key]
 
     def _wide(self, earnings: bool) -> Contender | None:
-        if self.validation.target.average:
-            return None
-        column = self.alone.bounds.reward_column
-        layout = plan(self.feed, self.validation, self.runs, self.cycles, column, earnings)
-        if not layout.filter.parts:
-            return None
-        return forecasting(self.alone, self.validation, self.cases, layout)
+        fit = self.trial.forecaster(earnings)
+        return forecasting(self.alone, self.trial.cases, fit) if fit else None
 
     def _narrow(self, earnings: bool) -> Contender | None:
-        filter = learn_state(self.feed, self.validation, earnings)
-        if filter and not filter.parts and self.feed.filled_cells:
+        filter = learn_state(self.trial.feed, self.trial.validation, earnings)
+        if filter and not filter.parts and self.trial.feed.filled_cells:
             return None  # the reward only says what the blanks were, which spoils complete rows
-        for cycle in self.cycles:
+        for cycle in self.trial.cycles:
             if cycle.is_clear:
-                filter = (filter or Filter.of(self.feed.columns)).passing(Phase(cycle.period, 1), 1)
-        return filtering(self.alone, self.cases, filter, self.read) if filter else None
+                filter = (filter or Filter.of(self.trial.feed.columns)).passing(
+                    Phase(cycle.period, 1), 1
+                )
+        return filtering(self.alone, self.trial.cases, filter, self.read) if filter else None
 
     def _may_be_steady(self, wide: Contender) -> bool:
         """A narrow state knows little of the clock, and nothing of what happens between events."""
-        has_cycles = any(cycle.is_clear for cycle in self.cycles)
-        has_events = self.feed.stepper.interpolation.held or self.is_paid
-        drifts = not wide.may_be_stationary or wanders(self.validation)
+        has_cycles = any(cycle.is_clear for cycle in self.trial.cycles)
+        has_events = self.trial.feed.stepper.interpolation.held or self.trial.is_paid
+        drifts = not wide.may_be_stationary or wanders(self.trial.validation)
         return not (has_cycles or has_events or drifts)
 
 

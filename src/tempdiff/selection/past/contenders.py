@@ -18,14 +18,13 @@ from ..cross_validation import CrossValidation
 from ..latent import allowing_for_filter
 from ..select import select
 from .cases import Cases
-from .forecaster import fit_forecaster
-from .layout import Layout
+from .forecaster import Forecaster
 
 Reader = Callable[[Filter], tuple[Feed, CrossValidation]]
 _STATES_SURVEYED = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contender:
     model: ValueModel
     table: Floats  # at the cases' rows: the filter's columns, before any readout
@@ -60,14 +59,10 @@ class Contender:
         return self.model.filter
 
 
-def forecasting(
-    alone: ValueModel, validation: CrossValidation, cases: Cases, layout: Layout
-) -> Contender:
-    """Linear terms and trees, on all that the layout's filter gives."""
+def forecasting(alone: ValueModel, cases: Cases, fit: Forecaster) -> Contender:
+    """Linear terms and trees, on all that a filter gives."""
     assert alone.validation is not None
-    rows = cases.rows(layout.filter)
-    filter = _seeded(layout.filter, rows, cases.feed.buffer.timebase.start)
-    fit = fit_forecaster(cases, layout, rows, validation)
+    rows, filter = fit.rows, _seeded(fit.filter, fit.rows, cases.feed.buffer.timebase.start)
     some = rows.state[sample_indices(len(rows), _STATES_SURVEYED)]
     survey = Survey(rows.state.min(axis=0), rows.state.max(axis=0), some, np.empty(0), ())
     model = replace(

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Floats
 from ...bases.forecasts import Forecasts
 from ...estimation import Estimate
-from ...steps import Rows
+from ...steps import Filter, Rows
 from ..cross_validation import CrossValidation, Floor
 from ..losses import shares_in_ratio
 from .boosting import boost
@@ -24,6 +24,8 @@ _REFUNDS = 0.3  # of the payoffs
 
 @dataclass(frozen=True)
 class Forecaster:
+    filter: Filter
+    rows: Rows  # the cases', as the filter gives them
     features: Forecasts
     estimate: Estimate
     without: Floats  # (folds, features): for each fold, coefficients that never saw it
@@ -32,10 +34,8 @@ class Forecaster:
     share_of_levels: float  # the rest of the blend supposes that the log drifts
 
 
-def fit_forecaster(
-    cases: Cases, layout: Layout, rows: Rows, validation: CrossValidation
-) -> Forecaster:
-    """`rows` are the cases', as the layout's filter gives them."""
+def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) -> Forecaster:
+    rows = cases.rows(layout.filter)
     floor = _floor(cases, layout, rows, validation)
     regression = _regression(cases, layout, rows, validation, floor)
     design, phi, folds, power = (
@@ -87,6 +87,8 @@ def fit_forecaster(
     lines, trees = picks[: -len(forests)], picks[-len(forests) :]
     unseen = float(cases.returns.unseen.mean())
     return Forecaster(
+        layout.filter,
+        rows,
         features,
         _mixed(Estimate.unstacked(lines, linear.folds), trees, share, unseen),
         (1 - share) * lines[: linear.folds] + share * trees[group],

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ...logs.times import Timebase, unit_seconds
+from ...steps.past.cycles import MOST_BINS
 
 _CALENDAR = (1, 7, 365.25)  # days
 _ROWS_IN_A_DAY = (24, 48, 96, 144, 288, 1440)
@@ -15,6 +16,7 @@ _FEWEST_CYCLES, _FEWEST_TO_FIND = 2, 5
 _MOST_FOUND, _MOST_BINS, _PADDING = 2, 2**16, 4
 _BAND = 24  # frequencies, whose median power is the background
 _CLEAR, _MATERIAL = 14.0, 0.01  # past the log of their number, in backgrounds; of the variance
+_KNOWN_HARMONICS = 20  # a faster cycle, such as an hour in a day, is worth a profile of its own
 _BESIDE = 0.01
 _HARMONICS, _MOST_MULTIPLE = 12, 7
 
@@ -32,19 +34,25 @@ def find_cycles(time: Floats, signal: Floats, gap: float, timebase: Timebase) ->
         return [Cycle(period, False) for period in _calendar(day, gap, span)]
     spectrum = _Spectrum(time - time.min(), signal, gap)
     day = day or _day_of(spectrum.strongest(gap), gap)
-    cycles = [Cycle(period, spectrum.remove(period, gap)) for period in _calendar(day, gap, span)]
+    cycles = [
+        Cycle(period, spectrum.remove(period, _KNOWN_HARMONICS))
+        for period in _calendar(day, gap, span)
+    ]
+    known = len(cycles)
     for _ in range(_MOST_FOUND):
         if period := spectrum.strongest(gap):
-            spectrum.remove(period, gap)
+            spectrum.remove(period, math.ceil(min(period / gap, MOST_BINS) / 2))
             cycles.append(Cycle(period, True))
-    # A cycle whose shape changes has side peaks, close to its harmonics.
-    cycles = [each for each in cycles if not any(_is_beside(each, other) for other in cycles)]
-    return sorted(cycles)
+    others = [each.period for each in cycles]
+    return sorted(c for k, c in enumerate(cycles) if k < known or not _is_side_peak(k, others))
 
 
-def _is_beside(cycle: Cycle, other: Cycle) -> bool:
-    ratio = other.period / cycle.period
-    return bool(1 < ratio < _HARMONICS and 1e-6 < abs(ratio / round(ratio) - 1) < _BESIDE)
+def _is_side_peak(place: int, periods: list[float]) -> bool:
+    """A cycle whose shape changes has these, close to its harmonics."""
+    ratios = np.array(periods) / periods[place]
+    whole = np.clip(ratios.round(), 1, _HARMONICS)
+    whole[place:] = np.maximum(whole[place:], 2)  # of two that are all but equal, the first stays
+    return bool(np.any((np.abs(ratios / whole - 1) < _BESIDE) & ~np.isclose(ratios, whole)))
 
 
 def _calendar(day: float | None, gap: float, span: float) -> list[float]:
@@ -105,9 +113,9 @@ class _Spectrum:
                 return float(whole * round(multiple * period / each))
         return float(multiple * period)
 
-    def remove(self, period: float, gap: float) -> bool:
+    def remove(self, period: float, harmonics: int) -> bool:
         """Take out this period's harmonics, and say whether they mattered."""
-        places, share = self._near(period, _HARMONICS if period < 60 * gap else 28)
+        places, share = self._near(period, harmonics)
         self.peaks[places] = 0.0
         return share > _MATERIAL
 

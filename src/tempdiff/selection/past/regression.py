@@ -13,7 +13,7 @@ from ..losses import shares_in_ratio
 from .cases import Cases
 from .design import Design
 
-_PENALTIES, _PILOT, _OFF = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 1e6), 3e-3, 1e9
+_PENALTIES, _PILOT, _OFF = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 1e9), 3e-3, 1e9
 _MOST_ROUNDS, _LONGEST_STRIDE, _SETTLED = 20, 2.0, 1e-4
 _CENSORED = 0.03  # the share of the returns that is unseen
 _CAUTION = 0.8  # an extra charge on each candidate, as a share of its own variance
@@ -116,8 +116,12 @@ class Regression:
         pulls, is_free = self._pulls()
 
         def solve(totals: Floats, pulls: Floats) -> Floats:
-            matrices = totals[:, :-1, :-1] + pulls[:, None, :, None] * np.eye(len(pilot))
-            return np.asarray(np.linalg.solve(matrices, totals[None, :, :-1, -1:])[..., 0])
+            fits = np.zeros((len(pulls), len(totals), len(pilot)))
+            for fit, pull in zip(fits, pulls, strict=True):
+                used = np.flatnonzero(pull < _OFF)
+                matrices = totals.take(used, axis=1).take(used, axis=2) + np.diag(pull[used])
+                fit[:, used] = np.linalg.solve(matrices, totals[:, used, -1:])[..., 0]
+            return fits
 
         def shares(fits: Floats, held: Floats, charge: Floats | float = 0.0) -> Floats:
             errors = np.append(fits, -np.ones((*fits.shape[:2], 1)), axis=2).swapaxes(0, 1)
