@@ -113,6 +113,7 @@ def test_cycles_are_found_in_bare_numbers():
     time, noise = np.arange(5000), wobble(np.random.default_rng(0), 5000, 5)
     assert periods(noise + np.sin(2 * np.pi * time / 37.3)) == [pytest.approx(37.3, abs=0.02)]
     assert periods(noise + 6 * (time % 12 == 0)) == [12]  # and not its equal harmonics
+    assert periods(noise / 3 + 8 * (time % 60 == 7)) == [60]
     swelling = np.sin(2 * np.pi * time / 10) * (2 + 2 * np.sin(2 * np.pi * time / 1100))
     assert periods(noise + swelling) == [10]  # and not its side peaks
     assert periods(noise + np.sin(2 * np.pi * time / 24)) == [24, 168]  # hours, so try a week

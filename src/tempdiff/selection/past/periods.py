@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from ...logs.times import Timebase, unit_seconds
 from ...steps.past.cycles import MOST_BINS
 
@@ -103,9 +103,15 @@ class _Spectrum:
             return None
         low, top, high = np.pad(self.peaks, 1)[at : at + 3]
         period = self.length / (at + (high - low) / (4 * top - 2 * low - 2 * high))
-        multiples = range(1, 1 + min(_MOST_MULTIPLE, at // (_FEWEST_CYCLES * self.blur)))
-        shares = [self._near(k * period, k * _HARMONICS)[1] for k in multiples]
-        multiple = 1 + int(np.argmax(np.array(shares) > 0.95 * max(shares)))
+        most = at // (_FEWEST_CYCLES * self.blur)
+        # The harmonics of a train of spikes are all alike, so the highest may be any of them.
+        multiples = [
+            k
+            for k in range(1, 1 + min(most, MOST_BINS // 2))
+            if k <= _MOST_MULTIPLE or np.count_nonzero(self._heights(k * period, k)) > 0.6 * k
+        ]
+        shares = np.array([self._heights(k * period, k * _HARMONICS).sum() for k in multiples])
+        multiple = multiples[np.argmax(shares > 0.95 * shares.max())]
         # A period that is within its error of a whole number of rows is that number.
         for each in (period, multiple * period):
             whole = gap * round(each / gap)
@@ -115,13 +121,14 @@ class _Spectrum:
 
     def remove(self, period: float, harmonics: int) -> bool:
         """Take out this period's harmonics, and say whether they mattered."""
-        places, share = self._near(period, harmonics)
-        self.peaks[places] = 0.0
-        return share > _MATERIAL
+        share = self._heights(period, harmonics).sum()
+        self.peaks[self._near(period, harmonics, 3 * self.blur)] = 0.0
+        return bool(share > _MATERIAL)
 
-    def _near(self, period: float, harmonics: int) -> tuple[Floats, float]:
+    def _heights(self, period: float, harmonics: int) -> Floats:
+        return np.asarray(self.peaks[self._near(period, harmonics, self.blur // 2)].max(axis=1))
+
+    def _near(self, period: float, harmonics: int, reach: int) -> Ints:
         centers = np.round(np.arange(1, harmonics + 1) * self.length / period).astype(np.int64)
-        reach = np.arange(-3 * self.blur, 3 * self.blur + 1)
-        places = np.clip(centers[centers < len(self.peaks), None] + reach, 0, len(self.peaks) - 1)
-        close = places[:, np.abs(reach) <= self.blur // 2]
-        return places, float(self.peaks[close].max(axis=1).sum())
+        places = centers[centers < len(self.peaks), None] + np.arange(-reach, reach + 1)
+        return np.asarray(places.clip(0, len(self.peaks) - 1))
