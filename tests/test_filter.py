@@ -109,6 +109,11 @@ def test_noise_a_walk_and_a_wobble_have_no_cycle(seed):
     assert periods(noise) == periods(noise.cumsum()) == periods(wobble(rng, 3000, 30)) == []
 
 
+def test_unix_seconds_get_the_calendar_unseen():
+    time, noise = 1.7e9 + 3600 * np.arange(400.0), np.random.default_rng(0).normal(size=400)
+    assert find_cycles(time, noise, 3600.0, Timebase()) == [(86400, False), (604800, False)]
+
+
 def test_cycles_are_found_in_bare_numbers():
     time, noise = np.arange(5000), wobble(np.random.default_rng(0), 5000, 5)
     assert periods(noise + np.sin(2 * np.pi * time / 37.3)) == [pytest.approx(37.3, abs=0.02)]

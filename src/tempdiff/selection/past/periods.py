@@ -11,11 +11,12 @@ from ...steps.past.cycles import MOST_BINS
 
 _CALENDAR = (1, 7, 365.25)  # days
 _ROWS_IN_A_DAY = (24, 48, 96, 144, 288, 1440)
+_UNIX = (1e9, 2.5e9)  # bare numbers in this range are seconds since 1970
 _FEWEST_ROWS = 3  # in a cycle
 _FEWEST_CYCLES, _FEWEST_TO_FIND = 2, 5
 _MOST_FOUND, _MOST_BINS, _PADDING = 2, 2**16, 4
 _BAND = 24  # frequencies, whose median power is the background
-_CLEAR, _MATERIAL = 14.0, 0.01  # past the log of their number, in backgrounds; of the variance
+_CLEAR, _MATERIAL = 10.0, 0.01  # past the log of their number, in backgrounds; of the variance
 _KNOWN_HARMONICS = 20  # a faster cycle, such as an hour in a day, is worth a profile of its own
 _BESIDE = 0.01
 _HARMONICS, _MOST_MULTIPLE = 12, 7
@@ -29,7 +30,8 @@ class Cycle(NamedTuple):
 def find_cycles(time: Floats, signal: Floats, gap: float, timebase: Timebase) -> list[Cycle]:
     """`signal` is at rows of any runs, and `gap` is the usual time between rows."""
     span = float(np.ptp(time))
-    day = unit_seconds("d") / unit_seconds(timebase.unit or "s") if timebase.calendar else None
+    unit = timebase.unit or ("s" if _UNIX[0] < timebase.start + time.min() < _UNIX[1] else None)
+    day = unit_seconds("d") / unit_seconds(unit) if unit else None
     if not np.ptp(signal) or span < 4 * _BAND * gap:
         return [Cycle(period, False) for period in _calendar(day, gap, span)]
     spectrum = _Spectrum(time - time.min(), signal, gap)
