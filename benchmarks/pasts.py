@@ -68,6 +68,11 @@ def drifting(seed, rows=8000, horizon=10.0):
     return Case(td.Log(np.arange(rows), reward, reward), horizon, after(200, truth))
 
 
+def life_left(age):
+    """The mean, for a Weibull life of scale 50 and shape 3."""
+    return 50 / 3 * gamma(1 / 3) * gammaincc(1 / 3, (age / 50) ** 3) * np.exp((age / 50) ** 3)
+
+
 def ageing(seed, units=300, watched=math.inf, dated=False):
     """Weibull lives with no column for age, and a sensor that says nothing."""
     rng = np.random.default_rng([seed, 4])
@@ -75,10 +80,9 @@ def ageing(seed, units=300, watched=math.inf, dated=False):
     ends = np.minimum(lives, watched * rng.uniform(0.3, 1, units))
     ages = [np.append(np.arange(0, end), end) for end in ends]
     age, unit = np.concatenate(ages), np.repeat(np.arange(units), list(map(len, ages)))
-    truth = 50 / 3 * gamma(1 / 3) * gammaincc(1 / 3, (age / 50) ** 3) * np.exp((age / 50) ** 3)
     time, ended = age + dated * rng.uniform(0, 1000, units)[unit], age == lives[unit]
     log = td.Log(time, rng.normal(size=len(age)), 1.0, unit, ended)
-    return Case(log, math.inf, np.where(ended | (dated & (age < 16)), np.nan, truth))
+    return Case(log, math.inf, np.where(ended | (dated & (age < 16)), np.nan, life_left(age)))
 
 
 def in_service(seed):

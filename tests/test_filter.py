@@ -9,7 +9,7 @@ from pasts import wobble
 
 import tempdiff as td
 from tempdiff.logs.times import Timebase
-from tempdiff.selection.past.boosting import boost
+from tempdiff.selection.past.boosting import Problem, boost
 from tempdiff.selection.past.periods import find_cycles
 from tempdiff.steps import Filter
 from tempdiff.steps.past.age import Age
@@ -91,7 +91,13 @@ def test_trees_find_an_interaction_and_are_saved_as_they_were_grown(in_ratio):
     truth = np.sign(inputs[:, 0]) * np.tanh(inputs[:, 1]) + 0.3 * inputs[:, 0]
     noise = rng.gamma(9, 1 / 9, 4000)
     outcomes = np.exp(truth) * noise if in_ratio else truth + noise - 1
-    forests, held_out = boost(inputs, outcomes, ones, ones, 0 * ones, group, in_ratio, 1)
+    forests, held_out = boost(
+        Problem(inputs, outcomes, ones, ones, in_ratio),
+        group,
+        [0 * ones] * 2,
+        [inputs[:, 0]] * 2,
+        1,
+    )
     assert np.std(held_out - truth) < 0.3 * truth.std()
     for k, forest in enumerate(forests):
         assert_allclose(forest(inputs[group == k].T.copy()), held_out[group == k], atol=1e-12)
@@ -111,7 +117,10 @@ def test_noise_a_walk_and_a_wobble_have_no_cycle(seed):
 
 def test_unix_seconds_get_the_calendar_unseen():
     time, noise = 1.7e9 + 3600 * np.arange(400.0), np.random.default_rng(0).normal(size=400)
-    assert find_cycles(time, noise, 3600.0, Timebase()) == [(86400, False), (604800, False)]
+    assert find_cycles(time, noise, 3600.0, Timebase()) == [
+        (86400, False, True),
+        (604800, False, True),
+    ]
 
 
 def test_cycles_are_found_in_bare_numbers():

@@ -92,13 +92,13 @@ def test_short_runs_get_the_kalman_filters_memory():
     """Its rate is where the reading's spectrum has its zero."""
     path = systems.LinearDiffusion(spring(1, 0.5), 1.0).simulate(4, 0.1, runs=2500)
     log = td.Log(path.time, path.state[:, 0], path.state[:, 0], path.episode)
-    assert learn(log).parts[0].memories == pytest.approx([1 / math.hypot(1, 0.5)], rel=0.15)
+    assert learn(log).parts[1].memories == pytest.approx([1 / math.hypot(1, 0.5)], rel=0.15)
 
 
 def test_noise_and_a_driver_get_one_memory_each():
     log, best = beside_kalman(spring(2, 0.5), 1000, 0.05, noise=0.4)
     filter = learn(log)
-    assert sum(len(part.memories) for part in filter.parts[:-1]) == 2
+    assert sum(len(part.memories) for part in filter.parts[1:-1]) == 2
     assert missed(states(filter, log), best) < 0.05 * best.std()
 
 

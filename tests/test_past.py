@@ -1,11 +1,14 @@
 """The default fit's use of the past and the clock, against values that are known exactly."""
 
 import math
+import tracemalloc
 from functools import cache
 from pathlib import Path
 
+import forecasts
 import jobs
 import numpy as np
+import pandas as pd
 import pasts
 import pytest
 from fleet_in_service import last_rows
@@ -103,6 +106,14 @@ def test_a_few_rows_of_past_are_no_worse_than_none(make, count):
     assert gains.mean() >= -2 * gains.std() / math.sqrt(len(gains))
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_one_row_of_a_worn_unit_is_worth_its_reading(seed):
+    log, *_ = worn_and_dated(seed)
+    alone = rows_of(log, slice(None), episode=np.arange(len(log)))
+    value = td.fit(log, math.inf)
+    assert_array_equal(value(alone), value(log.state))
+
+
 def test_the_interval_of_a_row_with_little_past_allows_for_that():
     value, (log, _, _) = fitted(pasts.seasonal)
     alone = rows_of(log, slice(None), episode=np.arange(len(log)))
@@ -194,6 +205,90 @@ def test_a_past_that_is_forced_on_a_complete_state_does_little_harm():
     assert rms(value(log) - value(log.state)) < 0.15 * value(log.state).std()
 
 
+def test_noise_claims_no_skill_from_the_past():
+    def skill(seed):
+        rng, time = np.random.default_rng(seed), np.arange(3000)
+        log = td.Log(
+            time % 200, rng.normal(size=3000), None, time // 200, None, rng.poisson(0.01, 3000)
+        )
+        return td.fit(log, 10.0, history=True).validation.skill.against_mean
+
+    assert np.mean(list(map(skill, range(5)))) < 0.005
+
+
+def test_a_single_payoff_is_no_obstacle():
+    rng = np.random.default_rng(0)
+    log = td.Log(np.arange(1500), rng.normal(size=1500), payoff=1.0 * (np.arange(1500) == 1363))
+    assert np.all(td.fit(log, 10.0, history=True)(log) < 1)
+
+
+def test_units_that_are_one_span_each_are_seen_to_age():
+    rng = np.random.default_rng(0)
+    lives, watched = 50 * rng.weibull(3, 1500), rng.uniform(10, 70, 1500)
+    table = {
+        "x": rng.normal(size=1500),
+        "days": np.minimum(lives, watched),
+        "died": lives < watched,
+    }
+    log = td.read_log(pd.DataFrame(table), None, "x", 1, terminal="died", until="days")
+    errors = td.fit(log, math.inf)(log) - pasts.life_left(log.time)
+    assert rms(errors[~log.terminal]) < 4  # the reading alone is off by 30
+
+
+def test_a_later_batch_on_a_clock_that_ran_on_is_not_taken_for_old():
+    value, (log, _, left) = fitted(worn)
+    later = rows_of(log, slice(None), time=log.time + 365)
+    assert rms(value(later) - left) < rms(value(log.state) - left)
+    lower, upper = value.interval(rows_of(log, slice(None), time=log.time + 60))
+    assert np.mean((lower <= value(log)) & (value(log) <= upper)) > 0.7  # it may be old or new
+
+
+@pytest.mark.parametrize("make", [pasts.seasonal, worn])
+def test_a_glitch_is_soon_forgotten(make):
+    value, (log, _, truth) = fitted(make)
+    state, rows = log.state.copy(), slice(1010, 1200)
+    state[1000, 0] = 1e6
+    reward = state[:, 0] if make is pasts.seasonal else 1.0
+    changes = value(rows_of(log, slice(None), state=state, reward=reward)) - value(log)
+    assert rms(changes[rows]) < 0.2 * np.nanstd(truth)
+
+
+def test_an_estimated_period_does_not_slip():
+    early, (log, horizon, truth) = (
+        pasts.seasonal(k, rows, 100.4) for k, rows in enumerate([1500, 20_000])
+    )
+    value = td.fit(early.log, horizon)
+    assert rms((value(log) - truth)[-3000:]) < 0.3 * np.nanstd(truth)
+
+
+def test_many_short_runs_take_no_more_memory_than_one():
+    value, (log, *_) = fitted(pasts.seasonal)
+    peaks = []
+    for episode in (0, np.arange(len(log)) % 3000):
+        tracemalloc.start()
+        value(rows_of(log, slice(None), episode=episode))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 3 * peaks[0]
+
+
+def test_items_with_rare_demand_get_their_own_rates():
+    rng, item = np.random.default_rng(1), np.arange(200).repeat(300)
+    rate = rng.beta(1, 50, 200)[item]
+    demand = (rng.random(len(item)) < rate) * rng.exponential(5, len(item))
+    log = td.Log(np.tile(np.arange(300), 200), demand, demand, item)
+    assert np.corrcoef(td.fit(log, 14.0)(log), rate)[0, 1] > 0.4
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("level shifts", 1), ("season", 1)])
+def test_a_level_counts_only_if_it_wins_on_later_rows(kind, seed):
+    log, horizon = forecasts.drifting(kind, seed)
+    frame = pd.DataFrame({"t": pd.to_datetime(log.time, unit="s"), "r": log.reward})
+    error = jobs.scorer(frame, horizon, 7000)
+    ours = td.fit(rows_of(log, slice(7000)), horizon)(log) / horizon
+    assert error(ours) < 0.8 * error(frame.r.ewm(span=horizon).mean().to_numpy())
+
+
 def test_a_half_life_forgets_an_old_cycle():
     time, rng = np.arange(8000), np.random.default_rng(0)
     wave = np.exp(2j * np.pi * time / 24) * np.where(time < 6000, 1, -1)
@@ -226,19 +321,24 @@ def test_twenty_real_forecasts_beat_the_best_ordinary_ones():
             ratios.append(error / best)
     assert np.exp(np.mean(np.log(ratios))) < 0.9
     assert max(ratios) < 1.25
+    assert np.mean(ratios[8:10]) < 0.75  # influenza, whose calm weeks must count for more
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")
-def test_customers_later_spend_is_no_worse_than_bg_nbd_gives():
-    path, state = DATA / "CDNOW_master.txt.gz", ["number_of_cds", "dollar_value"]
+@pytest.mark.parametrize(
+    ("until", "day", "horizon", "theirs"),
+    [("1997-09-30", 272, 90, 33.2), ("1997-06-30", 180, 60, 25.7)],
+)
+def test_customers_later_spend_is_no_worse_than_bg_nbd_gives(until, day, horizon, theirs):
+    path, state = DATA / "CDNOW_master.txt.gz", "number_of_cds"
     roles = {"episode": "customer_id", "payoff": "dollar_value", "time_unit": "d"}
     whole = td.read_log(path, "date", state, **roles)
-    log = td.read_log(path, "date", state, **roles, observed_until="1997-09-30")
-    later = whole.payoff * (whole.time > 272) * np.exp((272 - whole.time) / 90)
+    log = td.read_log(path, "date", state, **roles, observed_until=until)
+    later = whole.payoff * (whole.time > day) * np.exp((day - whole.time) / horizon)
     realised = np.bincount(whole.episode, later)[log.episode[log.closing]]
-    values = td.fit(log, 90)(log)[log.closing]
+    values = td.fit(log, horizon)(log)[log.closing]
     assert values.mean() == pytest.approx(realised.mean(), rel=0.25)
-    assert rms(values - realised) < 33.2
+    assert rms(values - realised) < theirs
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")

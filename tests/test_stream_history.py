@@ -32,12 +32,14 @@ PARTS = [
     cycles.Phase(3.0, 2),
     cycles.Profile((0, 1), 3.0, 6, 0.5, (1.0, 4.0), 2.0, RANDOM(size=6)),
     events.Rates((10,), 2.0, 3.0),
+    cycles.Phase(3.0, 2, (0,), (0.3, 0.4)),
     fences.Fences(WIDE, LIMITS),
+    fences.Fences(WIDE, LIMITS, give=True),
     lags.Lags((0, 1), (0.5, 2.0)),
     means.RunningMeans((0, 1), (0.5, 2.0)),
     means.RunningMeans((0,), (0.5,), held=True),
     mixtures.Mixtures(WIDE, RANDOM(size=(9, 3))),
-    regimes.Regimes(WIDE, LIMITS, *(RANDOM(size=s) for s in [(9, 2), (3, 2), (3, 3, 9), (3, 9)])),
+    regimes.Regimes(WIDE, *(RANDOM(size=s) for s in [(9, 2), (3, 2), (3, 3, 9), (3, 9)])),
     youth.Youth((0,), (0.1,), (1.0,)),
 ]
 

@@ -13,6 +13,7 @@ from ..bases import Features
 from ..bases.features import require_shapes
 from ..errors import LogError
 from ..estimation.estimate import Estimate, standard_errors
+from ..logs.chunks import part_of
 from ..logs.columns import Columns
 from ..logs.log import Log
 from ..logs.times import Timebase
@@ -152,8 +153,10 @@ class ValueModel:
     def _along(self, log: Log, function: Callable[[Floats], Floats]) -> Floats:
         """A function of the filter's states, whose answers have a last axis over the rows."""
         assert self.filter is not None
-        blocks = self.filter.blocks(log, self.timebase)
-        return np.concatenate(list(ordered_map(lambda rows: function(rows.state), blocks)), axis=-1)
+        order = np.argsort(log.episode, kind="stable")  # so that few runs are open at a time
+        blocks = self.filter.blocks(part_of(log, order), self.timebase)
+        answers = np.concatenate(list(ordered_map(lambda x: function(x.state), blocks)), axis=-1)
+        return np.asarray(answers[..., np.argsort(order)])
 
     def read(self, states: Any) -> Floats:
         """An array, a data frame or a log's states, as a checked (n, d) array."""

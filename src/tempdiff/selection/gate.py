@@ -22,6 +22,7 @@ from .series import Series
 
 _FEWEST_STEPS, _MOST_NUMBERS = 8000, 80_000
 _SCORE = 3.3  # standard errors, for a single test
+_MANY_RUNS, _RUNS_SCORE = 20, 2.0  # it is low, since the products have a long tail
 _MATERIAL = 0.003  # of V's variance
 _WANDERING = 0.25  # of the reward's variance
 
@@ -29,6 +30,11 @@ _WANDERING = 0.25  # of the reward's variance
 def past_may_help(validation: CrossValidation, model: ValueModel) -> bool:
     """`model` is the fit to the reading alone. It errs towards True, which costs only time."""
     if (model.validation and model.validation.state_looks_incomplete) or wanders(validation):
+        return True
+    steps = validation.steps
+    if steps.ended.any() and len(steps) < 3 * steps.fresh.sum() and steps.duration.std():
+        return True  # a run that is a span or two ages within its steps, where δ cannot show it
+    if _runs_differ(validation):
         return True
     errors = _Errors.of(validation, model)
     return (
@@ -44,6 +50,20 @@ def wanders(validation: CrossValidation) -> bool:
     rates = steps.rows.reward[steps.first_row]
     levels = np.add.reduceat(rates, edges[:-1]) / np.diff(edges)
     return bool(np.ptp(rates) and levels.var() > _WANDERING * rates.var())
+
+
+def _runs_differ(validation: CrossValidation) -> bool:
+    """Whether long runs earn alike in their two halves. With rare rewards, δ is too noisy."""
+    steps = validation.steps
+    order = np.argsort(steps.episode, kind="stable")
+    run = np.append(0, np.diff(steps.episode[order]) != 0).cumsum()
+    if run[-1] < _MANY_RUNS or steps.duration.sum() < 4 * validation.folded.memory * run[-1]:
+        return False
+    sizes = np.bincount(run)
+    half = 2 * run + (np.arange(len(run)) - np.searchsorted(run, run) >= sizes[run] / 2)
+    excess = steps.reward - steps.duration * steps.reward.sum() / steps.duration.sum()
+    products = np.bincount(half, excess[order], 2 * len(sizes)).reshape(-1, 2).prod(axis=1)
+    return bool(products.sum() > _RUNS_SCORE * np.linalg.norm(products))
 
 
 @dataclass(frozen=True)

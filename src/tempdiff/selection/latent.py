@@ -63,6 +63,10 @@ def learn_state(feed: Feed, validation: CrossValidation, earnings: bool) -> Filt
     memories = choose_memories(rows.holding(standard(inputs.table)), present, clues, longest)
     if not any(memories) and reward not in inputs.columns:
         return None
+    limits = np.array([inputs.table.min(axis=0), inputs.table.max(axis=0)])
+    fences = Fences(tuple(inputs.columns), limits, give=True)  # for glitches in later logs
+    filter, columns = _fenced(inputs.filter, inputs.columns, fences)
+    inputs = inputs._replace(filter=filter, columns=columns)
     return _filter(inputs, memories, *find_subspace(rows.holding(inputs.table), memories, clues))
 
 
@@ -88,10 +92,13 @@ def _readings(feed: Feed, validation: CrossValidation, numeric: list[int], rows:
     cut = np.array([box[0] > feed.survey.low, box[1] < feed.survey.high])
     if wild := [k for k in columns if cut[:, k].any()]:
         limits = np.where(cut, box, [[-np.inf], [np.inf]])
-        tamed = {k: len(filter.names) + place for place, k in enumerate(wild)}
-        filter = filter.adding(Fences(tuple(wild), limits.take(wild, axis=1)))
-        columns = [tamed.get(k, k) for k in columns]
+        filter, columns = _fenced(filter, columns, Fences(tuple(wild), limits.take(wild, axis=1)))
     return _Inputs(filter, columns, table, passed)
+
+
+def _fenced(filter: Filter, columns: list[int], fences: Fences) -> tuple[Filter, list[int]]:
+    tamed = {k: len(filter.names) + place for place, k in enumerate(fences.columns)}
+    return filter.adding(fences), [tamed.get(k, k) for k in columns]
 
 
 def _surprising(series: Series, columns: list[int]) -> list[int]:

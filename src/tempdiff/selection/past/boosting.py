@@ -13,7 +13,7 @@ from ...bases.trees import Forest
 from ...compiled import compiled
 from ...threads import ordered_map
 
-_DEPTH, _RATE = 6, 0.1
+_DEPTH, _RATE, _LONGEST_STEP = 6, 0.1, 0.2
 _BATCH, _MOST_BATCHES, _WORTHWHILE = 20, 6, 0.995  # trees; batches; the loss that a batch leaves
 _ROWS, _MOST_ROWS, _COLUMNS = 0.4, 3000, 0.15  # what each tree, and each of its levels, may see
 _ENOUGH_ROWS = 600  # of fewer, a tree sees nearly all
@@ -33,9 +33,8 @@ class Binned(NamedTuple):
     def of(cls, inputs: Floats) -> "Binned":
         ordered = np.sort(inputs[sample_indices(len(inputs), _ROWS_BINNED)].T)
         # The tails get bins of their own, since much of the squared error lies there.
-        levels = (1 - np.cos(np.pi * np.arange(1, _BINS) / _BINS)) / 4 + np.arange(
-            1, _BINS
-        ) / _BINS / 2
+        even = np.arange(1, _BINS) / _BINS
+        levels = even / 2 + (1 - np.cos(np.pi * even)) / 4
         at = (levels * (ordered.shape[1] - 1)).astype(np.int64)
         edges = np.ascontiguousarray(ordered[:, at] + ordered[:, at + 1]) / 2
         codes = _encode(inputs, edges)
@@ -89,28 +88,31 @@ class _Growing:
         return Forest(columns, edges[columns, bins], leaves, len(edges))
 
 
+class Problem(NamedTuple):
+    """The `weights` are for fitting, and the `stakes` weigh the held-out squared errors."""
+
+    inputs: Floats
+    outcomes: Floats
+    weights: Floats
+    stakes: Floats
+    in_ratio: bool  # then forecasts are logarithms of means
+
+
 def boost(
-    inputs: Floats,
-    outcomes: Floats,
-    weights: Floats,
-    stakes: Floats,
-    start: Floats,
-    group: Ints,
-    in_ratio: bool,
-    threads: int | None,
+    problem: Problem, group: Ints, starts: Floats, indices: Floats, threads: int | None
 ) -> tuple[Sequence[Forest], Floats]:
     """A forest without each `group`, and each row's forecast from the forest that left it out.
 
-    They add to the forecasts `start`, which are logarithms of means if errors count `in_ratio`.
-    The `weights` are for fitting, and the `stakes` weigh the held-out squared errors.
+    Each forest adds to its own row of `starts`, and has its row of `indices` as the first input.
+    Those must not have seen its group, or the trees would read the group's luck from them.
     """
-    binned = Binned.of(inputs)
-    forests = [
-        _Growing(
-            binned, outcomes, weights, group == k, start.copy(), in_ratio, np.random.default_rng(k)
-        )
-        for k in range(group.max() + 1)
-    ]
+    inputs, outcomes, weights, stakes, in_ratio = problem
+    binned, forests = Binned.of(inputs), []
+    for k, (start, index) in enumerate(zip(starts, indices, strict=True)):
+        codes = binned.codes.copy()
+        codes[0] = np.searchsorted(binned.edges[0], index)
+        own, rng = binned._replace(codes=codes), np.random.default_rng(k)
+        forests.append(_Growing(own, outcomes, weights, group == k, start.copy(), in_ratio, rng))
 
     def held_out(batches: int) -> Floats:
         forecasts = np.empty(len(outcomes))
@@ -127,7 +129,7 @@ def boost(
         losses.append(
             float(stakes @ (outcomes - (np.exp(forecasts) if in_ratio else forecasts)) ** 2)
         )
-    best = int(np.argmin(losses))
+    best = 1 + int(np.argmin(losses[1:]))
     return [each.forest(best) for each in forests], held_out(best)
 
 
@@ -200,6 +202,8 @@ def _boost(
             leaf[node[rows[k]] - nodes] += errors[k]
             counts[node[rows[k]] - nodes] += 1
         leaf *= _RATE / counts
+        if in_ratio:  # Newton's step overshoots where an outcome is many times its forecast
+            leaf[:] = np.minimum(leaf, _LONGEST_STEP)
         for row in range(len(node)):
             forecasts[row] += leaf[np.uint32(node[row] - nodes)]
     return columns, bins, leaves

@@ -168,7 +168,7 @@ class _Contest:
 
     def _narrow(self, earnings: bool) -> Contender | None:
         filter = learn_state(self.trial.feed, self.trial.validation, earnings)
-        if filter and not filter.parts and self.trial.feed.filled_cells:
+        if filter and filter.readout is None and self.trial.feed.filled_cells:
             return None  # the reward only says what the blanks were, which spoils complete rows
         for cycle in self.trial.cycles:
             if cycle.is_clear:

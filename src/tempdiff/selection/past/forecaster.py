@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from ...bases.forecasts import Forecasts
 from ...estimation import Estimate
 from ...steps import Filter, Rows
 from ..cross_validation import CrossValidation, Floor
 from ..losses import shares_in_ratio
-from .boosting import boost
+from .boosting import Problem, boost
 from .cases import Cases
 from .design import Design
 from .layout import Layout
@@ -38,49 +38,14 @@ def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) ->
     rows = cases.rows(layout.filter)
     floor = _floor(cases, layout, rows, validation)
     regression = _regression(cases, layout, rows, validation, floor)
-    design, phi, folds, power = (
-        regression.design,
-        regression.at_start,
-        cases.folds,
-        regression.power,
-    )
     pilot, outcomes = regression.pilot()
     forwards = validation.folded.folds_are_chronological
     linear, share_of_levels = regression.blend(pilot, outcomes, forwards)
-
-    straight, base = np.einsum("nk,nk->n", phi, linear.fits[folds]), design.anchor.copy()
-    base[0] += share_of_levels * np.mean(straight - phi @ base)
-    inputs, mean = phi.copy(), regression.mean(straight)
-    inputs[:, 0], inputs[:, design.waves] = straight - phi @ base, 0.0
-    if share_of_levels < 0.5 and design.anchor.any():  # they did not win on later rows
-        inputs[:, [1, *design.levels[1:]]] = 0.0
-    start, weights = phi @ base + _HEAD_START * inputs[:, 0], regression.weights(mean)
-    stakes = weights / mean**2 if power else weights
     group = np.arange(linear.folds) * _FORESTS // linear.folds
-    forests, boosted = boost(
-        inputs,
-        outcomes,
-        weights,
-        stakes,
-        start,
-        group[folds],
-        power > 0,
-        validation.workers.threads,
+    features, held_out, share = _with_trees(
+        regression, outcomes, linear, share_of_levels, group, validation.workers.threads
     )
-
-    boosted = regression.mean(boosted)
-    errors = outcomes - mean - _MIXES[:, None] * (boosted - mean)
-    # A few folds cannot tell mixtures apart, and an even one is seldom far from the best.
-    share = float(_MIXES @ shares_in_ratio(cases.by_fold(stakes * errors**2)) + _USUAL_MIX) / 2
-    gain = linear.value - base
-    features = Forecasts(
-        design.features,
-        linear.stacked.T.copy(),
-        base + _HEAD_START * gain,
-        gain,
-        tuple(forests),
-        regression.ceiling,
-    )
+    forests = features.forests
     level, sign = floor or (0.0, 1.0)
     picks = sign * np.eye(features.size)[1:]
     picks[:, 0] = level
@@ -92,10 +57,44 @@ def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) ->
         features,
         _mixed(Estimate.unstacked(lines, linear.folds), trees, share, unseen),
         (1 - share) * lines[: linear.folds] + share * trees[group],
-        level + sign * (mean + share * (boosted - mean)),
-        {"boosted trees": share, "a log link" if power else "linear": 1 - share},
+        level + sign * held_out,
+        {"boosted trees": share, "a log link" if floor else "linear": 1 - share},
         share_of_levels,
     )
+
+
+def _with_trees(
+    regression: Regression,
+    outcomes: Floats,
+    linear: Estimate,
+    share_of_levels: float,
+    group: Ints,
+    threads: int | None,
+) -> tuple[Forecasts, Floats, float]:
+    """The features, each case's held-out forecast, and the trees' share in that."""
+    design, phi, cases = regression.design, regression.at_start, regression.cases
+    mean = regression.mean(np.einsum("nk,nk->n", phi, linear.fits[cases.folds]))
+    base = design.anchor.copy()
+    base[0] += share_of_levels * np.mean(phi @ (linear.value - base))
+    gain, inputs = linear.value - base, phi.copy()
+    inputs[:, 0], inputs[:, design.waves] = phi @ gain, 0.0
+    if share_of_levels < 0.5 and design.anchor.any():  # they did not win on later rows
+        inputs[:, [1, *design.levels[1:]]] = 0.0
+    # To first order, leaving out a group moves the fit by the sum of its folds' moves.
+    moves = (np.arange(group[-1] + 1)[:, None] == group) @ (linear.fits[:-1] - linear.value)
+    indices, weights = (gain + moves) @ phi.T, regression.weights(mean)
+    stakes = weights / mean**2 if regression.power else weights
+    problem = Problem(inputs, outcomes, weights, stakes, regression.power > 0)
+    starts = phi @ base + _HEAD_START * indices
+    forests, boosted = boost(problem, group[cases.folds], starts, indices, threads)
+
+    gap = regression.mean(boosted) - mean
+    losses = cases.by_fold(stakes * (outcomes - mean - _MIXES[:, None] * gap) ** 2)
+    # A few folds cannot tell mixtures apart, and an even one is seldom far from the best.
+    share = float(_MIXES @ shares_in_ratio(losses) + _USUAL_MIX) / 2
+    fits, start = linear.stacked.T.copy(), base + _HEAD_START * gain
+    features = Forecasts(design.features, fits, start, gain, (*forests,), regression.ceiling)
+    return features, mean + share * gap, share
 
 
 def _floor(cases: Cases, layout: Layout, rows: Rows, validation: CrossValidation) -> Floor | None:

@@ -11,6 +11,7 @@ from ...steps import Feed, Filter
 from ...steps.past.age import Age
 from ...steps.past.cycles import MOST_BINS, Phase, Profile
 from ...steps.past.events import Rates
+from ...steps.past.fences import Fences
 from ...steps.past.filter import Part
 from ...steps.past.means import RunningMeans
 from ..cross_validation import CrossValidation
@@ -32,7 +33,7 @@ class Runs(NamedTuple):
     length: float  # of the run in which a row typically is
     longest: float
     number: int
-    birth: float | None  # when most runs begin, if they do so at one time that is not a date
+    birth: float | None  # when most runs begin, if that is at about 0, as a count of cycles does
 
     @classmethod
     def of(cls, feed: Feed, validation: CrossValidation) -> "Runs":
@@ -49,7 +50,9 @@ class Runs(NamedTuple):
         gap, lengths = float(np.median(gaps[gaps > 0])), last - first
         length = float(lengths @ lengths / lengths.sum())
         at_once = np.median(first) - first.min() < length / 20 and len(first) >= _MANY_RUNS
-        birth = log.timebase.start + first.min() if at_once and not log.timebase.calendar else None
+        earliest = float(log.timebase.start + first.min())
+        shows_age = at_once and abs(earliest) < length / 10 and not log.timebase.calendar
+        birth = earliest if shows_age else None
         longest = lengths.max() if birth is None else last.max() - first.min()
         return cls(gap, length, float(longest), len(first), birth)
 
@@ -116,11 +119,7 @@ def plan(
     if len(numeric) > _MOST_COLUMNS:
         numeric = numeric_columns(validation)[:_MOST_SCREENED]
     if numeric := [k for k in numeric if k != reward_column]:
-        regimes = find_regimes(validation, numeric)
-        if is_paid:  # the size of a basket has a long tail, which a log link would blow up
-            limits = np.quantile(validation.sample.subset[:, numeric], [_TAIL, 1 - _TAIL], axis=0)
-            regimes = replace(regimes, limits=limits)
-        freed = layout.add(regimes)
+        freed = _add_readings(layout, validation, numeric, held, is_paid)
         longest = min(16 * reach, runs.length / 4)
         shortest = min(max(min(reach / 4, longest / 16), runs.gap), longest / 4)
         memories = tuple(np.geomspace(shortest, longest, 3).tolist())
@@ -133,16 +132,37 @@ def plan(
         layout.pace, *others = layout.add(part).tolist()
         layout.others += others
     if reward_column is not None:
+        if not held:
+            limits = np.array([[log.reward.min()], [log.reward.max()]])
+            (reward_column,) = layout.add(Fences((reward_column,), limits, give=True)).tolist()
         _add_rewards(layout, reward_column, reach, held)
 
-    time = feed.buffer.timebase.start + steps.rows.time[steps.first_row[:_ROWS_PHASED]]
+    times = feed.buffer.timebase.start + steps.rows.time[steps.first_row]
     for cycle in cycles:
         bins = MOST_BINS if held else min(round(cycle.period / runs.gap), MOST_BINS)
-        phase, *waves = layout.add(Phase(cycle.period, min(_HARMONICS, (bins - 1) // 2))).tolist()
+        clock = Phase(cycle.period, min(_HARMONICS, (bins - 1) // 2))
+        if layout.rewards and not (held or cycle.is_exact):
+            clock = clock.following(layout.rewards[0], times, rates)
+        phase, *waves = layout.add(clock).tolist()
         layout.phases, layout.waves = [*layout.phases, phase], layout.waves + waves
         if layout.rewards and not held and runs.length >= _FEWEST_CYCLES * cycle.period:
-            _add_profile(layout, cycle.period, bins, time, reach)
+            _add_profile(layout, cycle.period, bins, times[:_ROWS_PHASED], reach)
     return layout
+
+
+def _add_readings(
+    layout: Layout, validation: CrossValidation, numeric: list[int], held: bool, is_paid: bool
+) -> Ints:
+    """Without their glitches, and freed of their regime."""
+    limits = np.array(validation.box)[:, numeric]
+    if is_paid:  # the size of a basket has a long tail, which a log link would blow up
+        limits = np.quantile(validation.sample.subset[:, numeric], [_TAIL, 1 - _TAIL], axis=0)
+    # A held reading lasts, and so is no glitch.
+    if is_paid or not held:
+        columns = layout.add(Fences(tuple(numeric), limits, give=not is_paid)).tolist()
+    else:
+        columns = numeric
+    return layout.add(replace(find_regimes(validation, numeric), columns=tuple(columns)))
 
 
 def _add_age(layout: Layout, wears: bool) -> None:
@@ -156,7 +176,7 @@ def _add_rewards(layout: Layout, column: int, reach: float, held: bool) -> None:
     ladder = reach * 2.0 ** np.arange(-6, 8)
     shortest = 0 if held else layout.runs.gap / 2
     # A mean over much of the log follows its trend, and a fit would take it for a clock.
-    longest = layout.runs.length * min(layout.runs.number / 16, 1 / 4)
+    longest = layout.runs.length * min(layout.runs.number / 16, 2)
     memories = ladder[(shortest <= ladder) & (ladder <= max(longest, 2 * shortest))]
     layout.rewards = [column, *layout.add(RunningMeans((column,), tuple(memories.tolist()), held))]
 

@@ -11,6 +11,7 @@ from ...steps.past.cycles import MOST_BINS
 
 _CALENDAR = (1, 7, 365.25)  # days
 _ROWS_IN_A_DAY = (24, 48, 96, 144, 288, 1440)
+_USUAL_ROWS = (7, 12, 60, 168, 336, 672, 2016, *_ROWS_IN_A_DAY)
 _UNIX = (1e9, 2.5e9)  # bare numbers in this range are seconds since 1970
 _FEWEST_ROWS = 3  # in a cycle
 _FEWEST_CYCLES, _FEWEST_TO_FIND = 2, 5
@@ -25,6 +26,7 @@ _HARMONICS, _MOST_MULTIPLE = 12, 7
 class Cycle(NamedTuple):
     period: float
     is_clear: bool  # whether the spectrum shows it
+    is_exact: bool = True  # or else it is an estimate
 
 
 def find_cycles(time: Floats, signal: Floats, gap: float, timebase: Timebase) -> list[Cycle]:
@@ -44,7 +46,7 @@ def find_cycles(time: Floats, signal: Floats, gap: float, timebase: Timebase) ->
     for _ in range(_MOST_FOUND):
         if period := spectrum.strongest(gap):
             spectrum.remove(period, math.ceil(min(period / gap, MOST_BINS) / 2))
-            cycles.append(Cycle(period, True))
+            cycles.append(Cycle(period, True, round(period / gap, 6) in _USUAL_ROWS))
     others = [each.period for each in cycles]
     return sorted(c for k, c in enumerate(cycles) if k < known or not _is_side_peak(k, others))
 
@@ -114,10 +116,11 @@ class _Spectrum:
         ]
         shares = np.array([self._heights(k * period, k * _HARMONICS).sum() for k in multiples])
         multiple = multiples[np.argmax(shares > 0.95 * shares.max())]
-        # A period that is within its error of a whole number of rows is that number.
+        # A period that is within its error of a usual number of rows is that number.
         for each in (period, multiple * period):
             whole = gap * round(each / gap)
-            if abs(whole - each) < each * period / self.length * self.blur / 4:
+            error = each * period / self.length * self.blur / 4
+            if abs(whole - each) < (error if round(each / gap) in _USUAL_ROWS else error / 10):
                 return float(whole * round(multiple * period / each))
         return float(multiple * period)
 

@@ -12,7 +12,6 @@ _FEWEST_COLUMNS, _MOST_SETTINGS, _MOST_REGIMES, _FEWEST_ROWS = 4, 4, 32, 30
 _SHARED = 0.9  # of the moves, which the settings must explain
 _RADIUS = 0.2  # of a regime, in the settings' total spread
 _APART = 0.1  # their spread, over the distance between them
-_FAR = 3.0  # times the range, beyond which a reading is a glitch
 
 
 def find_regimes(validation: CrossValidation, columns: list[int]) -> Regimes:
@@ -20,10 +19,8 @@ def find_regimes(validation: CrossValidation, columns: list[int]) -> Regimes:
     steps, sample = validation.steps, validation.sample
     some = steps.start[sample_indices(len(steps), _STEPS_INSPECTED)]
     readings, scale = steps.states[some][:, columns], sample.scale[columns]
-    low, high = (edge[columns] for edge in validation.box)
-    limits = np.array([low - _FAR * (high - low), high + _FAR * (high - low)])
     plane, none = readings.mean(axis=0)[None, None], np.empty((len(columns), 0))
-    plain = Regimes(tuple(columns), limits, none, np.empty((1, 0)), plane, scale[None])
+    plain = Regimes(tuple(columns), none, np.empty((1, 0)), plane, scale[None])
     if len(columns) < _FEWEST_COLUMNS:
         return plain
 
@@ -48,7 +45,7 @@ def find_regimes(validation: CrossValidation, columns: list[int]) -> Regimes:
         spreads.append(np.mean((own - design @ planes[k]) ** 2, axis=0))
     typical = np.mean(spreads, axis=0) + 1e-12 * scale**2
     spread = np.sqrt(0.9 * np.array(spreads) + 0.1 * typical)
-    return Regimes(tuple(columns), limits, axes, centers, planes, spread)
+    return Regimes(tuple(columns), axes, centers, planes, spread)
 
 
 def _cover(points: Floats) -> Floats:

@@ -49,6 +49,8 @@ def measure_trust(
     totals += sums(natural, full * (natural.rows[places] > few), (False, True))
     shares = np.array([_rising(*each) for each in totals.swapaxes(0, 1)])
     shares[0] = shares.min(axis=0)  # few runs may have shown how it is to be met late
+    if runs.birth is not None:  # it may be a new run after all, on a clock that does not show age
+        shares[0] = np.minimum(shares[0], 0.5)
     shares[1, :2] = shares[0, :2]  # means of a row or two are noisy, even in a run that is new
     shares[:, 0] *= shares[:, 0] > 0.5  # one row adds only the clock, and often just noise
     return replace(trust, shares=shares)

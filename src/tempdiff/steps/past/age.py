@@ -34,7 +34,11 @@ class Age(Part):
     def fill(self, block: Block, carried: Floats, added: Floats) -> None:
         inputs = block.table.take(self.columns, axis=1)
         _remember(block.time, block.run, inputs, self.youth, carried, added)
-        age = added[:, 0] if self.birth is None else block.time + (block.origin - self.birth)
+        age = added[:, 0]
+        if self.birth is not None:
+            # A run that begins later than any was seen to last is new, on a clock that ran on.
+            shown = block.time + (block.origin - self.birth)
+            age = np.where(shown - age < self.oldest, np.maximum(shown, age), age)
         added[:, 0] = np.clip(age, 0, self.oldest)
         added[:, 1] = np.log(added[:, 0] + self.youth / 2)
 

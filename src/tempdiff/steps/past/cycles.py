@@ -1,5 +1,6 @@
 """What repeats: the clock's phases, and a running profile of a column over each cycle."""
 
+import cmath
 import math
 from dataclasses import dataclass, replace
 
@@ -11,16 +12,34 @@ from ...errors import LogError
 from .filter import CLOCK, Block, Part
 
 MOST_BINS = 336
+_STRONG = 0.05  # of the variance
+_FOLLOWED, _PRIOR = 30.0, 1.0  # cycles: the memory of a phase, and the weight of the usual one
 _HORIZONS_AHEAD, _FEWEST_ROWS = 8, 3
 
 
 @dataclass(frozen=True)
 class Phase(Part):
-    """The share of the period that has passed, and then its first few sines and cosines."""
+    """The share of the period that has passed, and then its first few sines and cosines.
+
+    An estimated period would slowly slip. So the phase may follow that of a column, whose `usual`
+    first harmonic is given as its two parts.
+    """
 
     period: float
     harmonics: int
-    columns = ()
+    columns: tuple[int, ...] = ()
+    usual: tuple[float, float] = (0.0, 0.0)
+
+    def following(self, column: int, time: Floats, values: Floats) -> "Phase":
+        """It stays as it is if the first harmonic is too weak to follow."""
+        usual = np.mean((values - values.mean()) * np.exp(-2j * np.pi * (time / self.period % 1)))
+        if 2 * abs(usual) ** 2 < _STRONG * values.var():
+            return self
+        return replace(self, columns=(column,), usual=(float(usual.real), float(usual.imag)))
+
+    @property
+    def carry(self) -> int:
+        return 5 * bool(self.columns)
 
     @property
     def outputs(self) -> list[tuple[int, str]]:
@@ -28,7 +47,11 @@ class Phase(Part):
         return [(CLOCK, f"{what} of {self.period:.6g}") for what in ("phase", *waves)]
 
     def fill(self, block: Block, carried: Floats, added: Floats) -> None:
-        _waves(_phases(block, self.period), added)
+        phases = _phases(block, self.period)
+        if self.columns:
+            values, usual = block.table[:, self.columns[0]].copy(), complex(*self.usual)
+            _lock(block.time / self.period, block.run, values, usual, carried, phases)
+        _waves(phases, added)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +121,28 @@ def _phases(block: Block, period: float) -> Floats:
     # A row at the very start of a cycle must not be rounded into the last one.
     cycles = (block.time + block.origin % period) / period + 1e-7
     return np.asarray(cycles - np.floor(cycles))
+
+
+@compiled
+def _lock(
+    cycles: Floats, run: Ints, values: Floats, usual: complex, carried: Floats, phases: Floats
+) -> None:
+    """Move the `phases` by the angle between the run's first harmonic and the usual one.
+
+    A run carries the weight of its rows, its latest time, its mean, and that harmonic.
+    """
+    for row in range(len(run)):
+        past = carried[run[row]]
+        if not past[0]:
+            past[3], past[4], past[1] = _PRIOR * usual.real, _PRIOR * usual.imag, cycles[row]
+        gap = cycles[row] - past[1]
+        fading = math.exp(-gap / _FOLLOWED)
+        past[0], past[1] = 1 + fading * past[0], cycles[row]
+        past[2] += (values[row] - past[2]) / past[0]
+        turn = cmath.exp(-2j * math.pi * phases[row]) * min(gap, 0.5)
+        harmonic = fading * complex(past[3], past[4]) + (values[row] - past[2]) * turn
+        past[3], past[4] = harmonic.real, harmonic.imag
+        phases[row] = (phases[row] + cmath.phase(harmonic / usual) / (2 * math.pi)) % 1
 
 
 @compiled

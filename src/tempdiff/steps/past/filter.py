@@ -17,7 +17,7 @@ from ..records import Rows
 from ..runs import OpenRuns, resumed, split_at_endings
 
 CLOCK = -1  # the source of a column that depends on time alone
-_BLOCK_ROWS = 8192
+_BLOCK_ROWS, _CARRIED = 8192, 2**20  # and the numbers that the runs of a block may carry
 
 
 class Block(NamedTuple):
@@ -137,9 +137,14 @@ class Filter:
     def blocks(self, log: Log, timebase: Timebase) -> Iterator[Rows]:
         """Those, a few at a time, since a state may be far wider than the readings."""
         rows = Rows.conformed(log.from_own_origin(), self.readings, replace(timebase, origin=0))
-        numbered, runs = replace(rows, episode=split_at_endings(rows)[0]), OpenRuns()
-        for first in range(0, len(rows), _BLOCK_ROWS):
-            block = slice(first, first + _BLOCK_ROWS)
+        run, first_rows = split_at_endings(rows)
+        is_last = np.zeros(len(rows), np.bool_)
+        is_last[len(run) - 1 - np.unique(run[::-1], return_index=True)[1]] = True
+        numbered, runs = replace(rows, episode=run, terminal=is_last), OpenRuns()
+        most_runs = _CARRIED // (1 + sum(part.carry for part in self.parts))
+        length = int(np.clip(most_runs * len(rows) // len(first_rows), 1, _BLOCK_ROWS))
+        for first in range(0, len(rows), length):
+            block = slice(first, first + length)
             state = self.apply(numbered[block], runs, log.timebase.start_in(timebase)).state
             yield replace(rows[block], state=state)
 

@@ -16,12 +16,10 @@ class Regimes(Part):
 
     The settings are the readings' coordinates along the `axes`, and they follow as further columns.
     What is usual is a plane about the nearest of the `centers`. With no axes, the columns are only
-    standardised. They are first moved within `limits`, since a running mean is slow to forget a
-    glitch.
+    standardised.
     """
 
     columns: tuple[int, ...]
-    limits: Floats  # (2, columns)
     axes: Floats  # (columns, settings)
     centers: Floats  # (regimes, settings)
     planes: Floats  # (regimes, 1 + settings, columns)
@@ -29,18 +27,18 @@ class Regimes(Part):
 
     def __post_init__(self) -> None:
         (count, settings), width = self.centers.shape, len(self.columns)
-        shapes = [each.shape for each in (self.limits, self.axes, self.planes, self.spreads)]
-        if shapes != [(2, width), (width, settings), (count, 1 + settings, width), (count, width)]:
+        shapes = [each.shape for each in (self.axes, self.planes, self.spreads)]
+        if shapes != [(width, settings), (count, 1 + settings, width), (count, width)]:
             raise LogError(f"regimes of {width} columns cannot have the shapes {shapes}")
 
     @property
     def outputs(self) -> list[tuple[int, str]]:
-        leading = np.abs(self.axes * np.ptp(self.limits, axis=0)[:, None]).argmax(axis=0)
+        leading = np.abs(self.axes * np.ptp(self.planes[:, 0], axis=0)[:, None]).argmax(axis=0)
         settings = [(self.columns[k], f"setting {j + 1}") for j, k in enumerate(leading)]
         return [(k, "freed") for k in self.columns] + settings
 
     def fill(self, block: Block, carried: Floats, added: Floats) -> None:
-        readings = np.clip(block.table.take(self.columns, axis=1), *self.limits)
+        readings = block.table.take(self.columns, axis=1)
         settings = added[:, len(self.columns) :] = mixed(readings, self.axes)
         nearest = np.argmin(np.sum(self.centers**2, 1) - 2 * settings @ self.centers.T, axis=1)
         for regime, (center, plane) in enumerate(zip(self.centers, self.planes, strict=True)):
