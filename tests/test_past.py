@@ -205,6 +205,17 @@ def test_a_past_that_is_forced_on_a_complete_state_does_little_harm():
     assert rms(value(log) - value(log.state)) < 0.15 * value(log.state).std()
 
 
+def test_many_sensors_of_one_wear_are_averaged():
+    def sensors(seed):
+        log, horizon, left = worn(seed, units=25)
+        wear = (log.time / (log.time + np.nan_to_num(left))) ** 2
+        state = wear[:, None] + np.random.default_rng(seed).normal(size=(len(log), 50))
+        return pasts.Case(rows_of(log, slice(None), state=state), horizon, left)
+
+    value, (log, _, left) = fitted(sensors)
+    assert rms(value(log) - left) < 0.85 * rms(value(log.state) - left)
+
+
 def test_noise_claims_no_skill_from_the_past():
     def skill(seed):
         rng, time = np.random.default_rng(seed), np.arange(3000)
@@ -239,8 +250,8 @@ def test_a_later_batch_on_a_clock_that_ran_on_is_not_taken_for_old():
     value, (log, _, left) = fitted(worn)
     later = rows_of(log, slice(None), time=log.time + 365)
     assert rms(value(later) - left) < rms(value(log.state) - left)
-    lower, upper = value.interval(rows_of(log, slice(None), time=log.time + 60))
-    assert np.mean((lower <= value(log)) & (value(log) <= upper)) > 0.7  # it may be old or new
+    either = rows_of(log, slice(None), time=log.time + 60)  # old, or a replacement
+    assert rms(value(either) - left) < 1.15 * rms(value(log.state) - left)
 
 
 @pytest.mark.parametrize("make", [pasts.seasonal, worn])
@@ -281,7 +292,7 @@ def test_items_with_rare_demand_get_their_own_rates():
 
 
 @pytest.mark.parametrize(("kind", "seed"), [("level shifts", 1), ("season", 1)])
-def test_a_level_counts_only_if_it_wins_on_later_rows(kind, seed):
+def test_a_drifting_log_beats_its_running_mean(kind, seed):
     log, horizon = forecasts.drifting(kind, seed)
     frame = pd.DataFrame({"t": pd.to_datetime(log.time, unit="s"), "r": log.reward})
     error = jobs.scorer(frame, horizon, 7000)
@@ -338,7 +349,7 @@ def test_customers_later_spend_is_no_worse_than_bg_nbd_gives(until, day, horizon
     realised = np.bincount(whole.episode, later)[log.episode[log.closing]]
     values = td.fit(log, horizon)(log)[log.closing]
     assert values.mean() == pytest.approx(realised.mean(), rel=0.25)
-    assert rms(values - realised) < theirs
+    assert rms(values - realised) < 0.99 * theirs
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")

@@ -15,8 +15,6 @@ from ...bases.confined import Confined
 from ...bases.polynomial import Monomials
 from .layout import Layout
 
-_TREND = 0.5  # the correlation with time
-_KEPT = 0.95  # of the smoothed readings' variance
 _ROWS_INSPECTED = 4000
 
 
@@ -49,12 +47,11 @@ class Design:
         if layout.pace not in (None, anchor):
             groups["others"].append(column[[layout.pace]])
         if layout.signals:
-            turn = _leading_directions(states @ column[layout.signals[2]].T)
-            now, *means = (turn @ column[each] for each in layout.signals)
+            now, *means = (column[each] for each in layout.signals)
             groups["levels"].append(means[0])
             groups["others"] += [early - late for early, late in pairwise([now, *means])]
             if layout.when_new is not None:
-                groups["others"].append(means[1] - turn @ column[layout.when_new])
+                groups["others"].append(means[1] - column[layout.when_new])
 
         axes = np.vstack([block for blocks in groups.values() for block in blocks]).T
         names = np.repeat(list(groups), [sum(map(len, blocks)) for blocks in groups.values()])
@@ -65,9 +62,8 @@ class Design:
         )
         scale = np.sqrt(np.mean((inputs - center) ** 2, axis=0))
         scale = np.where(scale > 1e-12 * np.abs(inputs).max(axis=0), scale, np.inf)
-        # Past the range of a level that had no trend, V follows the anchor and is pulled no harder.
-        trend = np.linspace(-1, 1, len(inputs)) @ ((inputs - center) / scale) * 3**0.5 / len(inputs)
-        is_fenced = (names == "levels") & (np.abs(trend) < _TREND) & (anchor is not None)
+        # Past the levels that were seen, V follows the anchor and is pulled back no harder.
+        is_fenced = (names == "levels") & (anchor is not None)
         box = np.where(is_fenced, [inputs.min(axis=0), inputs.max(axis=0)], [[-np.inf], [np.inf]])
         features = _affine(axes, center, scale, box, sample)
         weights = np.zeros(features.size)
@@ -76,13 +72,6 @@ class Design:
         places = {name: 1 + np.flatnonzero(names == name) for name in groups}
         levels = np.append(0, places["levels"])
         return cls(features, weights, levels, places["waves"], places["phases"], places["gaps"])
-
-
-def _leading_directions(smoothed: Floats) -> Floats:
-    """Rows of weights. Columns that move together are averaged, if that halves their number."""
-    sizes, directions = np.linalg.eigh(np.atleast_2d(np.cov(smoothed.T)))
-    count = 1 + int(np.count_nonzero(sizes[::-1].cumsum() < _KEPT * sizes.sum()))
-    return directions.T[::-1][:count] if 2 * count <= len(sizes) else np.eye(len(sizes))
 
 
 def _affine(axes: Floats, center: Floats, scale: Floats, box: Floats, sample: Sample) -> Features:

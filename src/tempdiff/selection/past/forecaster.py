@@ -39,8 +39,7 @@ def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) ->
     floor = _floor(cases, layout, rows, validation)
     regression = _regression(cases, layout, rows, validation, floor)
     pilot, outcomes = regression.pilot()
-    forwards = validation.folded.folds_are_chronological
-    linear, share_of_levels = regression.blend(pilot, outcomes, forwards)
+    linear, share_of_levels = regression.blend(pilot, outcomes)
     group = np.arange(linear.folds) * _FORESTS // linear.folds
     features, held_out, share = _with_trees(
         regression, outcomes, linear, share_of_levels, group, validation.workers.threads
@@ -78,7 +77,7 @@ def _with_trees(
     base[0] += share_of_levels * np.mean(phi @ (linear.value - base))
     gain, inputs = linear.value - base, phi.copy()
     inputs[:, 0], inputs[:, design.waves] = phi @ gain, 0.0
-    if share_of_levels < 0.5 and design.anchor.any():  # they did not win on later rows
+    if share_of_levels < 0.5 and design.anchor.any():  # the log seems to drift
         inputs[:, [1, *design.levels[1:]]] = 0.0
     # To first order, leaving out a group moves the fit by the sum of its folds' moves.
     moves = (np.arange(group[-1] + 1)[:, None] == group) @ (linear.fits[:-1] - linear.value)

@@ -18,7 +18,6 @@ _MOST_ROUNDS, _LONGEST_STRIDE, _SETTLED = 20, 2.0, 1e-4
 _CENSORED = 0.03  # the share of the returns that is unseen
 _CAUTION = 0.8  # an extra charge on each candidate, as a share of its own variance
 _CALM = 1.0  # of the usual liveliness: rows that are calmer than this weigh much the same
-_FIRST_PAST = 0.3  # of the folds
 
 
 @dataclass(frozen=True)
@@ -102,46 +101,29 @@ class Regression:
                 return np.maximum(outcomes.mean, returns.seen) if self.power else outcomes.mean
         return returns.seen + returns.unseen * tail
 
-    def blend(self, pilot: Floats, outcomes: Floats, forwards: bool) -> tuple[Estimate, float]:
-        """Of many penalties, each one Newton step from the pilot, and the share with free levels.
-
-        If the folds go `forwards` in time, levels must also win on later folds than they saw.
-        """
+    def blend(self, pilot: Floats, outcomes: Floats) -> tuple[Estimate, float]:
+        """Of many penalties, each one Newton step from the pilot, and the share that use levels."""
         design, phi, folds = self.design, self.at_start, self.cases.folds
         mean = self.mean(phi @ pilot)
         working = phi @ (pilot - design.anchor) + (outcomes - mean) / (mean if self.power else 1)
         table = np.column_stack([phi, working]) * np.sqrt(self.weights(mean))[:, None]
         parts = np.split(table, np.searchsorted(folds, np.arange(1, folds[-1] + 1)))
-        sums = np.array([part.T @ part for part in parts]) / len(phi)
-        pulls, is_free = self._pulls()
+        sums = np.array([part.T @ part for part in parts]) / len(phi)  # (folds, k + 1, k + 1)
+        total, (pulls, uses_levels) = sums.sum(axis=0), self._pulls()
 
-        def solve(totals: Floats, pulls: Floats) -> Floats:
-            fits = np.zeros((len(pulls), len(totals), len(pilot)))
-            for fit, pull in zip(fits, pulls, strict=True):
-                used = np.flatnonzero(pull < _OFF)
-                matrices = totals.take(used, axis=1).take(used, axis=2) + np.diag(pull[used])
-                fit[:, used] = np.linalg.solve(matrices, totals[:, used, -1:])[..., 0]
-            return fits
+        rest = np.concatenate([total - sums, total[None]])
+        fits = np.zeros((len(pulls), len(rest), len(pilot)))
+        for fit, pull in zip(fits, pulls, strict=True):
+            used = np.flatnonzero(pull < _OFF)
+            matrices = rest.take(used, axis=1).take(used, axis=2) + np.diag(pull[used])
+            fit[:, used] = np.linalg.solve(matrices, rest[:, used, -1:])[..., 0]
 
-        def shares(fits: Floats, held: Floats, charge: Floats | float = 0.0) -> Floats:
-            errors = np.append(fits, -np.ones((*fits.shape[:2], 1)), axis=2).swapaxes(0, 1)
-            return shares_in_ratio(np.sum(errors @ held * errors, axis=2) + charge)
-
-        total = sums.sum(axis=0)
-        fits = solve(np.concatenate([total - sums, total[None]]), pulls)
-        moves = fits[:, :-1] - fits[:, -1:]
-        charge = _CAUTION * np.sum(moves @ total[:-1, :-1] * moves, axis=(1, 2)) / len(sums)
-        weights = shares(fits[:, :-1], sums, charge)
-        if forwards and not is_free.all():
-            best = [np.flatnonzero(is_free == k) for k in (False, True)]
-            within = [shares(fits[each, :-1], sums, charge[each]) for each in best]
-            leaders = [each[share.argmax()] for each, share in zip(best, within, strict=True)]
-            first = round(_FIRST_PAST * len(sums))
-            later = shares(solve(sums.cumsum(axis=0)[first - 1 : -1], pulls[leaders]), sums[first:])
-            for each, share, won in zip(best, within, later, strict=True):
-                weights[each] = won * share
-        estimate = Estimate.blended([Estimate(design.anchor + fit) for fit in fits], weights)
-        return estimate, float(weights @ is_free)
+        errors = np.insert(fits[:, :-1], len(pilot), -1.0, axis=2).swapaxes(0, 1)
+        variances = np.array([Estimate(fit).variance(total[:-1, :-1]) for fit in fits])
+        losses = np.sum(errors @ sums * errors, axis=2) + _CAUTION * variances / len(sums)
+        shares = shares_in_ratio(losses)
+        estimate = Estimate.blended([Estimate(design.anchor + fit) for fit in fits], shares)
+        return estimate, float(shares @ uses_levels)
 
     def _pulls(self) -> tuple[Floats, Bools]:
         """Each candidate's, and whether its levels are free. With no anchor they always are."""
