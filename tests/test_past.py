@@ -61,6 +61,7 @@ def worn_and_dated(seed):
         (pasts.with_gaps, 0.22),
         (pasts.scaled_cycle, 0.13),
         (pasts.drifting, 0.04),
+        (pasts.ageing, 0.25),
         (pasts.in_service, 0.35),
         (pasts.customers, 0.25),
     ],

@@ -59,7 +59,7 @@ def chain_values(
 
 
 def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
-    """Whether returns spread clearly more or less than these values of the steps' `states`."""
+    """Whether returns differ clearly, in spread or in mean, from these values of the steps' `states`."""
     steps, watched = validation.steps, validation.watched
     at_rows = np.zeros(len(steps.rows))
     at_rows[steps.last_row], own = values[steps.start + 1], values[steps.start]
@@ -67,7 +67,11 @@ def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
     stretch = Estimate.of_ratio(z * (watched.seen - fall), z * z, validation.folded.fold)
     # A run that is a small part of a return shows only that part of the stretch.
     part = np.clip(z @ fall / (z @ z + 1e-300), _LEAST_PART, 1.0)
-    return stretch.evidence(negligible=(MISSCALED * part) ** 2) > 0.5
+    if stretch.evidence(negligible=(MISSCALED * part) ** 2) > 0.5:
+        return True
+    # Where lives are seen whole, so is their mean.
+    excess = Estimate.of_ratio(watched.seen - fall, np.abs(own), validation.folded.fold)
+    return not watched.unseen.any() and excess.evidence(negligible=(MISSCALED / 3) ** 2) > 0.5
 
 
 def chains_for(

@@ -53,6 +53,9 @@ def measure_trust(
         shares[0] = np.minimum(shares[0], 0.5)
     shares[1, :2] = shares[0, :2]  # means of a row or two are noisy, even in a run that is new
     shares[:, 0] *= shares[:, 0] > 0.5  # one row adds only the clock, and often just noise
+    if runs.birth is not None and len(young := full[natural.rows[places] <= 2]):
+        # But what all new runs have in common is their age, which the clock shows.
+        shares[1, :2] = np.maximum(shares[1, :2], young.mean() ** 2 / (np.mean(young**2) + 1e-300))
     return replace(trust, shares=shares)
 
 
