@@ -216,3 +216,13 @@ def test_the_mean_is_kept_when_nothing_beats_it():
     value = td.fit(log, 5.0)
     assert value.validation.shares == {"constant": 1.0}
     assert np.ptp(value(log.state)) < 1e-9
+
+
+@pytest.mark.skipif(not DATA.exists(), reason="the public logs are not here")
+def test_a_chain_is_refused_if_whole_lives_contradict_its_mean():
+    table = np.loadtxt(DATA / "train_FD002.txt.gz")
+    last = fleet_in_service.last_rows(table)
+    log = td.Log(table[:, 1], table[:, 1:], 1.0, table[:, 0], last)
+    lives = table[last, 1] - 1
+    mean = td.fit(log, math.inf, history=False, threads=1)(table[~last, 1:]).mean()
+    assert mean == pytest.approx(lives @ (lives + 1) / 2 / lives.sum(), rel=0.05)

@@ -59,7 +59,7 @@ def chain_values(
 
 
 def _whole_runs_contradict(validation: CrossValidation, values: Floats) -> bool:
-    """Whether returns differ clearly, in spread or in mean, from these values of the steps' `states`."""
+    """Whether returns differ clearly, in spread or in mean, from these values of the states."""
     steps, watched = validation.steps, validation.watched
     at_rows = np.zeros(len(steps.rows))
     at_rows[steps.last_row], own = values[steps.start + 1], values[steps.start]

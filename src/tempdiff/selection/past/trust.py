@@ -49,10 +49,11 @@ def measure_trust(
     totals += sums(natural, full * (natural.rows[places] > few), (False, True))
     shares = np.array([_rising(*each) for each in totals.swapaxes(0, 1)])
     shares[0] = shares.min(axis=0)  # few runs may have shown how it is to be met late
+    few_rows = shares[:, : _FEW_ROWS.bit_length()]
+    few_rows *= few_rows > 0.5  # a small share for so little past is often just noise
     if runs.birth is not None:  # it may be a new run after all, on a clock that does not show age
         shares[0] = np.minimum(shares[0], 0.5)
     shares[1, :2] = shares[0, :2]  # means of a row or two are noisy, even in a run that is new
-    shares[:, 0] *= shares[:, 0] > 0.5  # one row adds only the clock, and often just noise
     if runs.birth is not None and len(young := full[natural.rows[places] <= 2]):
         # But what all new runs have in common is their age, which the clock shows.
         shares[1, :2] = np.maximum(shares[1, :2], young.mean() ** 2 / (np.mean(young**2) + 1e-300))
