@@ -48,16 +48,22 @@ def measure_trust(
     totals = sums(seen, short, (True, True))
     totals += sums(natural, full * (natural.rows[places] > few), (False, True))
     shares = np.array([_rising(*each) for each in totals.swapaxes(0, 1)])
-    shares[0] = shares.min(axis=0)  # few runs may have shown how it is to be met late
+    young = None if runs.birth is None else full[natural.rows[places] <= 2]
+    return replace(trust, shares=_cautious(shares, young))
+
+
+def _cautious(shares: Floats, young: Floats | None) -> Floats:
+    """Where the clock shows age, `young` is what the past adds to runs' first two rows."""
+    late, new = shares
+    late[:] = shares.min(axis=0)  # few runs may have shown how it is to be met late
     few_rows = shares[:, : _FEW_ROWS.bit_length()]
     few_rows *= few_rows > 0.5  # a small share for so little past is often just noise
-    if runs.birth is not None:  # it may be a new run after all, on a clock that does not show age
-        shares[0] = np.minimum(shares[0], 0.5)
-    shares[1, :2] = shares[0, :2]  # means of a row or two are noisy, even in a run that is new
-    if runs.birth is not None and len(young := full[natural.rows[places] <= 2]):
-        # But what all new runs have in common is their age, which the clock shows.
-        shares[1, :2] = np.maximum(shares[1, :2], young.mean() ** 2 / (np.mean(young**2) + 1e-300))
-    return replace(trust, shares=shares)
+    if young is not None:  # a late run may be a replacement, on a clock that ran on
+        late[:] = np.minimum(late, 0.5)
+    new[:2] = late[:2]  # means of a row or two are noisy, even in a run that is new
+    if young is not None and len(young):  # but what new runs have in common is their age
+        new[:2] = np.maximum(new[:2], young.mean() ** 2 / (np.mean(young**2) + 1e-300))
+    return shares
 
 
 def _some_runs(cases: Cases, runs: Runs) -> tuple[Rows, Ints]:
