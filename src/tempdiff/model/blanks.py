@@ -17,13 +17,17 @@ from ..steps import Filter, Rows
 from ..steps.filling import Filled, Filler
 from ..steps.filling.filler import DRAWS
 from ..steps.filling.fitting import NO_GAP, modes_of
-from .bounds import Bounds
 from .support import Support
+
+
+Function = Callable[[Floats], Floats]  # of checked states, with the rows on its last axis
 
 
 class Model(Protocol):
     @property
-    def bounds(self) -> Bounds: ...
+    def certain(self) -> tuple[float | Floats, float | Floats]:
+        """Limits that no interval need pass."""
+
     def at(self, matrix: Floats) -> Floats: ...
     def interval_at(self, matrix: Floats, level: float) -> tuple[Floats, Floats]: ...
 
@@ -64,23 +68,23 @@ class Reader:
         return log.changed(state=states, columns=self.readings)
 
 
-def expected(value: Callable[[Floats], Floats], filled: Filled) -> Floats:
+def expected(value: Function, filled: Filled) -> Floats:
     """V at the likeliest state would miss its curvature."""
     values = value(filled.states)
-    values[filled.rows] = sum(map(value, filled.draws())) / DRAWS
+    values[..., filled.rows] = sum(map(value, filled.draws())) / DRAWS
     return values
 
 
 def limits(model: Model, filled: Filled, level: float) -> tuple[Floats, Floats]:
     """The mean of the draws' limits, widened for the error of the filler itself."""
-    value, interval, certain = model.at, model.interval_at, model.bounds.certain()
+    value, interval, certain = model.at, model.interval_at, model.certain
     lower, upper = interval(filled.states, level)
     if len(filled.rows):
         answers = np.array([(value(draw), *interval(draw, level)) for draw in filled.draws()])
         mean, low, high = answers.mean(axis=0)
         reach = standard_errors(level, DRAWS) * filled.doubt * answers[:, 0].std(axis=0)
-        lower[filled.rows] = np.maximum(mean - np.hypot(mean - low, reach), certain[0])
-        upper[filled.rows] = np.minimum(mean + np.hypot(high - mean, reach), certain[1])
+        lower[..., filled.rows] = np.maximum(mean - np.hypot(mean - low, reach), certain[0])
+        upper[..., filled.rows] = np.minimum(mean + np.hypot(high - mean, reach), certain[1])
     return lower, upper
 
 

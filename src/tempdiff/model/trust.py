@@ -1,5 +1,6 @@
 """How far to go from the value of the reading alone to that of the past, given how much is seen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,10 +48,13 @@ class Trust:
         inside = (low <= first_value) & (first_value <= high)
         return np.asarray((first_time <= self.latest_birth) & inside)
 
-    def mixture(self, rows: Rows, start: float, alone: Floats) -> "Mixture":
-        """`alone` is the value of each row's reading, and `start` was taken from the times."""
+    def mixture(self, rows: Rows, start: float, alone: Callable[[Floats], Floats]) -> "Mixture":
+        """`alone` gives the value of a reading, and `start` was taken from the times."""
         seen = Seen.of(rows)
-        return self.after(seen.rows, self.is_new(start + rows.time[seen.first], alone[seen.first]))
+        first, run = np.unique(seen.first, return_inverse=True)
+        return self.after(
+            seen.rows, self.is_new(start + rows.time[first], alone(rows.state[first]))[run]
+        )
 
     def after(self, count: Ints, is_new: Bools) -> "Mixture":
         """For rows that are each the `count`-th of their run."""
@@ -67,9 +71,10 @@ class Mixture(NamedTuple):
         return np.asarray(alone + self.share * (past - alone))
 
     def limits(self, alone: Floats, past: Floats, reach: float) -> Floats:
-        """From and to (3, n) arrays of a value and its limits. `reach` is in standard errors."""
+        """From and to (3, ..., n) arrays of a value and its limits. `reach` is in standard errors."""
         with np.errstate(invalid="ignore"):
             parts = [(1 - self.share) * (alone[1:] - alone[0]), self.share * (past[1:] - past[0])]
         widths = np.abs(np.nan_to_num(parts, nan=0.0, posinf=np.inf, neginf=-np.inf)).sum(axis=0)
         widths = np.hypot(widths, reach * self.doubt * (past[0] - alone[0]))
-        return np.asarray(self.of(alone[0], past[0]) + [[-1], [1]] * widths)
+        middle = self.of(alone[0], past[0])
+        return np.array([middle - widths[0], middle + widths[1]])

@@ -131,12 +131,19 @@ class ValueModel:
         return self.timebase.unit
 
     def __call__(self, states: Any) -> Floats:
+        return self.answer(states, lambda model: model.at)
+
+    def answer(self, states: Any, question: Callable[["ValueModel"], blanks.Function]) -> Floats:
+        """Any function of the state, allowing for blanks, and given the past where there is one.
+
+        The `question` picks it from this model or from one of its pasts.
+        """
         filled = self.filled(states)
-        alone = blanks.expected(self.at, filled)
+        alone = blanks.expected(question(self), filled)
         if (past := self.past_for(states)) is None:
             return alone
         log = states.changed(state=filled.states, columns=self.columns)
-        return past._mixture(log, alone).of(alone, past._along(log, past.at))
+        return past._mixture(log, self).of(alone, past._along(log, question(past)))
 
     def past_for(self, states: Any) -> "ValueModel | None":
         """The model of the past that these states get, if any."""
@@ -144,11 +151,11 @@ class ValueModel:
             return None
         return next((p for p in self.pasts if p.filter and p.filter.can_read(states)), None)
 
-    def _mixture(self, log: Log, alone: Floats) -> Mixture:
+    def _mixture(self, log: Log, alone: "ValueModel") -> Mixture:
         if self.trust is None:
             return Mixture()
         rows = replace(Rows.of(log), time=log.time * self.timebase.units_per(log.timebase))
-        return self.trust.mixture(rows, log.timebase.start_in(self.timebase), alone)
+        return self.trust.mixture(rows, log.timebase.start_in(self.timebase), alone.at)
 
     def _along(self, log: Log, function: Callable[[Floats], Floats]) -> Floats:
         """A function of the filter's states, whose answers have a last axis over the rows."""
@@ -181,19 +188,31 @@ class ValueModel:
 
     def interval(self, states: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Lower and upper limits for V. They bound the expected return, not a single return."""
-        filled = self.filled(states)
+        return self.limits(states, lambda model: model, level)
+
+    def limits(
+        self, states: Any, question: Callable[["ValueModel"], blanks.Model], level: float
+    ) -> tuple[Floats, Floats]:
+        """Those of an `answer`."""
+        filled, first = self.filled(states), question(self)
         if (past := self.past_for(states)) is None:
-            return blanks.limits(self, filled, level)
-        alone = np.array([blanks.expected(self.at, filled), *blanks.limits(self, filled, level)])
-        log = states.changed(state=filled.states, columns=self.columns)
-        own = past._along(log, lambda x: np.array([past.at(x), *past.interval_at(x, level)]))
+            return blanks.limits(first, filled, level)
+        alone = np.array([blanks.expected(first.at, filled), *blanks.limits(first, filled, level)])
+        log, second = states.changed(state=filled.states, columns=self.columns), question(past)
+        own = past._along(log, lambda x: np.array([second.at(x), *second.interval_at(x, level)]))
         # The past shows no more of what was never seen, and takes each blank at its likeliest.
-        wider = (self.margins or Margins(False, ())).of_unseen(filled.states, level)
-        wider[:, filled.rows] += np.abs(alone[0, filled.rows] - self.at(filled.states[filled.rows]))
-        own[1:] += np.array([[-1], [1]]) * wider
-        limits = past._mixture(log, alone[0]).limits(alone, own, standard_errors(level, 100))
-        lower, upper = np.clip(limits, *self.bounds.certain())
+        wider, rows = np.zeros_like(own[1:]), filled.rows
+        if first is self and self.margins:
+            wider += self.margins.of_unseen(filled.states, level)
+        wider[..., rows] += np.abs(alone[0][..., rows] - first.at(filled.states[rows]))
+        own[1], own[2] = own[1] - wider[0], own[2] + wider[1]
+        limits = past._mixture(log, self).limits(alone, own, standard_errors(level, 100))
+        lower, upper = np.clip(limits, *first.certain)
         return lower, upper
+
+    @property
+    def certain(self) -> tuple[float, float]:
+        return self.bounds.certain()
 
     def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
         deviations = self.deviations
@@ -208,7 +227,7 @@ class ValueModel:
         # The stretches of a short log are alike, and so understate the error.
         reach *= math.sqrt(1 + ENOUGH_HORIZONS / self.horizons_seen)
 
-        together, certain = np.column_stack([self.coefficients, deviations]), self.bounds.certain()
+        together, certain = np.column_stack([self.coefficients, deviations]), self.certain
 
         def limits(tile: Floats) -> Floats:
             combined = self.features.combine(tile, together)
