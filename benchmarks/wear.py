@@ -267,7 +267,7 @@ def crossing(a, b, c, flag):
 
 
 BROWNIAN, GAMMA = Part(0.009, 0.03), Part(0.009, 0.025, gamma=True)
-WHOLE, BRIEF = Watch(40, 190), Watch(16, 40, late=150)
+WHOLE, BRIEF = Watch(40, 190), Watch(20, 44, late=150)
 DEVELOPMENT = {
     "clean": partial(gauged, BROWNIAN, WHOLE),
     "noisy": partial(sensed, GAMMA, WHOLE, plain_sensors, 0.2),
@@ -281,7 +281,7 @@ DEVELOPMENT = {
     "one row a unit": partial(table, proportional, 200),
 }
 
-LONG, GLIMPSE = Watch(30, 180), Watch(12, 42, late=120)
+LONG, GLIMPSE = Watch(30, 180), Watch(16, 50, late=120)
 REPORT = {
     "clean": partial(gauged, Part(0.0085, 0.022, pace=quickening), LONG, gauge=np.exp, idle=1),
     "noisy": partial(
