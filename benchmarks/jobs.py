@@ -62,8 +62,17 @@ def realised(frame, horizon):
     return np.array(means[::-1])
 
 
-def scorer(frame, horizon, train):
-    t, outcomes = seconds(frame.iloc[:, 0]), realised(frame, horizon)
+def window_means(frame, window):
+    """The plain mean over the window after each row, along straight lines between rows."""
+    t, r = seconds(frame.iloc[:, 0]), frame.iloc[:, 1].to_numpy(float)
+    totals = np.append(0, (np.diff(t) * (r[1:] + r[:-1]) / 2).cumsum())
+    last = np.searchsorted(t, t + window, "right") - 1
+    rest = (t + window - t[last]) * (r[last] + np.interp(t + window, t, r)) / 2
+    return (totals[last] + rest - totals) / window
+
+
+def scorer(frame, horizon, train, outcome=realised):
+    t, outcomes = seconds(frame.iloc[:, 0]), outcome(frame, horizon)
     scored = (np.arange(len(t)) >= train) & (t < t[-1] - 5 * horizon)
     return lambda forecast: float(np.mean((forecast - outcomes)[scored] ** 2))
 

@@ -47,7 +47,7 @@ def _thinned_returns(log, horizon, events):
     return rows[::stride], returns[::stride], rows[::stride] * FOLDS // len(log)
 
 
-def _features(log, width):
+def kernel_features(log, width):
     kernel = Nystroem(
         gamma=0.5 / width**2 / log.state.shape[1], n_components=LANDMARKS, random_state=0
     )
@@ -59,7 +59,7 @@ def _best_linear(log, horizon, events, equations):
     rows, returns, fold = _thinned_returns(log, horizon, events)
     best = (math.inf,)
     for width in WIDTHS:
-        features = _features(log, width)
+        features = kernel_features(log, width)
         phi = features.transform(log.state)
         a, b = map(np.array, zip(*(equations(phi, k) for k in range(FOLDS)), strict=True))
         ridge = np.diag(np.arange(phi.shape[1]) > 0) * np.abs(np.diag(a.sum(axis=0))).mean()

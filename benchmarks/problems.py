@@ -9,15 +9,17 @@ Each set therefore ends with six that have none. They were fixed before any meth
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import accumulate
 
 import numba
 import numpy as np
 from scipy import sparse
-from scipy.interpolate import RegularGridInterpolator
+from scipy.interpolate import CubicSpline, RegularGridInterpolator
 from scipy.linalg import block_diag, expm
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu, spsolve
 from scipy.stats import norm
 
 import tempdiff as td
@@ -35,10 +37,27 @@ class Case:
     states: np.ndarray  # from another run
     truth: np.ndarray
     events: bool = False
+    ahead: Callable | None = None  # from some times to the true rates and totals, (2, n, k)
 
     def error(self, values):
         """RMS error, over the spread of the truth."""
         return math.sqrt(np.mean((values - self.truth) ** 2) / self.truth.var())
+
+
+def integrated(rates):
+    """A case's `ahead`, from its rates on an even grid of times."""
+
+    def ahead(times):
+        grid = np.linspace(0, max(times), 201)
+        curve = CubicSpline(grid, rates(grid), axis=1)
+        return np.array([curve(times), curve.antiderivative()(times)])
+
+    return ahead
+
+
+def flowing(flow, start, count):
+    """A column for each of the first powers of a matrix, times a vector."""
+    return np.transpose(list(accumulate(range(count - 1), lambda v, _: flow(v), initial=start)))
 
 
 # Rewards of u = a·x, each as its mean when u is Gaussian with mean m and variance v.
@@ -82,18 +101,40 @@ def linear(drift, rewards, horizon, duration, period, seed, *, seen=None, noise=
     states = read(rng.multivariate_normal(np.zeros(size), covariance, QUERIES))
     of_reading = reader @ covariance @ reader.T + noise**2 * np.eye(len(reader))
     regression = covariance @ reader.T @ np.linalg.inv(of_reading)
+
+    def expected(t):
+        slopes = [(a, f, a @ expm(drift * t) @ regression) for a, f in rewards]
+        return sum(
+            f(states @ slope, max(a @ covariance @ a - slope @ of_reading @ slope, 0.0))
+            for a, f, slope in slopes
+        )
+
     truth = np.zeros(QUERIES)
     for node, weight in zip(*np.polynomial.legendre.leggauss(120), strict=True):
         root = (node + 1) / 2  # t = 16 horizons × root², which crowds the nodes near 0
         t = 16 * horizon * root**2
-        for a, f in rewards:
-            slope = a @ expm(drift * t) @ regression
-            variance = max(a @ covariance @ a - slope @ of_reading @ slope, 0.0)
-            truth += (
-                weight * 16 * horizon * root * math.exp(-t / horizon) * f(states @ slope, variance)
-            )
+        truth += weight * 16 * horizon * root * math.exp(-t / horizon) * expected(t)
     log = td.Log(path.time, read(path.state), reward, path.episode)
-    return Case(log, horizon, states, truth)
+    ahead = integrated(lambda grid: np.transpose([expected(t) for t in grid]))
+    return Case(log, horizon, states, truth, ahead=ahead)
+
+
+def _rates(system, states, grid):
+    """The reward carried by the generator, on functions that hold its images or nearly do."""
+    if isinstance(system, systems.JumpDiffusion):
+        points, modes = np.arange(3.0)[:, None], lambda x: x ** np.arange(3)
+    elif isinstance(system, systems.Queue):
+        points = system.quadrature().points
+        modes = lambda x: 1.0 * (x == points.T)  # noqa: E731
+    else:
+        mesh = system._grid
+        flow = expm(np.linalg.solve(mesh.at_nodes, system._grid_generator()) * grid[1])
+        start = np.linalg.solve(mesh.at_nodes, system.reward(system._embed(mesh.nodes)))
+        curves = flowing(flow.dot, start, len(grid))
+        return np.transpose([system._evaluate(each, states) for each in curves.T])
+    flow = expm(np.linalg.solve(modes(points), system.generator(modes, points)) * grid[1])
+    start = np.linalg.solve(modes(points), system.reward(points))
+    return modes(states) @ flowing(flow.dot, start, len(grid))
 
 
 def solved(make, horizon, duration, period, seed):
@@ -101,7 +142,8 @@ def solved(make, horizon, duration, period, seed):
     path = system.simulate(duration, period, seed=seed)
     states = system.simulate(1e-3, 1e-3, seed=seed + 10**6, runs=QUERIES).state[::2]
     log = td.Log(path.time, path.state, path.reward)
-    return Case(log, horizon, states, system.value(states, 1 / horizon), events=period is None)
+    truth, ahead = system.value(states, 1 / horizon), integrated(partial(_rates, system, states))
+    return Case(log, horizon, states, truth, period is None, ahead)
 
 
 def exits(low, high, question, duration, period, seed):
@@ -118,7 +160,14 @@ def exits(low, high, question, duration, period, seed):
     states = np.random.default_rng(seed).choice(others[(low < others) & (others < high)], QUERIES)
     asked = {"reward": 1.0} if question == "time" else {"payoff": x >= high}
     log = td.Log(path.time, x, terminal=(x <= low) | (x >= high), **asked)
-    return Case(log, math.inf, states[:, None], np.interp(states, grid, truth))
+
+    def ahead(times):
+        rows = np.round(np.divide(times, period)).astype(int)
+        going, paid = (flowing(np.diff(below).dot, x, rows.max() + 1) for x in (grid**0, earned))
+        curves = going * (question == "time"), paid.cumsum(axis=1) - paid
+        return np.array([CubicSpline(grid, each[:, rows])(states) for each in curves])
+
+    return Case(log, math.inf, states[:, None], np.interp(states, grid, truth), ahead=ahead)
 
 
 def warped(warp, make, seed):
@@ -161,7 +210,16 @@ def regimes(pulls, levels, leaving, horizon, duration, period, seed):
     states = rng.choice(other, QUERIES)
     powers = states[:, :1] ** np.arange(3)
     truth = np.sum(quadratics.reshape(2, 3)[states[:, 1].astype(int)] * powers, axis=1)
-    return Case(td.Log(period * np.arange(rows), path, path[:, 0] ** 2), horizon, states, truth)
+
+    def rates(grid):
+        row = expm((generator + np.eye(6) / horizon) * period) @ np.kron(switch, np.eye(3))
+        count = round(grid[-1] / period) + 1
+        curves = flowing(row.dot, np.tile([0.0, 0, 1], 2), count).reshape(2, 3, -1)
+        at_rows = np.einsum("np,npk->nk", powers, curves[states[:, 1].astype(int)])
+        return CubicSpline(period * np.arange(count), at_rows, axis=1)(grid)
+
+    log = td.Log(period * np.arange(rows), path, path[:, 0] ** 2)
+    return Case(log, horizon, states, truth, ahead=integrated(rates))
 
 
 @numba.njit
@@ -187,7 +245,9 @@ def walled(motion, walls, horizon, duration, period, seed):
         for time, gap in ((duration, period), (QUERIES, 1.0))
     )
     log = td.Log(period * np.arange(len(path)), path[:, :size], motion(*path.T)[2])
-    return Case(log, horizon, other[:, :size], _grid_value(motion, walls, horizon)(other[:, :size]))
+    states = other[:, :size]
+    ahead = integrated(lambda grid: _grid_rates(motion, walls, grid[1], len(grid))(states))
+    return Case(log, horizon, states, _grid_value(motion, walls, horizon)(states), ahead=ahead)
 
 
 _compiled = cache(numba.njit)
@@ -208,24 +268,46 @@ def _euler(motion, start, low, high, rows, period, rng):
     return path
 
 
-@cache
-def _grid_value(motion, walls, horizon):
-    """Solve γV − 𝒜V = r by central differences between the centres of cells."""
+def _on_grid(motion, walls):
+    """The cells' centres, the reward there, and −𝒜 by central differences."""
     cells = 4000 if len(walls) == 1 else 300
     axes = [low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in walls]
     nodes = np.meshgrid(*axes, indexing="ij")
     drift, noise, reward = motion(nodes[0].ravel(), nodes[-1].ravel())
     index = np.arange(len(reward)).reshape(nodes[0].shape)
     same = sparse.identity(index.size, format="csr")
-    system = same / horizon
+    system = 0 * same
     for k, axis in enumerate(axes):
         width = axis[1] - axis[0]
         for side in (-1, 1):
             neighbour = index.take(np.arange(cells) + side, axis=k, mode="clip").ravel()
             rate = (noise[k] ** 2 / width + side * drift[k]) / (2 * width) * np.ones(index.size)
             system += sparse.diags(rate) @ (same - same[neighbour])
-    values = spsolve(system, reward).reshape(index.shape)
+    return axes, reward, system
+
+
+def _between_cells(axes, values):
+    values = values.reshape(*map(len, axes), *values.shape[1:])
     return RegularGridInterpolator(axes, values, bounds_error=False, fill_value=None)
+
+
+@cache
+def _grid_value(motion, walls, horizon):
+    axes, reward, system = _on_grid(motion, walls)
+    return _between_cells(axes, spsolve(system + sparse.identity(len(reward)) / horizon, reward))
+
+
+@lru_cache(1)
+def _grid_rates(motion, walls, step, count):
+    """By an implicit rule of second order that damps the stiffest modes."""
+    axes, reward, system = _on_grid(motion, walls)
+    share = 1 - math.sqrt(0.5)
+    solve = splu((sparse.identity(len(reward)) + share * step * system).tocsc()).solve
+
+    def flow(values):
+        return solve(values + (1 / share - 1) * (solve(values) - values))
+
+    return _between_cells(axes, flowing(flow, reward, count))
 
 
 def sliding(x, _):

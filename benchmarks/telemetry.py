@@ -11,7 +11,18 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import pandas as pd
-from jobs import DEVELOPMENT, REPORT, TO_BEAT, as_log, duration, realised, scorer, seconds, tidy
+from jobs import (
+    DEVELOPMENT,
+    REPORT,
+    TO_BEAT,
+    as_log,
+    duration,
+    realised,
+    scorer,
+    seconds,
+    tidy,
+    window_means,
+)
 from sklearn.linear_model import Ridge
 
 import tempdiff as td
@@ -65,11 +76,11 @@ def refitted(features, outcomes):
     return lightgbm.train(settings, lightgbm.Dataset(features, outcomes), rounds)
 
 
-def alternatives(frame, horizon, train):
+def alternatives(frame, horizon, train, outcome):
     """Forecasts for every row, by name."""
     t = seconds(frame.iloc[:, 0])
-    known = np.flatnonzero(t[:train] < t[train - 1] - 3 * horizon)
-    outcomes, features = realised(frame[:train], horizon)[known], hand_made(frame, horizon)
+    known = np.flatnonzero(t[:train] < t[train - 1] - (3 if outcome is realised else 1) * horizon)
+    outcomes, features = outcome(frame[:train], horizon)[known], hand_made(frame, horizon)
     means = [running_mean(frame, k * horizon) for k in MEMORIES]
     mean = min(means, key=lambda each: np.mean((each[known] - outcomes) ** 2))
     scaled = (features - features[known].mean(axis=0)) / (features[known].std(axis=0) + 1e-12)
@@ -86,13 +97,14 @@ def alternatives(frame, horizon, train):
     }
 
 
-def ours(path, stamp, state, horizon):
-    return td.fit(td.read_log(path, stamp, state, state[0]), horizon)
+def ours(path, stamp, state, horizon, outcome):
+    verb = td.fit if outcome is realised else td.forecast
+    return verb(td.read_log(path, stamp, state, state[0]), horizon)
 
 
-def theirs(path, stamp, state, horizon):
+def theirs(path, stamp, state, horizon, outcome):
     frame, horizon = tidy(path, stamp, state), duration(horizon)
-    return boosted(hand_made(frame, horizon), realised(frame, horizon))
+    return boosted(hand_made(frame, horizon), outcome(frame, horizon))
 
 
 def timed(method, *arguments):
@@ -100,7 +112,7 @@ def timed(method, *arguments):
     return method(*arguments), time.perf_counter() - start
 
 
-def run(jobs, data, folder):
+def run(jobs, data, folder, outcome):
     ratios, times = [], []
     for name, (file, stamp, state, *horizons) in jobs.items():
         frame = tidy(data / file, stamp, state)
@@ -108,15 +120,18 @@ def run(jobs, data, folder):
         frame[:train].to_csv(path, index=False)
         whole = as_log(frame)
         for horizon, to_beat in zip(horizons, TO_BEAT[name], strict=True):
-            job, span = (path, stamp, state, horizon), duration(horizon)
+            job, span = (path, stamp, state, horizon, outcome), duration(horizon)
             (value, own), (_, other) = (
                 min((timed(method, *job) for _ in range(2)), key=lambda run: run[1])
                 for method in (ours, theirs)
             )
-            error = scorer(frame, span, train)
-            errors = {k: error(each) for k, each in alternatives(frame, span, train).items()}
-            errors["another tuning"] = to_beat
-            best, found = min(errors, key=errors.get), error(value(whole) / span)
+            error = scorer(frame, span, train, outcome)
+            errors = {
+                k: error(each) for k, each in alternatives(frame, span, train, outcome).items()
+            }
+            if outcome is realised:
+                errors["another tuning"] = to_beat
+            best, found = min(errors, key=errors.get), error(value(whole).ravel() / span)
             ratios.append(found / errors[best])
             times.append((own, other))
             print(
@@ -134,13 +149,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder with the public logs")
     parser.add_argument("--jobs", choices=["development", "report", "all"], default="all")
+    parser.add_argument("--window", action="store_true", help="plain means, by `forecast`")
     arguments = parser.parse_args()
+    outcome = window_means if arguments.window else realised
     print("| Log | Horizon | tempdiff | Best alternative | Ratio | Seconds | LightGBM's |")
     print("|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for name, jobs in (("development", DEVELOPMENT), ("report", REPORT)):
             if arguments.jobs in (name, "all"):
-                run(jobs, arguments.data, Path(folder))
+                run(jobs, arguments.data, Path(folder), outcome)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .api.control import improve as improve
     from .api.critic import Critic as Critic
     from .api.critic import transitions as transitions
+    from .api.curves import forecast as forecast
     from .api.learners import CTGTD as CTGTD
     from .api.learners import CTLSPE as CTLSPE
     from .api.learners import CTLSTD as CTLSTD
@@ -36,9 +37,10 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api.control": "evaluate improve",
     "api.critic": "Critic transitions",
+    "api.curves": "forecast survival",
     "api.learners": "CTGTD CTLSPE CTLSTD CTTD",
     "api.loading": "load",
-    "api.results": "Policy ValueFunction",
+    "api.results": "Forecast Policy Survival ValueFunction",
     "api.verbs": "average_reward fit",
     "bases": "Basis Fourier Function Gaussian Indicator Kernel Polynomial Spline",
     "control.regulator": "lqr",

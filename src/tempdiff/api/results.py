@@ -7,6 +7,7 @@ from ..files import PathLike
 from ..logs.chunks import Chunks
 from ..logs.log import Log
 from ..model import PolicyModel, ValueModel, archive
+from ..model.forecast import ForecastModel
 from ..model.scoring import Comparison
 from ..model.skill import Skill
 from ..report import policy, summary
@@ -55,6 +56,10 @@ class ValueFunction(ValueModel):
         from ..report.page import notebook_view
 
         return notebook_view(self)
+
+
+class Forecast(ForecastModel):
+    __doc__ = ForecastModel.__doc__
 
 
 @dataclass(frozen=True, eq=False, repr=False)

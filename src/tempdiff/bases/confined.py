@@ -39,3 +39,25 @@ class Confined(Features):
         nearest = np.clip(states, self.low, self.high)
         inside = (states == nearest)[:, None]
         return np.hstack([self.inner.gradient(nearest) * inside, self.tilt * ~inside])
+
+
+@dataclass(frozen=True)
+class Beyond(Features):
+    """The constant, and how far each column is outside a box."""
+
+    low: Floats
+    high: Floats
+
+    def __post_init__(self) -> None:
+        self._set_counts(size=len(self.low) + 1, dimension=len(self.low))
+        require_shapes(*((each, (self.dimension,)) for each in (self.low, self.high)))
+
+    def __call__(self, states: Floats) -> Floats:
+        return np.column_stack([np.ones(len(states)), states - states.clip(self.low, self.high)])
+
+    def gradient(self, states: Floats) -> Floats:
+        outside = states != states.clip(self.low, self.high)
+        return np.eye(self.size, self.dimension, -1) * outside[:, None]
+
+    def slope(self, states: Floats, coefficients: Floats) -> Floats:
+        return np.asarray(coefficients[1:] * (states != states.clip(self.low, self.high)))

@@ -40,17 +40,21 @@ class Estimate:
 
     @classmethod
     def blended(cls, parts: Sequence["Estimate"], shares: Floats) -> "Estimate":
-        """Their weighted mean. How far the leading ones are from it counts as possible bias."""
-        order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
-        fits = np.tensordot(shares[order], [parts[k].fits for k in order], 1)
-        apart = [math.sqrt(shares[k]) * (parts[k].value - fits[-1]) for k in order[:_MOST_APART]]
-        own = [math.sqrt(shares[k]) * term for k in order for term in parts[k].bias_terms]
+        """Their weighted mean. How far the leading ones are from it counts as possible bias.
+
+        A part's share may also be a row, with one for each number of the solution.
+        """
+        overall = shares.reshape(len(parts), -1).mean(axis=1)
+        order = np.argsort(-overall, kind="stable")[: np.count_nonzero(overall)]
+        fits = np.asarray(sum(shares[k] * parts[k].fits for k in order))
+        apart = [np.sqrt(shares[k]) * (parts[k].value - fits[-1]) for k in order[:_MOST_APART]]
+        own = [np.sqrt(shares[k]) * term for k in order for term in parts[k].bias_terms]
         return cls(fits, (*(apart if len(order) > 1 else ()), *own))
 
     @property
     def stacked(self) -> Floats:
         """The fits, and then the solution as each bias term would move it."""
-        return np.vstack([self.fits, *(self.value + term for term in self.bias_terms)])
+        return np.array([*self.fits, *(self.value + term for term in self.bias_terms)])
 
     @property
     def value(self) -> Floats:

@@ -120,6 +120,14 @@ class FoldedSteps:
             return kept
         return kept._of([np.arange(first, min(stop, first + share)) for first, stop in kept.spans])
 
+    def spread(self, most: int) -> "FoldedSteps":
+        """About this many steps at most, from all over each fold."""
+        if len(self.steps) <= most:
+            return self
+        share = most / len(self.steps)
+        spans = ((first, stop - first) for first, stop in self.spans)
+        return self._of([k + sample_indices(n, math.ceil(share * n)) for k, n in spans])
+
     def _of(self, parts: list[Ints]) -> "FoldedSteps":
         edges = np.cumsum([0, *map(len, parts)])
         return replace(self, steps=self.steps.take(np.concatenate(parts)), edges=edges)

@@ -19,7 +19,6 @@ from ..steps.filling.filler import DRAWS
 from ..steps.filling.fitting import NO_GAP, modes_of
 from .support import Support
 
-
 Function = Callable[[Floats], Floats]  # of checked states, with the rows on its last axis
 
 

@@ -17,6 +17,7 @@ from ..bases import (
     forecasts,
     fourier,
     gaussian,
+    hats,
     kernel,
     links,
     polynomial,
@@ -33,7 +34,9 @@ from ..steps.filling import Filler
 from ..steps.past import age, cycles, events, fences, lags, means, mixtures, regimes, youth
 from .actions import Box, Choices
 from .bounds import Bounds
+from .curves import Curves
 from .facts import Facts
+from .forecast import Earnings, ForecastModel
 from .margins import Margins, Unseen
 from .policy import Gain, PolicyModel
 from .skill import Skill, Validation
@@ -68,12 +71,17 @@ MODELS: Schema = {
     "ValueFunction": Record(
         ValueModel,
         "features coefficients discount_rate columns timebase interpolation support facts mean "
-        "deviations never_ending bounds filter validation margins filler pasts trust",
+        "deviations never_ending bounds filter validation margins filler pasts trust curves",
     ),
     "Policy": Record(
         PolicyModel,
         "value gain goal action_set preferences behaviour_coefficients settled unusual_share",
     ),
+    "Forecast": Record(ForecastModel, "value within earnings"),
+    "Earnings": Record(Earnings, "rate lumps"),
+    "Curves": Record(Curves, "features times coefficients deviations"),
+    "Beyond": Record(confined.Beyond, "low high"),
+    "Hats": Record(hats.Hats, "knots"),
     "Gain": Record(Gain, "estimate standard_error folds logged disagreement"),
     "Box": Record(Box, "low high center reach"),
     "Choices": Record(Choices, "logged allowed"),
@@ -89,7 +97,9 @@ MODELS: Schema = {
     "Age": Record(age.Age, "columns birth youth oldest"),
     "Rates": Record(events.Rates, "columns horizon usual"),
     "Phase": Record(cycles.Phase, "period harmonics columns usual"),
-    "CycleProfile": Record(cycles.Profile, "columns period bins shift memories horizon usual"),
+    "CycleProfile": Record(
+        cycles.Profile, "columns period bins shift memories horizon usual is_window"
+    ),
     "Trust": Record(Trust, "shares latest_birth young"),
     "Forecasts": Record(forecasts.Forecasts, "inner linear start index forests ceiling"),
     "Forest": Record(trees.Forest, "columns thresholds leaves width"),

@@ -23,6 +23,7 @@ from ..steps.returns import realised_returns
 from ..threads import ordered_map
 from . import blanks
 from .bounds import UNBOUNDED, Bounds
+from .curves import Curves
 from .facts import Facts
 from .margins import Margins, for_few_folds
 from .skill import Validation, importance_of
@@ -61,6 +62,7 @@ class ValueModel:
     filler: Filler | None = None
     pasts: tuple["ValueModel", ...] = ()  # a `Log` gets the first whose filter it can feed
     trust: Trust | None = None  # in such a one, by how much of the past is seen
+    curves: Curves | None = None  # over the time ahead
 
     def __post_init__(self) -> None:
         require_shapes(
@@ -222,11 +224,7 @@ class ValueModel:
                 if self.never_ending is None
                 else "some states never end, so there are no intervals: give a finite horizon"
             )
-        folds = self.validation.folds if self.validation else deviations.shape[1]
-        reach = standard_errors(level, folds)
-        # The stretches of a short log are alike, and so understate the error.
-        reach *= math.sqrt(1 + ENOUGH_HORIZONS / self.horizons_seen)
-
+        folds, reach = self._folds, self.reach(level)
         together, certain = np.column_stack([self.coefficients, deviations]), self.certain
 
         def limits(tile: Floats) -> Floats:
@@ -243,20 +241,31 @@ class ValueModel:
                 down, up = self.margins.reaches(tile, values, widths, extra, level, self.bounds)
             return np.asarray(np.clip(np.column_stack([lower - down, upper + up]), *certain))
 
-        lower, upper = self._map(limits, matrix).T
+        lower, upper = self.by_tile(limits, matrix).T
         return lower, upper
+
+    def reach(self, level: float) -> float:
+        """In standard errors. The stretches of a short log are alike, and so understate those."""
+        widening = math.sqrt(1 + ENOUGH_HORIZONS / self.horizons_seen)
+        return standard_errors(level, self._folds) * widening
+
+    @property
+    def _folds(self) -> int:
+        if self.validation:
+            return self.validation.folds
+        return 0 if self.deviations is None else int(self.deviations.shape[1])
 
     def extrapolated(self, states: Any) -> Bools:
         """True for states outside the data, where V and its interval are guesses."""
         return self.extrapolated_at(self.read(states))
 
     def extrapolated_at(self, matrix: Floats) -> Bools:
-        return self._map(self.support.excludes, matrix)
+        return self.by_tile(self.support.excludes, matrix)
 
     def gradient(self, states: Any) -> Floats:
         """∂V/∂x, as an (n, d) array."""
         matrix = self.read(states)
-        return self._map(lambda tile: self.features.slope(tile, self.coefficients), matrix)
+        return self.by_tile(lambda tile: self.features.slope(tile, self.coefficients), matrix)
 
     def importance(self) -> dict[str, float]:
         """Each column's share of the held-out skill, the largest first. All 0 if there is none."""
@@ -290,7 +299,7 @@ class ValueModel:
 
     def combine(self, matrix: Floats, coefficients: Floats) -> Floats:
         """The features at checked states, times a vector or a matrix of coefficients."""
-        return self._map(lambda tile: self.features.combine(tile, coefficients), matrix)
+        return self.by_tile(lambda tile: self.features.combine(tile, coefficients), matrix)
 
     def _rows(self, log: Log) -> Rows:
         log = self.reader.without_blanks(log)
@@ -323,7 +332,7 @@ class ValueModel:
             values[self.combine(matrix, self.never_ending) > 1] = np.nan
         return values
 
-    def _map(self, function: Callable[[Floats], Result], matrix: Floats) -> Result:
+    def by_tile(self, function: Callable[[Floats], Result], matrix: Floats) -> Result:
         """Apply a function a tile at a time, so that memory never grows as rows × features."""
         tile = self.features.tile
         if len(matrix) <= tile:

@@ -14,16 +14,18 @@ from ..estimation.endless import find_trap, require_endings
 from ..logs.chunks import Chunks
 from ..model import ValueModel
 from ..model.bounds import UNBOUNDED, Bounds
+from ..model.forecast import Earnings
 from ..steps import Feed, Filter, Rows, Target, Timescales, choose_interpolation
 from ..steps.filling import with_filled_sample
 from ..threads import alongside
+from .aim import VALUE, Aim
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CATEGORIES, count_states
 from .fleet import by_time_if_shocks_are_shared
 from .gate import past_may_help, wanders
 from .past.choice import with_past
 from .past.trial import Trial
-from .select import select
+from .select import fold_sums
 from .tuning import FEW_STATES
 from .unseen import margins_of
 
@@ -38,6 +40,7 @@ def fit_automatically(
     plain_fit: Callable[[Basis, float], ValueModel],
     half_life: float = math.inf,
     basis: Basis | None = None,
+    aim: Aim = VALUE,
 ) -> ValueModel:
     """`plain_fit` takes a basis and a step, and serves a log that cannot be validated."""
     if half_life < math.inf:
@@ -45,12 +48,14 @@ def fit_automatically(
     source = with_filled_sample(source)
     log = source.sample.log
     bounds = UNBOUNDED if target.average else Bounds.of(Rows.of(log), target.discount_rate)
+    if target.within:
+        bounds = Earnings.of(Rows.of(log)).of_total(target.within)
     if bounds.low == bounds.high == 0:  # the flag of an event that was never seen
         is_lump = target.endless or log.columns.reward == "payoff"
         bounds = replace(bounds, high=1.0 if is_lump else target.horizon)
     read = partial(_read, source, target, workers, half_life)
     feed, validation = read(None)
-    if obstacle := _obstacle(feed, validation):
+    if not target.within and (obstacle := _obstacle(feed, validation)):
         plain = plain_fit(_plain_basis(validation), feed.stepper.length)
         facts = replace(plain.facts, unvalidated_because=obstacle)
         model = replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
@@ -60,11 +65,12 @@ def fit_automatically(
     # A dated or a drifting log nearly always has use for its past, so another core starts on it.
     likely = history is not False and (history or log.timebase.calendar or wanders(validation))
     with alongside(partial(trial.forecaster, True) if likely else None, workers.threads):
-        model = select(feed, validation, bounds, basis)
+        sums = fold_sums(feed, validation, basis)
+        model = aim.fit(feed, sums, bounds)
         model = replace(model, margins=margins_of(validation, model))
-    if history is False or not (history or past_may_help(validation, model)):
+    if history is False or not (history or past_may_help(sums, model)):
         return model
-    return with_past(model, trial, read, forced=bool(history))
+    return with_past(model, trial, read, aim, forced=bool(history))
 
 
 def _read(
@@ -78,7 +84,8 @@ def _read(
     feed = Feed.open(source, target, timescales.step, filter, interpolation)
     steps = feed.collect()
     require_endings(feed)
-    return feed, CrossValidation.of(steps, Sample.of(log), timescales, target, workers, half_life)
+    settings = timescales, target, workers, half_life, interpolation.held
+    return feed, CrossValidation.of(steps, Sample.of(log), *settings)
 
 
 def _obstacle(feed: Feed, validation: CrossValidation) -> str | None:

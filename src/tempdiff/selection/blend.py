@@ -86,7 +86,7 @@ def blend_candidates(
         simplest = Estimate(fits[best], blend.estimate.bias_terms)
         simplest = simplest.allowing_for(blend.estimate.value - simplest.value)
         blend = Blend(simplest, {labels[best][1]: 1.0}, labels[best][0])
-    return replace(blend, estimate=blend.estimate.allowing_for(_quadrature_bias(sums)))
+    return replace(blend, estimate=blend.estimate.allowing_for(quadrature_bias(sums)))
 
 
 def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
@@ -95,14 +95,8 @@ def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
     usual = float(validation.steps.duration.mean())
     decay = math.exp(-validation.target.discount_rate * usual)
     pilot = decay * before.value + usual / 2 * solver.reward[-1]
-    variate, spread = control_variate(validation, sums.dictionary, pilot)
-
-    # A wrong model shows as a variate that is too large, in V itself or in any feature.
-    shifted = solver.with_rewards_shifted(-variate.fits).solve(PLAIN, sums.flexible())
-    effect = shifted - solver.solve(PLAIN, sums.flexible())
-    studentise: Any = np.linalg.pinv(spread + np.diag(1e-6 * np.diag(spread)), hermitian=True)
-    excess = max(effect.excess(sums.metric, DRIFT_MARGIN), variate.excess(studentise, DRIFT_MARGIN))
-    if (trust := 1 - 2 * excess) <= 0:
+    (variate,), spread = control_variate(validation, sums.dictionary, pilot[None])
+    if (trust := trust_in_drift(sums, variate, spread)) <= 0:
         return blend
     better = blend_candidates(sums, PLAIN, solver.with_rewards_shifted(-trust * variate.fits))
     after = better.estimate
@@ -112,7 +106,16 @@ def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
     return replace(better, estimate=after, trust_in_drift=trust)
 
 
-def _quadrature_bias(sums: FoldSums) -> Floats:
+def trust_in_drift(sums: FoldSums, variate: Estimate, spread: Floats) -> float:
+    """A wrong model shows as a variate that is too large, in V itself or in any feature."""
+    shifted = sums.solver.with_rewards_shifted(-variate.fits).solve(PLAIN, sums.flexible())
+    effect = shifted - sums.solver.solve(PLAIN, sums.flexible())
+    studentise: Any = np.linalg.pinv(spread + np.diag(1e-6 * np.diag(spread)), hermitian=True)
+    excess = max(effect.excess(sums.metric, DRIFT_MARGIN), variate.excess(studentise, DRIFT_MARGIN))
+    return max(1 - 2 * excess, 0.0)
+
+
+def quadrature_bias(sums: FoldSums) -> Floats:
     """What the curvature in R does to V, times the share of it that may be wrong."""
     solver, candidate = sums.solver, sums.polynomial(2)
     bent = solver.with_rewards_shifted(solver.rest.curvatures).solve(PLAIN, candidate)

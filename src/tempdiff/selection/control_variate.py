@@ -23,9 +23,9 @@ from .tuning import MOST_DRIFT_COLUMNS, PRICE_OF_A_TERM, PRUNING
 
 
 def control_variate(
-    validation: CrossValidation, dictionary: Dictionary, pilot: Floats
-) -> tuple[Estimate, Floats]:
-    """Σ φ ∇U·ε, and the sum of its terms' squares. U = φᵀ`pilot` values a step's arrival.
+    validation: CrossValidation, dictionary: Dictionary, pilots: Floats
+) -> tuple[list[Estimate], Floats]:
+    """Σ φ ∇U·ε for each pilot c, and the first's sum of squares. U = φᵀc values a step's arrival.
 
     Of very many columns, only the moves within the dictionary's `span` are modelled.
     """
@@ -50,9 +50,10 @@ def control_variate(
     squares, count = validation.weights @ frame.moves(steps) ** 2, float(validation.weights.sum())
     drift = _fit_drift(gram, cross, squares, count, usual, degree)
 
-    surprises = _Surprises(dictionary.features, pilot, monomials, drift, usual, frame)
+    surprises = _Surprises(dictionary.features, pilots, monomials, drift, usual, frame)
     sums = accumulate(surprises, validation.folded, workers=threads).leaving_out().system
-    return Estimate(np.einsum("knk->kn", sums[..., : len(drift)])), sums[-1, :, len(drift) :]
+    *variates, spread = np.split(sums, len(drift) * np.arange(1, len(pilots) + 1), axis=2)
+    return [Estimate(np.einsum("knk->kn", each)) for each in variates], spread[-1]
 
 
 class _Frame(NamedTuple):
@@ -66,10 +67,10 @@ class _Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class _Surprises(Equation):
-    """A column of ∇U·ε for each `drift`, (fits, monomials, d), then φ × the last squared."""
+    """Columns of ∇U·ε for each pilot and `drift`, (fits, monomials, d), then φ × a square."""
 
     features: Features
-    pilot: Floats
+    pilots: Floats
     monomials: Features
     drift: Floats
     usual: float
@@ -79,11 +80,13 @@ class _Surprises(Equation):
         states = steps.state
         phi, psi = self.features(states), self.monomials(states)
         arrivals = states + self.usual * psi @ self.drift[-1] @ self.frame.back
-        slope = self.features.slope(arrivals, self.pilot) @ self.frame.back.T
-        exposure = (psi * steps.duration[:, None])[:, :, None] * slope[:, None]
-        expected = exposure.reshape(len(psi), -1) @ self.drift.reshape(len(self.drift), -1).T
-        surprises = np.sum(slope * self.frame.moves(steps), axis=1)[:, None] - expected
-        return Terms(phi, phi, np.hstack([surprises, phi * surprises[:, -1:] ** 2]))
+        moves, surprises = self.frame.moves(steps), []
+        for pilot in self.pilots:
+            slope = self.features.slope(arrivals, pilot) @ self.frame.back.T
+            exposure = (psi * steps.duration[:, None])[:, :, None] * slope[:, None]
+            expected = exposure.reshape(len(psi), -1) @ self.drift.reshape(len(self.drift), -1).T
+            surprises.append(np.sum(slope * moves, axis=1)[:, None] - expected)
+        return Terms(phi, phi, np.hstack([*surprises, phi * surprises[0][:, -1:] ** 2]))
 
 
 def _fit_drift(

@@ -13,6 +13,7 @@ from ..cluster import Workers
 from ..estimation import FoldedSteps, Instrument, ValueEquation
 from ..estimation.echo import Surprises, smooth_features
 from ..steps import Steps, Target, Timescales
+from ..steps.paths import Paths
 from ..steps.returns import Returns, realised_returns
 from .frontier import Frontier
 from .tuning import CAUTION, FENCES, FEW_LIVES, PAST_THE_FENCE, QUADRATURE_ERROR, STRETCH_ERROR
@@ -53,6 +54,7 @@ class CrossValidation:
     target: Target
     quadrature_error: float  # R may be off by this multiple of its curvature
     workers: Workers
+    held: bool  # the reward, between rows
 
     @classmethod
     def of(
@@ -63,15 +65,18 @@ class CrossValidation:
         target: Target,
         workers: Workers,
         half_life: float = math.inf,
+        held: bool = False,
     ) -> "CrossValidation":
         steps = _as_discounted(steps.by_run()) if target.average else steps.by_run()
+        if target.within:  # R stays as it is, which serves as well for choosing
+            steps = replace(steps, decay=steps.decay * np.exp(-steps.duration / target.within))
         low, high = _box(steps.states, sample.labelled)
         if np.any(steps.states < low) or np.any(steps.states > high):
             rows = replace(steps.rows, state=np.clip(steps.rows.state, low, high))
             steps = replace(steps, rows=rows, states=np.clip(steps.states, low, high))
             sample = replace(sample, states=np.clip(sample.states, low, high))
         stretch = (
-            1.0 if timescales.step else _curvature_stretch(steps, sample, target.discount_rate)
+            1.0 if timescales.step else _curvature_stretch(steps, sample, target.step_discount)
         )
         steps = replace(steps, reward=steps.reward + (stretch - 1) * steps.curvature)
 
@@ -86,7 +91,7 @@ class CrossValidation:
         growing = np.geomspace(steps.duration.mean(), folded.memory, 3).tolist()
         memories = (0.0, *growing, 3 * folded.memory if target.average else math.inf)
         error = QUADRATURE_ERROR + STRETCH_ERROR * (stretch - 1)
-        return cls(folded, known, memories, sample, (low, high), target, error, workers)
+        return cls(folded, known, memories, sample, (low, high), target, error, workers, held)
 
     @property
     def steps(self) -> Steps:
@@ -110,6 +115,15 @@ class CrossValidation:
     def watched(self) -> Returns:
         """Each step's return, as far as it was seen."""
         return Returns.of(self.steps)
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths.of(self.steps, self.watched.run, self.held)
+
+    @property
+    def outcomes(self) -> Returns:
+        """What V is to foretell, from each step."""
+        return self.paths.returns(self.target.within) if self.target.within else self.watched
 
     @cached_property
     def within_folds(self) -> Returns:

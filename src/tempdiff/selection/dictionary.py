@@ -59,6 +59,8 @@ class Dictionary:
     relevant: list[int]  # the columns along which V bends, those with most bending first
     axes: Floats  # (d, k): the directions along which kernels vary
     span: Floats  # (d, k): uncorrelated coordinates, of unit variance, that span the ridges
+    ridges: Ridges | None = None
+    seen: tuple[int, ...] = ()  # the columns that the features read
 
     @property
     def is_skewed(self) -> bool:

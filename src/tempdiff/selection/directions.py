@@ -48,10 +48,10 @@ def bending(validation: CrossValidation, numeric: list[int], filtered: bool) -> 
 
 
 def direction_bias(
-    sample: Sample, found: Ridges, features: Features, value: Floats
+    sample: Sample, found: Ridges | None, features: Features, value: Floats
 ) -> list[Floats]:
     """Every fold's fit shares the directions, so their errors are a bias term on the constant."""
-    if not found.axes.size:
+    if found is None or not found.axes.size:
         return []
     states = sample.standardise(sample.subset)
     along = states @ found.axes

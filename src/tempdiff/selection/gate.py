@@ -5,18 +5,21 @@ features breaks that too, but slightly, so a sign must be both clear and large.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..arrays import Floats
+from ..estimation import PLAIN
 from ..estimation.echo import regress
 from ..model import ValueModel
 from ..steps import Steps
 from ..steps.past.means import RunningMeans
 from .cross_validation import CrossValidation
 from .dictionary import MOST_CROSSED
+from .fold_sums import FoldSums
 from .own_earnings import reward_has_news
 from .series import Series
 
@@ -27,8 +30,9 @@ _MATERIAL = 0.003  # of V's variance
 _WANDERING = 0.25  # of the reward's variance
 
 
-def past_may_help(validation: CrossValidation, model: ValueModel) -> bool:
+def past_may_help(sums: FoldSums, model: ValueModel) -> bool:
     """`model` is the fit to the reading alone. It errs towards True, which costs only time."""
+    validation = sums.validation
     if (model.validation and model.validation.state_looks_incomplete) or wanders(validation):
         return True
     steps = validation.steps
@@ -36,7 +40,11 @@ def past_may_help(validation: CrossValidation, model: ValueModel) -> bool:
         return True  # a run that is a span or two ages within its steps, where δ cannot show it
     if _runs_differ(validation):
         return True
-    errors = _Errors.of(validation, model)
+    value = model.at
+    if validation.target.within:  # δ is that of a discounted value
+        solution = sums.reference(sums.solver, PLAIN).value
+        value = partial(sums.dictionary.features.combine_by_tile, coefficients=solution)
+    errors = _Errors.of(validation, value)
     return (
         errors.cycle
         or errors.are_foretold
@@ -75,11 +83,11 @@ class _Errors:
     material: float  # the least squared change of V that matters
 
     @classmethod
-    def of(cls, validation: CrossValidation, model: ValueModel) -> "_Errors":
+    def of(cls, validation: CrossValidation, value: Callable[[Floats], Floats]) -> "_Errors":
         columns, folded = validation.sample.numeric[:MOST_CROSSED], validation.folded
         most = min(len(folded.steps) // 4, _MOST_NUMBERS // (3 + len(columns)))
         steps = folded.thinned(max(most, _FEWEST_STEPS)).steps
-        values = model.at(steps.states)
+        values = value(steps.states)
         deltas = steps.reward + steps.decay * values[steps.start + 1] - values[steps.start]
         readings = validation.sample.standardise(steps.state)[:, columns]
         material = _MATERIAL * values.var() + 1e-12 * np.mean(values**2)

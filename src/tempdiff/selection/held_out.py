@@ -31,7 +31,7 @@ def with_held_out_scores(
     """V depends only on the `used` columns."""
     steps, table = validation.steps, validation.steps.rows
     some = validation.folded.sample(_STEPS_SCORED)
-    returns = validation.watched.take(some)
+    returns = validation.outcomes.take(some)
     folds = np.searchsorted(validation.folded.edges, some, "right") - 1
     if folds[-1] < 2:
         return choices

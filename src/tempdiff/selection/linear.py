@@ -41,14 +41,18 @@ def fit_linear(sums: FoldSums) -> Linear:
 
 
 def _blend(sums: FoldSums, instrument: Instrument) -> Blend:
-    blend, sample = blend_candidates(sums, instrument, sums.solver), sums.validation.sample
-    smooth = not sample.categorical and count_states(sample) > FEW_STATES
-    smooth &= not sums.dictionary.is_skewed
-    affordable = sample.dimension <= MOST_DRIFT_COLUMNS or sums.dictionary.span.size
-    if instrument == PLAIN and smooth and affordable:
+    blend = blend_candidates(sums, instrument, sums.solver)
+    if instrument == PLAIN and may_have_a_drift(sums):
         with suppress(UndefinedBasisError):  # it needs slopes a little way off the log's states
             return with_control_variate(sums, blend)
     return blend
+
+
+def may_have_a_drift(sums: FoldSums) -> bool:
+    """Whether a control variate is worth trying."""
+    sample, dictionary = sums.validation.sample, sums.dictionary
+    smooth = not (sample.categorical or dictionary.is_skewed) and count_states(sample) > FEW_STATES
+    return smooth and (sample.dimension <= MOST_DRIFT_COLUMNS or dictionary.span.size > 0)
 
 
 def _is_outlived(validation: CrossValidation) -> bool:

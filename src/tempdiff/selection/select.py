@@ -30,17 +30,28 @@ from .run_errors import RunErrors
 from .tuning import CENSORED, CURVES_GO_ON
 
 
-def select(
-    feed: Feed, validation: CrossValidation, bounds: Bounds, basis: Basis | None = None
-) -> ValueModel:
-    """A user's `basis` joins the candidates."""
+def fold_sums(feed: Feed, validation: CrossValidation, basis: Basis | None = None) -> FoldSums:
+    """Over the dictionary that suits this log. A user's `basis` joins it."""
     sample, numeric = validation.sample, numeric_columns(validation)
-    filtered = feed.filter is not None
-    bends = bending(validation, numeric, filtered)
+    bends = bending(validation, numeric, feed.filter is not None)
     dictionary = build_dictionary(sample, numeric, bends)
     if basis is not None:
         dictionary = with_given_basis(dictionary, basis, sample, feed.buffer.columns.state)
-    sums = FoldSums(with_rare_states(dictionary, validation), validation)
+    along = np.flatnonzero(dictionary.span.any(axis=1)).tolist()
+    seen = range(sample.dimension) if basis else {*numeric, *sample.labelled, *along}
+    dictionary = replace(dictionary, ridges=bends.ridges, seen=tuple(sorted(seen)))
+    return FoldSums(with_rare_states(dictionary, validation), validation)
+
+
+def unused_columns(sums: FoldSums) -> dict[str, str]:
+    """Each with the reason."""
+    sample, reason = sums.validation.sample, "not seen to matter, among many"
+    unseen = {name: reason for k, name in enumerate(sample.names) if k not in sums.dictionary.seen}
+    return unseen | sample.unused
+
+
+def select(feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
+    validation, sample, dictionary = sums.validation, sums.validation.sample, sums.dictionary
     linear = fit_linear(sums)
     fit = challenge(linear)
 
@@ -55,25 +66,22 @@ def select(
         half_life=validation.half_life,
         effective_share=validation.folded.effective_share,
     )
-    along = np.flatnonzero(dictionary.span.any(axis=1)).tolist()
-    zero, seen = None, range(sample.dimension) if basis else {*numeric, *sample.labelled, *along}
+    zero = None
     if feed.target.average:
         time = replace(steps, duration=validation.weights * steps.duration)
         occupancy = sum(tile.duration @ features(tile.state) for tile in time.tiles(features.tile))
         zero = np.append(occupancy / time.duration.sum(), 0.0)
     else:
-        used = [k for k in seen if k not in sample.useless]
+        used = [k for k in dictionary.seen if k not in sample.useless]
         choices = with_held_out_scores(choices, validation, features, estimate.fits, bounds, used)
     estimate = estimate.allowing_for(*_bias_terms(linear, fit))
     with suppress(UndefinedBasisError):
         estimate = estimate.allowing_for(
-            *direction_bias(sample, bends.ridges, features, estimate.value)
+            *direction_bias(sample, dictionary.ridges, features, estimate.value)
         )
 
-    reason = "not seen to matter, among many"
-    unused = {name: reason for k, name in enumerate(sample.names) if k not in seen}
     facts = Facts.of(
-        feed, "automatic", next(iter(blend.shares)), blend.leading, unused | sample.unused
+        feed, "automatic", next(iter(blend.shares)), blend.leading, unused_columns(sums)
     )
     facts = replace(facts, shared_memories=validation.folded.shared_memories)
     confined = _confine(linear, features)

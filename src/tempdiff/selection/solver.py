@@ -89,6 +89,11 @@ class Solver:
             fit = self._regression.solve(returns, used, follows, 0.1 * penalty)
         return fit
 
+    def regress(self, sums: Floats, candidate: Candidate) -> Floats:
+        """On outcomes whose Σ φG these are: (fits, features), and then any axes."""
+        used, penalty = self._penalties(candidate)
+        return self._regression.solve(sums, used, candidate.follows_reward, penalty)
+
     @cached_property
     def _regression(self) -> "_System":
         scatter = self.rest.scatter
@@ -140,24 +145,28 @@ class _System:
     shape: Floats | None  # the reward's
 
     def solve(self, b: Floats, used: Ints, follows_reward: bool, penalty: Floats) -> Floats:
-        """(A − diag(pull))c + b = 0, in the span of the `used` features and perhaps the shape."""
+        """(A − diag(pull))c + b = 0, in the span of the `used` features and perhaps the shape.
+
+        b may have further axes, after those of the fits and the features.
+        """
         count, extra = len(used), self.shape if follows_reward else None
         size, pull = count + (extra is not None), penalty * self.scales[used]
-        matrix, target = np.empty((len(b), size, size)), np.empty((len(b), size))
+        shape, b = b.shape, b.reshape(*b.shape[:2], -1)
+        matrix, target = np.empty((len(b), size, size)), np.empty((len(b), size, b.shape[2]))
         _gather(self.a, used, matrix)
         target[:, :count] = b[:, used]
         if extra is not None:
             column, row = self._with_shape
             matrix[:, :count, count], matrix[:, count, :count] = column[:, used], row[:, used]
             matrix[:, count, count] = np.sum(extra * column, axis=1) * (1 + 1e-9)
-            target[:, count] = np.sum(extra * b, axis=1)
+            target[:, count:] = extra[:, None] @ b
         # A pull that rounding swallows would leave copies of a feature, as a flag's powers, free.
         least, own = 1e-13 * np.abs(np.diag(matrix[-1])[:count]), np.arange(count)
         matrix[:, own, own] -= np.where(pull > 0, np.maximum(pull, least), 0)
-        solved = np.linalg.solve(matrix, -target[..., None])[..., 0]
-        fit = np.zeros(b.shape) if extra is None else solved[:, count:] * extra
+        solved = np.linalg.solve(matrix, -target)
+        fit = np.zeros(b.shape) if extra is None else solved[:, count:] * extra[..., None]
         fit[:, used] += solved[:, :count]
-        return fit
+        return fit.reshape(shape)
 
     @cached_property
     def _with_shape(self) -> tuple[Floats, Floats]:

@@ -56,7 +56,7 @@ class Feed:
         source = with_filled_sample(source)
         log = source.sample.log
         interpolation = interpolation or choose_interpolation(log, target.discount_rate)
-        stepper = Stepper(target.discount_rate, interpolation, step)
+        stepper = Stepper(target.step_discount, interpolation, step)
         columns = (filter or log).columns
         survey = Survey.empty(len(columns.state), columns.labelled)
         buffer = RowBuffer.like(log, with_actions)

@@ -13,10 +13,21 @@ class Target:
 
     For an average, ρ takes the constant's place among the coefficients, and V is a relative
     value, whose level is a convention.
+
+    A forecast's V is the plain total `within` a time. Its features and its instrument are chosen
+    for the discounted total with that time as the horizon.
     """
 
     discount_rate: float
     average: bool = False
+    within: float = 0.0
+
+    @classmethod
+    def by_time(cls, timebase: Timebase, within: Duration) -> "Target":
+        span = timebase.span(within, "within")
+        if not 0 < span < math.inf:
+            raise LogError(f"within must be positive and finite, not {within!r}")
+        return cls(1 / span, within=span)
 
     @classmethod
     def parse(
@@ -35,6 +46,11 @@ class Target:
     @property
     def horizon(self) -> float:
         return 1 / self.discount_rate if self.discount_rate else math.inf
+
+    @property
+    def step_discount(self) -> float:
+        """The rate at which steps are discounted as they are made."""
+        return 0.0 if self.within else self.discount_rate
 
     @property
     def endless(self) -> bool:

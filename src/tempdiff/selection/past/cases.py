@@ -11,6 +11,7 @@ from ...logs.chunks import Chunks, part_of
 from ...logs.columns import Columns
 from ...logs.log import Log
 from ...steps import Feed, Filter, Rows
+from ...steps.paths import Paths
 from ...steps.returns import Returns
 from ..cross_validation import CrossValidation
 
@@ -28,6 +29,8 @@ class Cases:
     returns: Returns
     folds: Ints
     weights: Floats
+    paths: Paths  # of all the log's steps, with no states
+    starts: Ints  # each case's step there
 
     @classmethod
     def of(cls, feed: Feed, validation: CrossValidation) -> "Cases":
@@ -40,7 +43,9 @@ class Cases:
             _numbered(source), feed.target, stepper.length, None, stepper.interpolation
         ).collect()
         order = np.argsort(steps.episode, kind="stable")
-        returns = Returns.of(steps).take(order)
+        returns = Returns.of(steps)
+        paths, within = Paths.of(steps, returns.run, stepper.interpolation.held), feed.target.within
+        returns = (paths.returns(within) if within else returns).take(order)
         nearest = _nearest_steps(validation, steps.rows[returns.rows])
         weights = validation.weights[nearest]
         if stepper.interpolation.held:
@@ -58,7 +63,8 @@ class Cases:
         rows, cut = places.reshape(2, -1)
         feed = Feed.open(source, feed.target, interpolation=stepper.interpolation)
         weights = weights[drawn] / chances[drawn]
-        return cls(feed, numbers, replace(returns, rows=rows, cut=cut), folds[drawn], weights)
+        returns = replace(returns, rows=rows, cut=cut)
+        return cls(feed, numbers, returns, folds[drawn], weights, paths, order[drawn])
 
     @cached_property
     def plain(self) -> Rows:

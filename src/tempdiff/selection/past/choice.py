@@ -14,6 +14,7 @@ from ...steps import Filter
 from ...steps.outcomes import Outcomes
 from ...steps.past.cycles import Phase
 from ...steps.past.filter import CLOCK
+from ..aim import Aim
 from ..gate import wanders
 from ..held_out import with_scores
 from ..importance import importances
@@ -30,12 +31,12 @@ _CASES_SHUFFLED = 1000
 _Outcomes = tuple[Outcomes | None, Floats | None]  # as from `outcomes_for`
 
 
-def with_past(alone: ValueModel, trial: Trial, read: Reader, forced: bool) -> ValueModel:
+def with_past(alone: ValueModel, trial: Trial, read: Reader, aim: Aim, forced: bool) -> ValueModel:
     """The model of the reading `alone`, with those of the past that beat it or are `forced` on it.
 
     One that reads what is earned comes with one that does not, for logs that lack those columns.
     """
-    contest = _Contest(alone, trial, read)
+    contest = _Contest(alone, trial, read, aim)
     winners = [(each, contest.helps(each)) for each in contest.winners()]
     winners = [(each, helps) for each, helps in winners if helps or forced]
     if not winners:
@@ -49,6 +50,7 @@ class _Contest:
     alone: ValueModel
     trial: Trial
     read: Reader
+    aim: Aim
     _completed: dict[frozenset[Contender], _Outcomes] = field(default_factory=dict)
 
     @cached_property
@@ -118,7 +120,10 @@ class _Contest:
         if not helps:
             trust = trust or Trust(np.ones((2, OCTAVES)), math.inf, (-math.inf, math.inf))
             trust = replace(trust, shares=trust.shares * self._supported(winner))
-        return replace(winner.model, trust=trust)
+        model = replace(winner.model, trust=trust)
+        if winner.forecaster is None:
+            return model
+        return self.aim.extend(model, winner.forecaster, self.trial.validation.workers.threads)
 
     def _supported(self, rival: Contender) -> float:
         outcomes, _ = self._outcomes(rival, self.reading)
@@ -175,7 +180,9 @@ class _Contest:
                 filter = (filter or Filter.of(self.trial.feed.columns)).passing(
                     Phase(cycle.period, 1), 1
                 )
-        return filtering(self.alone, self.trial.cases, filter, self.read) if filter else None
+        return (
+            filtering(self.alone, self.trial.cases, filter, self.read, self.aim) if filter else None
+        )
 
     def _may_be_steady(self, wide: Contender) -> bool:
         """A narrow state knows little of the clock, and nothing of what happens between events."""

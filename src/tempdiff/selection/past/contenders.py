@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Floats, sample_indices
-from ...bases.forecasts import Forecasts
 from ...model import ValueModel
 from ...model.bounds import Bounds
 from ...model.margins import Margins
@@ -14,9 +13,10 @@ from ...model.support import Support
 from ...steps import Feed, Filter, Rows, Survey
 from ...steps.past.cycles import Profile
 from ...steps.past.filter import Block
+from ..aim import Aim
 from ..cross_validation import CrossValidation
 from ..latent import allowing_for_filter
-from ..select import select
+from ..select import fold_sums
 from .cases import Cases
 from .forecaster import Forecaster
 
@@ -31,7 +31,7 @@ class Contender:
     without: Floats  # for each case, coefficients that never saw its fold
     at_start: Floats  # its forecast by those
     at_cut: Floats
-    may_be_stationary: bool = True
+    forecaster: Forecaster | None = None
 
     @classmethod
     def of(cls, model: ValueModel, validation: CrossValidation, cases: Cases) -> "Contender":
@@ -51,7 +51,11 @@ class Contender:
 
     @property
     def is_narrow(self) -> bool:
-        return not isinstance(self.model.features, Forecasts)
+        return self.forecaster is None
+
+    @property
+    def may_be_stationary(self) -> bool:
+        return self.forecaster is None or self.forecaster.share_of_levels > 0.5
 
     @property
     def filter(self) -> Filter:
@@ -72,6 +76,7 @@ def forecasting(alone: ValueModel, cases: Cases, fit: Forecaster) -> Contender:
         deviations=fit.estimate.deviations,
         columns=filter.columns,
         filter=filter,
+        curves=None,
         support=Support.of(survey, filter.columns),
         validation=replace(alone.validation, shares=fit.shares, folds=fit.estimate.folds),
     )
@@ -81,10 +86,7 @@ def forecasting(alone: ValueModel, cases: Cases, fit: Forecaster) -> Contender:
     model = _as_past(model, alone).surveyed(rows.state[typical[sample_indices(len(typical), 2000)]])
     cuts, places = np.unique(cases.returns.cut, return_inverse=True)
     at_start, at_cut = model.bounds.clip(fit.held_out, rows.state), model.at(rows.state[cuts])
-    stationary = fit.share_of_levels > 0.5
-    return Contender(
-        model, rows.state, fit.without[cases.folds], at_start, at_cut[places], stationary
-    )
+    return Contender(model, rows.state, fit.without[cases.folds], at_start, at_cut[places], fit)
 
 
 def _seeded(filter: Filter, rows: Rows, start: float) -> Filter:
@@ -96,10 +98,12 @@ def _seeded(filter: Filter, rows: Rows, start: float) -> Filter:
     return replace(filter, parts=tuple(parts))
 
 
-def filtering(alone: ValueModel, cases: Cases, filter: Filter, read: Reader) -> Contender:
+def filtering(alone: ValueModel, cases: Cases, filter: Filter, read: Reader, aim: Aim) -> Contender:
     """The automatic fit itself, on a narrow state."""
     feed, validation = read(filter)
-    model = allowing_for_filter(select(feed, validation, Bounds(*alone.bounds.certain())))
+    model = allowing_for_filter(
+        aim.fit(feed, fold_sums(feed, validation), Bounds(*alone.bounds.certain()))
+    )
     return Contender.of(_as_past(model, alone), validation, cases)
 
 

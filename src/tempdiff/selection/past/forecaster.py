@@ -32,6 +32,7 @@ class Forecaster:
     held_out: Floats  # the forecast of each case by those
     shares: dict[str, float]
     share_of_levels: float  # the rest of the blend supposes that the log drifts
+    regression: Regression
 
 
 def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) -> Forecaster:
@@ -59,6 +60,7 @@ def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) ->
         level + sign * held_out,
         {"boosted trees": share, "a log link" if floor else "linear": 1 - share},
         share_of_levels,
+        regression,
     )
 
 

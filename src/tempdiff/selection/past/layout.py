@@ -146,7 +146,8 @@ def plan(
         phase, *waves = layout.add(clock).tolist()
         layout.phases, layout.waves = [*layout.phases, phase], layout.waves + waves
         if layout.rewards and not held and runs.length >= _FEWEST_CYCLES * cycle.period:
-            _add_profile(layout, cycle.period, bins, times[:_ROWS_PHASED], reach)
+            is_window = validation.target.within > 0
+            _add_profile(layout, cycle.period, bins, times[:_ROWS_PHASED], reach, is_window)
     return layout
 
 
@@ -181,12 +182,15 @@ def _add_rewards(layout: Layout, column: int, reach: float, held: bool) -> None:
     layout.rewards = [column, *layout.add(RunningMeans((column,), tuple(memories.tolist()), held))]
 
 
-def _add_profile(layout: Layout, period: float, bins: int, time: Floats, reach: float) -> None:
+def _add_profile(
+    layout: Layout, period: float, bins: int, time: Floats, reach: float, is_window: bool
+) -> None:
     reward = layout.rewards[0]
     (slow,) = layout.add(RunningMeans((reward,), (period,))).tolist()
     within_bin = np.angle(np.exp(2j * np.pi * (time % period / period * bins)).sum())
     shift = float((0.5 - within_bin / (2 * np.pi)) % 1)
-    added = layout.add(Profile((reward, slow), period, bins, shift, _PROFILE_MEMORIES, reach))
+    profile = Profile((reward, slow), period, bins, shift, _PROFILE_MEMORIES, reach)
+    added = layout.add(replace(profile, is_window=is_window))
     ahead, surprises = added.reshape(2, -1).tolist()
     memories = tuple(reach * each for each in _SURPRISE_MEMORIES)
     layout.ahead += ahead

@@ -12,11 +12,11 @@ from ...steps.outcomes import complete
 from ..losses import shares_in_ratio
 from .cases import Cases
 from .design import Design
+from .shrinking import OFF, Shrinking
 
-_PENALTIES, _PILOT, _OFF = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 1e9), 3e-3, 1e9
+_PENALTIES, _PILOT = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, OFF), 3e-3
 _MOST_ROUNDS, _LONGEST_STRIDE, _SETTLED = 20, 2.0, 1e-4
 _CENSORED = 0.03  # the share of the returns that is unseen
-_CAUTION = 0.8  # an extra charge on each candidate, as a share of its own variance
 _CALM = 1.0  # of the usual liveliness: rows that are calmer than this weigh much the same
 
 
@@ -106,30 +106,18 @@ class Regression:
         design, phi, folds = self.design, self.at_start, self.cases.folds
         mean = self.mean(phi @ pilot)
         working = phi @ (pilot - design.anchor) + (outcomes - mean) / (mean if self.power else 1)
-        table = np.column_stack([phi, working]) * np.sqrt(self.weights(mean))[:, None]
-        parts = np.split(table, np.searchsorted(folds, np.arange(1, folds[-1] + 1)))
-        sums = np.array([part.T @ part for part in parts]) / len(phi)  # (folds, k + 1, k + 1)
-        total, (pulls, uses_levels) = sums.sum(axis=0), self._pulls()
-
-        rest = np.concatenate([total - sums, total[None]])
-        fits = np.zeros((len(pulls), len(rest), len(pilot)))
-        for fit, pull in zip(fits, pulls, strict=True):
-            used = np.flatnonzero(pull < _OFF)
-            matrices = rest.take(used, axis=1).take(used, axis=2) + np.diag(pull[used])
-            fit[:, used] = np.linalg.solve(matrices, rest[:, used, -1:])[..., 0]
-
-        errors = np.insert(fits[:, :-1], len(pilot), -1.0, axis=2).swapaxes(0, 1)
-        variances = np.array([Estimate(fit).variance(total[:-1, :-1]) for fit in fits])
-        losses = np.sum(errors @ sums * errors, axis=2) + _CAUTION * variances / len(sums)
-        shares = shares_in_ratio(losses)
+        sums = Shrinking.of(phi, working[:, None], self.weights(mean), folds)
+        pulls, uses_levels = self.pulls(_PENALTIES)
+        fits = np.array([sums.fits(pull, np.array([0]))[..., 0] for pull in pulls])
+        shares = shares_in_ratio(sums.losses(fits, 0))
         estimate = Estimate.blended([Estimate(design.anchor + fit) for fit in fits], shares)
         return estimate, float(shares @ uses_levels)
 
-    def _pulls(self) -> tuple[Floats, Bools]:
+    def pulls(self, penalties: tuple[float, ...]) -> tuple[Floats, Bools]:
         """Each candidate's, and whether its levels are free. With no anchor they always are."""
         groups = (self.design.gaps if self.design.anchor.any() else (), self.design.waves)
         on_levels, on_waves = ([True, False][: 1 + bool(len(each))] for each in groups)
-        candidates = list(product(_PENALTIES, on_levels, on_waves))
+        candidates = list(product(penalties, on_levels, on_waves))
         pulls = [self._pull(*each) for each in candidates]
         return np.array(pulls), np.array([levels for _, levels, _ in candidates])
 
@@ -138,12 +126,12 @@ class Regression:
         design = self.design
         pull = np.append(1e-12, np.full(design.features.size - 1, penalty))
         if design.anchor.any():
-            pull[1] = _OFF
+            pull[1] = OFF
         for group, is_used in (
             (design.phases, False),
             (design.levels, levels),
             (design.waves, waves),
         ):
             if not is_used:
-                pull[group] = _OFF
+                pull[group] = OFF
         return pull

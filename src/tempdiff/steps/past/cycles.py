@@ -69,6 +69,7 @@ class Profile(Part):
     memories: tuple[float, ...]
     horizon: float
     usual: Floats | None = None  # the profile with which a run starts, as if seen for one cycle
+    is_window: bool = False  # the mean is a plain one, over the horizon
 
     def __post_init__(self) -> None:
         suits = self.usual is None or self.usual.shape == (self.bins,)
@@ -112,6 +113,12 @@ class Profile(Part):
     def _discounts(self) -> Floats:
         """The weight of each bin from this one on, in this cycle and all later ones."""
         width = self.period / self.bins / self.horizon
+        if self.is_window:
+            edges = np.arange(self.bins + 1) - 0.5
+            cycles, rest = divmod(1 / width, self.bins)
+            weights = cycles + np.diff(np.clip(edges, 0, rest))
+            weights[0] += max(rest - edges[-1], 0.0)
+            return np.asarray(np.trim_zeros(weights, "b") / weights.sum())
         weights = np.exp(-width * np.arange(min(self.bins, 1 + _HORIZONS_AHEAD // width + 1)))
         weights[0] = (1 + math.exp(-width * self.bins)) / 2
         return np.asarray(weights / weights.sum())

@@ -1,0 +1,137 @@
+"""What forecasts and survival curves share: asking a model's curves for some times."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+from ..errors import LogError
+from ..steps import Filter
+from .blanks import Model
+from .curves import Curves
+from .value import ValueModel
+
+MOST_NUMBERS, MOST_TIMES = 2**28, 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ByTime:
+    """The `value` has the curves, reads the states, and holds the facts of the fit."""
+
+    value: ValueModel
+
+    def __post_init__(self) -> None:
+        if any(model.curves is None for model in (self.value, *self.value.pasts)):
+            raise LogError("this model has no curves")
+
+    @property
+    def history(self) -> Filter | None:
+        return self.value.history
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.value.time_unit
+
+    def extrapolated(self, states: Any) -> Bools:
+        """True for states outside the data, where curves and their intervals are guesses."""
+        return self.value.extrapolated(states)
+
+    def importance(self) -> dict[str, float]:
+        """Each column's share of the held-out skill, the largest first."""
+        return self.value.importance()
+
+    def spans(self, times: Any, states: Any = ()) -> Floats:
+        """One time or several, as numbers in the model's unit."""
+        several = hasattr(times, "__len__") and not isinstance(times, str) and np.shape(times) != ()
+        require_room(len(times) if several else 1, states, "times")
+        listed = (
+            [each for each in np.asarray(times).ravel()]
+            if isinstance(times, np.ndarray)
+            else times
+            if several
+            else [times]
+        )
+        spans = np.array([self.value.timebase.span(each, "a time ahead") for each in listed])
+        if not np.isfinite(spans).all():
+            raise LogError("a time ahead must be finite")
+        return spans
+
+    def _answer(self, states: Any, question: Callable[[ValueModel], Model]) -> Floats:
+        return self.value.answer(states, lambda model: question(model).at).T
+
+    def _limits(
+        self, states: Any, question: Callable[[ValueModel], Model], level: float
+    ) -> tuple[Floats, Floats]:
+        lower, upper = self.value.limits(states, question, level)
+        return lower.T, upper.T
+
+
+def require_room(count: int, states: Any, what: str) -> None:
+    rows = len(states) if hasattr(states, "__len__") and getattr(states, "ndim", 1) else 1
+    if not count:
+        raise LogError(f"give one or more {what}")
+    if count > MOST_TIMES or count * rows > MOST_NUMBERS:
+        raise LogError(
+            f"{count:,} {what} for {rows:,} states is too many: the limits are {MOST_TIMES:,} "
+            f"{what}, and {MOST_NUMBERS:,} answers in one call. Ask for fewer at a time"
+        )
+
+
+@dataclass(frozen=True)
+class Heights(ABC):
+    """One of a model's curves at some `times`. Answers are (times, rows)."""
+
+    model: ValueModel
+    times: Floats
+
+    @property
+    def curves(self) -> Curves:
+        assert self.model.curves is not None
+        return self.model.curves
+
+    @property
+    @abstractmethod
+    def certain(self) -> tuple[Floats, Floats]: ...
+
+    @property
+    @abstractmethod
+    def deviations(self) -> Floats:
+        """Of the coefficients: (features, times, deviations)."""
+
+    @abstractmethod
+    def heights(self, states: Floats, inputs: Floats) -> tuple[Floats, Floats]:
+        """(rows, times), as they are given out and as the features gave them."""
+
+    def inputs(self, states: Floats) -> Floats:
+        if self.curves.features.dimension == states.shape[1]:
+            return states
+        return np.column_stack([states, self.model.at(states)])
+
+    def at(self, matrix: Floats) -> Floats:
+        return self.model.by_tile(lambda tile: self.heights(tile, self.inputs(tile))[0], matrix).T
+
+    def interval_at(self, matrix: Floats, level: float) -> tuple[Floats, Floats]:
+        reach = self.model.reach(level)
+
+        def limits(tile: Floats) -> Floats:
+            inputs = self.inputs(tile)
+            phi, errors = self.curves.features(inputs), np.empty((len(tile), len(self.times)))
+            for k in range(len(self.times)):
+                moves = phi @ self.deviations[:, k]
+                errors[:, k] = np.sqrt(np.einsum("nk,nk->n", moves, moves))
+            widths = reach * errors if reach < math.inf else errors + math.inf
+            return np.stack(self.around(tile, inputs, widths, level), axis=1)
+
+        lower, upper = np.clip(self.model.by_tile(limits, matrix).transpose(1, 2, 0), *self.certain)
+        return lower, upper
+
+    def around(
+        self, states: Floats, inputs: Floats, widths: Floats, level: float
+    ) -> tuple[Floats, Floats]:
+        """Where bounds have moved a height, the truth may lie at either place."""
+        heights, raw = self.heights(states, inputs)
+        return np.minimum(heights, raw) - widths, np.maximum(heights, raw) + widths

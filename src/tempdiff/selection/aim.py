@@ -1,0 +1,41 @@
+"""What the automatic fit is to make of each state that it tries."""
+
+from dataclasses import replace
+
+from ..model import ValueModel
+from ..model.bounds import Bounds
+from ..steps import Feed, Target
+from .curves.forecast import select_forecast
+from .curves.wide import with_forecast
+from .fold_sums import FoldSums
+from .past.forecaster import Forecaster
+from .select import select
+
+
+class Aim:
+    """V alone. Other aims add curves over the time ahead."""
+
+    def target(self, asked: Target) -> Target:
+        return asked
+
+    def fit(self, feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
+        """On the reading alone, or on a narrow state from the past."""
+        return select(feed, sums, bounds)
+
+    def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
+        """The `model` of a forecaster that has won."""
+        return model
+
+
+class Forecasting(Aim):
+    def target(self, asked: Target) -> Target:
+        return replace(asked, within=asked.horizon)
+
+    def fit(self, feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
+        return select_forecast(feed, sums, bounds)
+
+    def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
+        return with_forecast(model, fit, threads)
+
+
+VALUE = Aim()

@@ -1,0 +1,1 @@
+"""The automatic fit of curves over the time ahead: forecasts, and survival."""

@@ -1,0 +1,91 @@
+"""A flexible fit of some curves by the recursion, with its knots and its penalty."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Floats
+from ...estimation import FoldedSteps
+from ...estimation.recursion import Jumping, Recursion
+from ...steps import Steps
+from ..cross_validation import CrossValidation
+
+MOST_KNOTS, _FEWEST_IRREGULAR, _FEWEST = 64, 16, 4
+_OVERLAP, _FEWEST_STARTS = 16, 4000  # long jumps that start closer than this say much the same
+_ESCAPED, _ROOM = 0.01, 0.25  # the share of the heights that may be so far outside their range
+_MOST_RAISES = 8
+
+
+def knots(steps: Steps, span: float) -> Floats:
+    """Even times from 0 to the `span` or just past it. On a regular log, rows fall on them."""
+    durations = steps.duration[(steps.duration > 0) & ~steps.ended]
+    period = float(np.median(durations)) if len(durations) else math.inf
+    if len(durations) and np.mean(np.abs(durations / period - 1) < 1e-3) > 0.5:
+        spacing = period * math.ceil(span / period / MOST_KNOTS - 1e-6)
+        if spacing < _FEWEST * span:
+            return spacing * np.arange(max(math.ceil(span / spacing - 1e-6), _FEWEST) + 1)
+    count = np.clip(span / steps.duration.mean(), _FEWEST_IRREGULAR, MOST_KNOTS)
+    return np.linspace(0, span, int(count) + 1)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Curves are (fits, features, outputs, times), without each fold and last with all."""
+
+    jumping: Jumping
+    validation: CrossValidation
+    pull: Floats  # on each coefficient of a regression, for each row
+    probes: Floats  # the features at some states
+    limits: Floats  # the least and the most that the curves should be: (2, outputs, times)
+
+    @cached_property
+    def starts(self) -> FoldedSteps:
+        folded, length = self.validation.folded, min(self.jumping.length, self.jumping.times[-1])
+        return folded.spread(
+            max(int(_OVERLAP * folded.steps.duration.sum() / length), _FEWEST_STARTS)
+        )
+
+    @cached_property
+    def recursion(self) -> Recursion:
+        return Recursion.of(self.jumping, self.starts, self.validation.workers)
+
+    @property
+    def curves(self) -> Floats:
+        return self._steady[0]
+
+    def moved_by(self, shift: Floats) -> Floats:
+        """What a `shift` of b would add to the curves."""
+        return self._steady[1](shift)
+
+    def lagged(self) -> Floats:
+        """Those of the true state, by a lagged z, and then one plain jump from the reading."""
+        true = replace(self, jumping=replace(self.jumping, lagged=True)).curves
+        return self.recursion.regressed(true, self._pull)
+
+    def jumping_by(self, length: float) -> "Flow":
+        return replace(self, jumping=replace(self.jumping, length=length))
+
+    @property
+    def _pull(self) -> Floats:
+        """It is paid at every jump, and so is less if those are many."""
+        share = min(1.0, 4 * self.jumping.length / self.jumping.times[-1])
+        return np.asarray(share * self.recursion.gram[-1, 0, 0] * self.pull)
+
+    @cached_property
+    def _steady(self) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """Jumps that end where few start can make the recursion grow. A firmer pull stops that."""
+        low, high = self.limits + _ROOM * np.ptp(self.limits, axis=0) * np.reshape(
+            [-1, 1], (2, 1, 1)
+        )
+        for raises in range(_MOST_RAISES):
+            solve = self.recursion.solver(10.0**raises * self._pull)
+            with np.errstate(over="ignore", invalid="ignore"):
+                curves = solve(self.recursion.outcomes)
+                heights = np.einsum("pn,fno->fpo", self.probes, curves[..., -1])
+            inside = (low[:, -1] <= heights) & (heights <= high[:, -1])
+            if inside.mean(axis=(1, 2)).min() >= 1 - _ESCAPED:
+                break
+        return curves, solve

@@ -1,0 +1,94 @@
+"""Curves given a wide past: its linear terms, and the forecaster's own total among them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Floats
+from ...bases import Features
+from ...bases.combine import OnColumns, side_by_side
+from ...bases.hats import along_value
+from ...bases.polynomial import Monomials
+from ...estimation import Estimate
+from ...model import ValueModel
+from ...model.curves import Curves, interpolation
+from ...threads import ordered_map
+from ..losses import shares_in_ratio
+from ..past.forecaster import Forecaster
+from ..past.shrinking import OFF, Shrinking
+from .blend import probes_of, shares_by_time
+from .flow import knots
+
+_PENALTIES = (1e-4, 1e-2, 0.3, OFF)
+_KNOTS_ALONG_V = 6
+
+
+def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
+    """The model's V is the total within its horizon, which the last total stays equal to."""
+    regression, within = fit.regression, model.horizon
+    cases, design = regression.cases, regression.design
+    times = knots(cases.paths.steps, within)
+    inputs = np.column_stack([fit.rows.state[cases.returns.rows], fit.held_out])
+    features, value = _features(design.features, inputs, is_curved=regression.power > 0)
+    anchor = np.pad(design.anchor * (not regression.power), (0, features.size - len(design.anchor)))
+    # In V's place stands what it adds to the anchor, so that shrinking others leaves that free.
+    phi, place = features(inputs), design.features.size
+    gain = value - anchor
+    gain[0] -= np.mean(phi @ gain) * (not anchor.any())
+    gain /= np.sqrt(np.mean((phi @ gain) ** 2)) + 1e-300
+    base, phi[:, place] = phi @ anchor, phi @ gain
+    mixing = np.eye(features.size)
+    mixing[:, place] = gain
+
+    # Every outcome is put on V's scale, so that one anchor serves them all.
+    scale = np.append(np.ones(len(times)), times) / within
+    outcomes = _outcomes(model, fit, times) / np.where(scale > 0, scale, np.inf) - base[:, None]
+    weights = cases.weights if regression.power else regression.weights(fit.held_out)
+    sums = Shrinking.of(phi, outcomes, weights / weights.mean(), cases.folds)
+
+    pulls = regression.pulls(_PENALTIES)[0]
+    pulls = np.pad(pulls, ((0, 0), (0, features.size - place)), constant_values=1e-6)
+    probes = np.add.outer([0, len(times)], probes_of(times))
+    fits = np.array(list(ordered_map(lambda p: sums.fits(p, probes.ravel()), pulls, threads)))
+    losses = np.array([sums.losses(fits[..., k], each) for k, each in enumerate(probes.flat)])
+    losses /= losses.min(axis=2, keepdims=True) + 1e-300
+    shares = shares_by_time(
+        losses.reshape(*probes.shape, *losses.shape[1:]), times, shares_in_ratio
+    )
+    winners, every = np.flatnonzero(shares.any(axis=1)), np.arange(len(scale))
+    parts = ordered_map(lambda k: Estimate(sums.fits(pulls[k], every)), winners, threads)
+    estimate = Estimate.blended(list(parts), shares[winners])
+    estimate = estimate.map(lambda each: (mixing @ each + anchor[:, None]) * scale)
+
+    last = np.append(0 * times, interpolation(times, np.array([within]), 4))
+    shortfall = np.outer(value - estimate.value @ last, scale)
+    estimate = estimate.map(lambda each: (each + shortfall).reshape(len(each), -1))
+    return replace(model, curves=Curves.of(features, times, estimate))
+
+
+def _features(design: Features, inputs: Floats, is_curved: bool) -> tuple[Features, Floats]:
+    """The design's, V, and perhaps a curve of V. Second come the coefficients that give V."""
+    width, values = inputs.shape[1], inputs[:, -1:]
+    center, spread = values.mean(axis=0), values.std(axis=0) + 1e-300
+    of_value: list[Features] = [Monomials(1, center, spread, np.ones(2))]
+    if is_curved and np.ptp(values):
+        of_value.append(along_value(values[:, 0], _KNOTS_ALONG_V))
+    features = side_by_side(
+        [OnColumns(design, tuple(range(width - 1)), width)]
+        + [OnColumns(each, (width - 1,), width) for each in of_value]
+    )
+    value = np.zeros(features.size)
+    value[[0, design.size]] = center[0], spread[0]
+    return features, value
+
+
+def _outcomes(model: ValueModel, fit: Forecaster, times: Floats) -> Floats:
+    """What a cut hides is taken to come at the mean rate that V foresees there."""
+    cases = fit.regression.cases
+    jumps = cases.paths.jumps(cases.starts, times[-1])
+    outcomes = cases.paths.earnings(jumps, times, 1e-3 * times[1])
+    cut = np.flatnonzero(~jumps.ended & (jumps.duration < times[-1] * (1 - 1e-6)))
+    hidden = np.maximum(times - jumps.duration[cut, None], 0)
+    rate = model.at(fit.rows.state[cases.returns.cut[cut]])[:, None] / model.horizon
+    outcomes[cut] += rate[:, None] * np.stack([hidden > 1e-3 * times[1], hidden], axis=1)
+    return outcomes.reshape(len(outcomes), -1)
