@@ -9,12 +9,15 @@ if TYPE_CHECKING:
     from .api.critic import Critic as Critic
     from .api.critic import transitions as transitions
     from .api.curves import forecast as forecast
+    from .api.curves import survival as survival
     from .api.learners import CTGTD as CTGTD
     from .api.learners import CTLSPE as CTLSPE
     from .api.learners import CTLSTD as CTLSTD
     from .api.learners import CTTD as CTTD
     from .api.loading import load as load
+    from .api.results import Forecast as Forecast
     from .api.results import Policy as Policy
+    from .api.results import Survival as Survival
     from .api.results import ValueFunction as ValueFunction
     from .api.verbs import average_reward as average_reward
     from .api.verbs import fit as fit

@@ -10,6 +10,7 @@ from ..model import PolicyModel, ValueModel, archive
 from ..model.forecast import ForecastModel
 from ..model.scoring import Comparison
 from ..model.skill import Skill
+from ..model.survival import SurvivalModel
 from ..report import policy, summary
 
 if TYPE_CHECKING:
@@ -60,6 +61,10 @@ class ValueFunction(ValueModel):
 
 class Forecast(ForecastModel):
     __doc__ = ForecastModel.__doc__
+
+
+class Survival(SurvivalModel):
+    __doc__ = SurvivalModel.__doc__
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -57,7 +57,7 @@ class Beyond(Features):
 
     def gradient(self, states: Floats) -> Floats:
         outside = states != states.clip(self.low, self.high)
-        return np.eye(self.size, self.dimension, -1) * outside[:, None]
+        return np.asarray(np.eye(self.size, self.dimension, -1) * outside[:, None])
 
     def slope(self, states: Floats, coefficients: Floats) -> Floats:
         return np.asarray(coefficients[1:] * (states != states.clip(self.low, self.high)))

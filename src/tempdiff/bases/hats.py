@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import LogError
+from .combine import OnColumns, SideBySide
 from .features import Features
 
 
@@ -34,11 +35,21 @@ class Hats(Features):
         raise LogError("these features have no gradient: ask for that of the reading alone")
 
 
-def along_value(values: Floats, count: int) -> Hats:
-    """With knots between the values' quantiles and an even spread, so that tails have some."""
-    levels = np.linspace(0, 1, count)
+def along_value(values: Floats, count: int, crowding: float = 1.0) -> Hats:
+    """With knots between the values' quantiles and an even spread, so that tails have some.
+
+    A `crowding` above 1 puts more of them at the low end.
+    """
+    levels = np.linspace(0, 1, count) ** crowding
     quantiles = np.quantile(values, 0.001 + 0.998 * levels)
     knots = 0.8 * quantiles + 0.2 * np.interp(levels, [0, 1], quantiles[[0, -1]])
     if not np.all(np.diff(knots) > 1e-9 * np.abs(knots).max()):
         knots = knots[0] + np.array([0, 1 + abs(knots[0])])
     return Hats(knots)
+
+
+def beside_value(of_state: Features, of_value: Features) -> Features:
+    """On a state with one more column, which is V."""
+    width = of_state.dimension + 1
+    own = OnColumns(of_state, tuple(range(width - 1)), width)
+    return SideBySide(own, OnColumns(of_value, (width - 1,), width))

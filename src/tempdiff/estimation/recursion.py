@@ -69,8 +69,8 @@ class Recursion:
         onwards = np.linalg.solve(matrix, links.reshape(fits, size, -1))
 
         def solve(outcomes: Floats) -> Floats:
-            curves = np.linalg.solve(matrix, outcomes.reshape(fits, size, -1))
-            curves = np.moveaxis(curves.reshape(outcomes.shape), -1, 0).copy()
+            flat = np.asarray(np.linalg.solve(matrix, outcomes.reshape(fits, size, -1)))
+            curves: Floats = np.moveaxis(flat.reshape(outcomes.shape), -1, 0).copy()
             curves[0] = np.linalg.solve(plain, outcomes[..., 0])
             tails = np.zeros((fits, len(curves), width, outcomes.shape[2]))
             for k in range(1, len(curves)):
@@ -92,7 +92,7 @@ class Recursion:
             added = link @ earlier.reshape(*earlier.shape[:2], -1)
             totals[..., lag + 1 :] += added.reshape(*added.shape[:2], *earlier.shape[2:])
         flat = totals.reshape(*totals.shape[:2], -1)
-        return np.linalg.solve(self.gram + np.diag(pull), flat).reshape(totals.shape)
+        return np.asarray(np.linalg.solve(self.gram + np.diag(pull), flat).reshape(totals.shape))
 
 
 @dataclass(frozen=True)
@@ -115,14 +115,13 @@ class Jumping(Equation):
         return Terms(phi, self.z(jumps) if self.lagged else phi, np.hstack([-phi, shown]))
 
     def z(self, jumps: Jumps) -> Floats:
-        paths, first = self.paths, jumps.first
+        """A run's first start has a trace of its own φ, since runs of one step have no other."""
+        paths, first, weight = self.paths, jumps.first, np.ones(1)
         if self.lagged:
             place = paths.place[first]
-            first = paths.order[place - 1]
-        z = self.features(paths.steps.states[paths.steps.start[first]])
-        if self.lagged:
-            z[(place == 0) | (paths.final[place - 1] != paths.final[place])] = 0.0
-        return z
+            goes_on = (place > 0) & (paths.final[place - 1] == paths.final[place])
+            first, weight = paths.order[place - goes_on], np.where(goes_on, 1.0, 1e-6)
+        return self.features(paths.steps.states[paths.steps.start[first]]) * weight[:, None]
 
     @cached_property
     def _step_at(self) -> Ints:

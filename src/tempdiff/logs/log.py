@@ -59,7 +59,7 @@ class Log:
         state: (n, d) or (n,) array, or a data frame. A column of text holds categories.
             Some of a row's readings may be missing, but not all.
         reward: (n,) reward per unit of time, or a constant. It is optional with `payoff`
-            or `action`.
+            or `action`, and for `survival`.
         episode: (n,) labels of the run that each row belongs to.
         terminal: (n,) true where a run ends. A run that is merely cut short has no such row.
         payoff: (n,) lump sums, paid on arriving at a row, or a constant paid at terminal rows.
@@ -109,7 +109,7 @@ class Log:
         self.earnings_given = np.array(
             [each is not None and np.ndim(each) > 0 for each in (reward, payoff)]
         )
-        if action is None:
+        if action is None and terminal is None:
             self.require_reward()
         self.provenance = provenance or Provenance()
         self.state, self.columns = read_state(state, columns)
@@ -156,6 +156,18 @@ class Log:
     def from_own_origin(self) -> "Log":
         """The same gaps, with times that stay small and so precise."""
         return self.changed(timebase=replace(self.timebase, origin=0))
+
+    def of_lives(self) -> "Log":
+        """With a reward of 1 and no payoff, so that V is the mean life."""
+        ordering = {role: each for role, each in self.columns.ordering.items() if role != "payoff"}
+        return self.changed(
+            reward=np.ones(len(self)),
+            payoff=np.zeros(len(self)),
+            has_reward=True,
+            earnings_given=np.zeros(2, np.bool_),
+            unread_rewards=np.empty(0),
+            columns=replace(self.columns, reward="1", ordering=ordering),
+        )
 
     def require_reward(self) -> None:
         if not self.has_reward:

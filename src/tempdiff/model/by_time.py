@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,15 +46,13 @@ class ByTime:
 
     def spans(self, times: Any, states: Any = ()) -> Floats:
         """One time or several, as numbers in the model's unit."""
-        several = hasattr(times, "__len__") and not isinstance(times, str) and np.shape(times) != ()
-        require_room(len(times) if several else 1, states, "times")
-        listed = (
-            [each for each in np.asarray(times).ravel()]
-            if isinstance(times, np.ndarray)
-            else times
-            if several
-            else [times]
+        several = (
+            isinstance(times, Sized)
+            and not isinstance(times, str)
+            and getattr(times, "ndim", 1) != 0
         )
+        require_room(len(times) if several else 1, states, "times")
+        listed: Any = times if several else [times[()] if isinstance(times, np.ndarray) else times]
         spans = np.array([self.value.timebase.span(each, "a time ahead") for each in listed])
         if not np.isfinite(spans).all():
             raise LogError("a time ahead must be finite")
@@ -71,7 +69,7 @@ class ByTime:
 
 
 def require_room(count: int, states: Any, what: str) -> None:
-    rows = len(states) if hasattr(states, "__len__") and getattr(states, "ndim", 1) else 1
+    rows = len(states) if hasattr(states, "__len__") and getattr(states, "ndim", 1) != 0 else 1
     if not count:
         raise LogError(f"give one or more {what}")
     if count > MOST_TIMES or count * rows > MOST_NUMBERS:

@@ -41,6 +41,7 @@ from .margins import Margins, Unseen
 from .policy import Gain, PolicyModel
 from .skill import Skill, Validation
 from .support import Profile, Support
+from .survival import LifeCurves, SurvivalModel
 from .trust import Trust
 from .value import ValueModel
 
@@ -80,6 +81,10 @@ MODELS: Schema = {
     "Forecast": Record(ForecastModel, "value within earnings"),
     "Earnings": Record(Earnings, "rate lumps"),
     "Curves": Record(Curves, "features times coefficients deviations"),
+    "Survival": Record(SurvivalModel, "value"),
+    "LifeCurves": Record(
+        LifeCurves, "features times coefficients deviations causes longest absorbed"
+    ),
     "Beyond": Record(confined.Beyond, "low high"),
     "Hats": Record(hats.Hats, "knots"),
     "Gain": Record(Gain, "estimate standard_error folds logged disagreement"),

@@ -71,7 +71,7 @@ class Mixture(NamedTuple):
         return np.asarray(alone + self.share * (past - alone))
 
     def limits(self, alone: Floats, past: Floats, reach: float) -> Floats:
-        """From and to (3, ..., n) arrays of a value and its limits. `reach` is in standard errors."""
+        """From and to (3, ..., n): a value and its limits. `reach` is in standard errors."""
         with np.errstate(invalid="ignore"):
             parts = [(1 - self.share) * (alone[1:] - alone[0]), self.share * (past[1:] - past[0])]
         widths = np.abs(np.nan_to_num(parts, nan=0.0, posinf=np.inf, neginf=-np.inf)).sum(axis=0)

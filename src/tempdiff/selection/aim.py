@@ -5,7 +5,10 @@ from dataclasses import replace
 from ..model import ValueModel
 from ..model.bounds import Bounds
 from ..steps import Feed, Target
+from .cross_validation import CrossValidation
 from .curves.forecast import select_forecast
+from .curves.lives import Watch, with_hazard
+from .curves.survival import with_survival
 from .curves.wide import with_forecast
 from .fold_sums import FoldSums
 from .past.forecaster import Forecaster
@@ -22,6 +25,10 @@ class Aim:
         """On the reading alone, or on a narrow state from the past."""
         return select(feed, sums, bounds)
 
+    def make_do(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
+        """With the plain `model` of a log that cannot be validated."""
+        return model
+
     def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
         """The `model` of a forecaster that has won."""
         return model
@@ -36,6 +43,21 @@ class Forecasting(Aim):
 
     def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
         return with_forecast(model, fit, threads)
+
+
+class Surviving(Aim):
+    """V is the mean life, which says which states are alike."""
+
+    def fit(self, feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
+        return with_survival(select(feed, sums, bounds), feed, sums)
+
+    def make_do(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
+        if model.never_ending is not None:
+            return model
+        return with_hazard(model, Watch.of(model, feed, validation))
+
+    def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
+        return with_hazard(model, Watch.of_forecaster(fit, threads))
 
 
 VALUE = Aim()

@@ -59,7 +59,7 @@ def fit_automatically(
         plain = plain_fit(_plain_basis(validation), feed.stepper.length)
         facts = replace(plain.facts, unvalidated_because=obstacle)
         model = replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
-        return replace(model, margins=margins_of(validation, model))
+        return aim.make_do(replace(model, margins=margins_of(validation, model)), feed, validation)
 
     trial = Trial(feed, validation, bounds.reward_column)
     # A dated or a drifting log nearly always has use for its past, so another core starts on it.

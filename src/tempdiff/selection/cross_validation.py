@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints, sample_indices
-from ..bases import Polynomial, Sample
+from ..bases import Features, Polynomial, Sample
+from ..bases.confined import Confined
 from ..cluster import Workers
 from ..estimation import FoldedSteps, Instrument, ValueEquation
 from ..estimation.echo import Surprises, smooth_features
@@ -16,7 +17,15 @@ from ..steps import Steps, Target, Timescales
 from ..steps.paths import Paths
 from ..steps.returns import Returns, realised_returns
 from .frontier import Frontier
-from .tuning import CAUTION, FENCES, FEW_LIVES, PAST_THE_FENCE, QUADRATURE_ERROR, STRETCH_ERROR
+from .tuning import (
+    CAUTION,
+    CURVES_GO_ON,
+    FENCES,
+    FEW_LIVES,
+    PAST_THE_FENCE,
+    QUADRATURE_ERROR,
+    STRETCH_ERROR,
+)
 
 _STEPS_INSPECTED = 20_000
 _FEWEST_CUTS = 5
@@ -171,6 +180,12 @@ class CrossValidation:
                 return Floor(usual, 1.0 if usual == final.min() else -1.0)
         earned = np.append(rates, steps.rows.payoff)
         return next((Floor(0.0, sign) for sign in (1.0, -1.0) if (sign * earned).min() >= 0), None)
+
+    def confined(self, features: Features, tilt: Floats | None = None) -> Confined:
+        """Curves go on for some way past the data, and then V is a plane with this `tilt`."""
+        low, high = self.box
+        margin = CURVES_GO_ON * (high - low)
+        return Confined(features, low - margin, high + margin, 0 * low if tilt is None else tilt)
 
     @property
     def runs_are_short(self) -> bool:

@@ -27,7 +27,7 @@ from .misfit import misfit_bias
 from .rare import spell_bias, with_rare_states
 from .rivals import Fit, challenge
 from .run_errors import RunErrors
-from .tuning import CENSORED, CURVES_GO_ON
+from .tuning import CENSORED
 
 
 def fold_sums(feed: Feed, validation: CrossValidation, basis: Basis | None = None) -> FoldSums:
@@ -115,11 +115,8 @@ def _bias_terms(linear: Linear, fit: Fit) -> list[Floats]:
 
 
 def _confine(linear: Linear, features: Features) -> Confined:
-    """Curves go on for some way past the data, and then V is a plane."""
     sums, instrument = linear.sums, linear.instrument
     validation, dictionary = sums.validation, sums.dictionary
-    low, high = validation.box
-    margin = CURVES_GO_ON * (high - low)
     plane = sums.solver.solve(instrument, candidate_of(dictionary.groups, False, linear=1e-4))
     tilt = dictionary.features.slope(validation.sample.center[None], plane.value)[0]
-    return Confined(features, low - margin, high + margin, tilt)
+    return validation.confined(features, tilt)

@@ -1,6 +1,5 @@
 """Blending candidates by shares that change with the time ahead."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import product
 
@@ -9,9 +8,9 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...estimation import Estimate
 from ...threads import ordered_map
-from ..candidates import all_candidates
-from ..fold_sums import FoldSums
+from ..cross_validation import CrossValidation
 from ..losses import held_out_losses, winning_shares
+from ..past.shrinking import Shrinking
 
 _PROBES = (0.0, 0.02, 0.08, 0.25, 0.55, 1.0)  # shares of the longest time
 _LEAST_SHARE = 0.03
@@ -22,9 +21,7 @@ def probes_of(times: Floats) -> Ints:
     return np.unique(np.searchsorted(times, np.multiply(_PROBES, times[-1] * (1 - 1e-9))))
 
 
-def shares_by_time(
-    losses: Floats, times: Floats, shares_of: Callable[[Floats], Floats] = winning_shares
-) -> Floats:
+def _by_time(losses: Floats, times: Floats) -> Floats:
     """(candidates, outputs × times), from (outputs, probes, folds, candidates) losses on one scale.
 
     Each probe's neighbours have a say, since one time alone tells candidates apart only roughly.
@@ -32,48 +29,72 @@ def shares_by_time(
     probes, smooth = probes_of(times), losses.copy()
     smooth[:, 1:] += losses[:, :-1] / 2
     smooth[:, :-1] += losses[:, 1:] / 2
-    shares = np.array([[shares_of(each) for each in output] for output in smooth])
+    shares = np.array([[winning_shares(each) for each in output] for output in smooth])
     shares *= shares >= np.minimum(_LEAST_SHARE, shares.max(axis=2, keepdims=True))
     shares /= shares.sum(axis=2, keepdims=True)
     hats = np.array([np.interp(times, times[probes], each) for each in np.eye(len(probes))])
-    return np.einsum("opc,pt->cot", shares, hats).reshape(losses.shape[-1], -1)
+    return np.reshape(np.einsum("opc,pt->cot", shares, hats), (losses.shape[-1], -1))
 
 
-def blend_shapes(
-    sums: FoldSums, sources: Sequence[Floats], times: Floats
-) -> tuple[Estimate, dict[str, float]]:
-    """Each candidate is a projection of one of these flexible curves. The first judges them all."""
-    candidates, solver = all_candidates(sums.dictionary.groups), sums.solver
-    threads, caution = sums.validation.workers.threads, sums.validation.caution
-    curves = np.stack(sources, axis=2)  # (fits, features, sources, outputs, times)
-    totals = (solver.rest.scatter @ curves.reshape(*curves.shape[:2], -1)).reshape(curves.shape)
-    probes = probes_of(times)
+def blend_projections(
+    projections: Sequence[Callable[[Floats], Floats]],
+    totals: Floats,
+    reference: Floats,
+    metrics: Floats,
+    times: Floats,
+    validation: CrossValidation,
+) -> tuple[Estimate, Floats]:
+    """Of each projection of each of some flexible curves, and the projections' mean shares.
+
+    `totals` is Σ φ × those curves, as (fits, features, curves, outputs, times). The `reference`
+    curves judge them all. Solutions are (features, outputs × times).
+    """
+    threads, probes, metric = validation.workers.threads, probes_of(times), metrics.sum(axis=0)
     probed = totals[..., probes]
-    fits = np.array(list(ordered_map(lambda c: solver.regress(probed, c), candidates, threads)))
-    fits = fits.transpose(4, 5, 0, 3, 1, 2).reshape(
-        *curves.shape[3:4], len(probes), -1, *curves.shape[:2]
-    )
+    fits = np.array(list(ordered_map(lambda project: project(probed), projections, threads)))
+    fits = fits.transpose(4, 5, 0, 3, 1, 2)
+    fits = fits.reshape(*fits.shape[:2], -1, *fits.shape[4:])
 
     def losses_at(place: tuple[int, int]) -> Floats:
-        reference = Estimate(sources[0][:, :, place[0], probes[place[1]]])
-        losses = held_out_losses(fits[place], reference, sums.metrics, caution)
-        scale = reference.variance(sums.metric) + sums.share_of_spread(reference, 1e-10)
-        return losses / (scale + 1e-300)
+        judge = Estimate(reference[:, :, place[0], probes[place[1]]])
+        losses = held_out_losses(fits[place], judge, metrics, validation.caution)
+        return np.asarray(losses / (judge.variance(metric) + 1e-14 * judge.size(metric) + 1e-300))
 
     places = product(range(len(fits)), range(len(probes)))
     losses = np.array(list(ordered_map(losses_at, places, threads)))
-    shares = shares_by_time(losses.reshape(*fits.shape[:2], *losses.shape[1:]), times)
+    shares = _by_time(losses.reshape(*fits.shape[:2], *losses.shape[1:]), times)
+
+    def solved(winner: int, used: Ints) -> Floats:
+        projection, curve = divmod(winner, totals.shape[2])
+        return projections[projection](
+            totals[:, :, curve].reshape(*totals.shape[:2], -1)[..., used]
+        )
+
+    return _blended(solved, shares, threads), shares.reshape(len(projections), -1).sum(
+        axis=1
+    ) / shares.shape[1]
+
+
+def blend_ridges(sums: Shrinking, pulls: Floats, times: Floats, threads: int | None) -> Estimate:
+    """The outcomes are (outputs × times), and each row of `pulls` is a candidate."""
+    probes = np.add.outer(range(0, sums.squares.shape[1], len(times)), probes_of(times))
+    fits = np.array(list(ordered_map(lambda pull: sums.fits(pull, probes.ravel()), pulls, threads)))
+    losses = np.array([sums.losses(fits[..., k], each) for k, each in enumerate(probes.flat)])
+    losses /= losses.min(axis=2, keepdims=True) + 1e-300  # so that a wild fold has one vote
+    shares = _by_time(losses.reshape(*probes.shape, *losses.shape[1:]), times)
+    return _blended(lambda winner, used: sums.fits(pulls[winner], used), shares, threads)
+
+
+def _blended(
+    solved: Callable[[int, Ints], Floats], shares: Floats, threads: int | None
+) -> Estimate:
+    """Each candidate is solved only where it has a share."""
+
+    def part(winner: int) -> Estimate:
+        own = solved(winner, used := np.flatnonzero(shares[winner]))
+        fits = np.zeros((*own.shape[:2], shares.shape[1]))
+        fits[..., used] = own
+        return Estimate(fits)
+
     winners = np.flatnonzero(shares.any(axis=1)).tolist()
-
-    def solved(winner: int) -> Estimate:
-        candidate, source = divmod(winner, len(sources))
-        fit, used = np.zeros((*curves.shape[:2], shares.shape[1])), shares[winner] > 0
-        own = totals[:, :, source].reshape(fit.shape)[..., used]
-        fit[..., used] = solver.regress(own, candidates[candidate])
-        return Estimate(fit)
-
-    names = Counter[str]()
-    for winner in winners:
-        names[str(candidates[winner // len(sources)])] += shares[winner].mean()
-    blend = Estimate.blended(list(ordered_map(solved, winners, threads)), shares[winners])
-    return blend, {name: float(share) for name, share in names.most_common()}
+    return Estimate.blended(list(ordered_map(part, winners, threads)), shares[winners])

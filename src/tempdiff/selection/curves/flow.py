@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from ...estimation import FoldedSteps
 from ...estimation.recursion import Jumping, Recursion
 from ...steps import Steps
@@ -16,7 +17,7 @@ from ..cross_validation import CrossValidation
 MOST_KNOTS, _FEWEST_IRREGULAR, _FEWEST = 64, 16, 4
 _OVERLAP, _FEWEST_STARTS = 16, 4000  # long jumps that start closer than this say much the same
 _ESCAPED, _ROOM = 0.01, 0.25  # the share of the heights that may be so far outside their range
-_MOST_RAISES = 8
+_MOST_RAISES, _REFINED = 8, 4
 
 
 def knots(steps: Steps, span: float) -> Floats:
@@ -26,9 +27,28 @@ def knots(steps: Steps, span: float) -> Floats:
     if len(durations) and np.mean(np.abs(durations / period - 1) < 1e-3) > 0.5:
         spacing = period * math.ceil(span / period / MOST_KNOTS - 1e-6)
         if spacing < _FEWEST * span:
-            return spacing * np.arange(max(math.ceil(span / spacing - 1e-6), _FEWEST) + 1)
+            return spacing * np.arange(max(math.ceil(span / spacing - 1e-6), _FEWEST) + 1.0)
     count = np.clip(span / steps.duration.mean(), _FEWEST_IRREGULAR, MOST_KNOTS)
     return np.linspace(0, span, int(count) + 1)
+
+
+class Early(NamedTuple):
+    """Finer `times` for the first few knots of a curve, and those of them that are kept."""
+
+    times: Floats
+    kept: Ints
+
+    @classmethod
+    def of(cls, steps: Steps, coarse: Floats, most_steps: float) -> "Early | None":
+        """None unless the `coarse` knots are more than this many steps apart."""
+        if coarse[1] <= most_steps * steps.duration.mean():
+            return None
+        times = knots(steps, coarse[_REFINED])
+        kept = np.unique(np.geomspace(1, len(times) - 1, 12).round().astype(np.int64))
+        return cls(times, np.append(0, kept[times[kept] < 0.9 * coarse[_REFINED]]))
+
+    def joined(self, fine: Floats, coarse: Floats) -> Floats:
+        return np.concatenate([fine[..., self.kept], coarse[..., _REFINED:]], axis=-1)
 
 
 @dataclass(frozen=True)

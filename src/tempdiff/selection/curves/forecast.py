@@ -1,13 +1,15 @@
 """The expected reward and total by time, given a narrow state."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ...arrays import Floats, sample_indices
 from ...bases.combine import SideBySide
-from ...bases.confined import Beyond, Confined
+from ...bases.confined import Beyond
 from ...errors import UndefinedBasisError
 from ...estimation import PLAIN, Estimate, Instrument, ValueEquation
 from ...estimation.drift import drift_bias
@@ -19,16 +21,16 @@ from ...model.forecast import TOTAL, Earnings
 from ...model.skill import Validation
 from ...steps import Feed
 from ..blend import trust_in_drift
-from ..candidates import candidate_of
+from ..candidates import all_candidates, candidate_of
 from ..control_variate import control_variate
 from ..fold_sums import FoldSums
 from ..held_out import with_held_out_scores
 from ..instrument import weigh_instruments
 from ..linear import may_have_a_drift
 from ..select import unused_columns
-from ..tuning import CURVES_GO_ON, DRIFT_BIAS
-from .blend import blend_shapes
-from .flow import Flow, knots
+from ..tuning import DRIFT_BIAS
+from .blend import blend_projections
+from .flow import Early, Flow, knots
 
 _PENALTY = 1e-5
 _STATES_PROBED, _PILOTS = 200, 3
@@ -41,15 +43,20 @@ def select_forecast(feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
     instruments = weigh_instruments(sums)
     instrument = max(instruments, key=instruments.__getitem__)
     flow = _flow(sums, knots(validation.steps, within))
-    times = flow.jumping.times
     sources, trust, effect = _sources(sums, flow, instrument)
-    if times[1] > _STEPS_PER_JUMP * validation.steps.duration.mean():
-        early = _flow(sums, knots(validation.steps, _STEPS_PER_JUMP * times[1]))
-        times, sources, effect = _spliced(
-            early, _sources(sums, early, instrument)[0], times, sources, effect
+    times, early = (
+        flow.jumping.times,
+        Early.of(validation.steps, flow.jumping.times, _STEPS_PER_JUMP),
+    )
+    if early:
+        finer = _sources(sums, _flow(sums, early.times), instrument)[0]
+        sources, effect = (
+            list(map(early.joined, finer, sources)),
+            early.joined(0 * finer[0], effect),
         )
+        times = early.joined(early.times, times)
 
-    estimate, shares = blend_shapes(sums, sources, times)
+    estimate, shares = _blend(sums, sources, times)
     estimate = estimate.allowing_for(*_bias_terms(sums, instrument, times))
     if trust:
         estimate = estimate.allowing_for(
@@ -79,7 +86,7 @@ def select_forecast(feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
 def _flow(sums: FoldSums, times: Floats) -> Flow:
     validation, features, paths = sums.validation, sums.dictionary.features, sums.validation.paths
     spacing, rows = float(times[1]), validation.steps.rows
-    jumping = Jumping(features, paths, lambda *each: paths.earnings(*each, spacing), times, spacing)
+    jumping = Jumping(features, paths, partial(paths.earnings, spacing=spacing), times, spacing)
     pull = np.zeros(features.size)
     used, pull[used] = sums.solver.pull_on_regression(sums.flexible(_PENALTY))
     probes = features(validation.steps.state[sample_indices(len(validation.steps), _STATES_PROBED)])
@@ -138,19 +145,21 @@ def _smoothed(sums: FoldSums, curves: Floats) -> Floats:
     return smooth
 
 
-def _spliced(
-    early: Flow, finer: list[Floats], times: Floats, sources: list[Floats], effect: Floats
-) -> tuple[Floats, list[Floats], Floats]:
-    """With ever wider strides through the `finer` curves, in place of the first few knots."""
-    first = np.unique(np.geomspace(1, len(early.jumping.times) - 1, 12).round().astype(np.int64))
-    first = np.append(0, first[early.jumping.times[first] < times[_STEPS_PER_JUMP] * 0.9])
-    rest = slice(_STEPS_PER_JUMP, None)
-
-    def joined(before: Floats, after: Floats) -> Floats:
-        return np.concatenate([before[..., first], after[..., rest]], axis=-1)
-
-    effect = joined(np.zeros_like(finer[0]), effect)
-    return joined(early.jumping.times, times), list(map(joined, finer, sources)), effect
+def _blend(
+    sums: FoldSums, sources: list[Floats], times: Floats
+) -> tuple[Estimate, dict[str, float]]:
+    """The candidates are those for V, each as a projection of one of the flexible curves."""
+    candidates, curves = all_candidates(sums.dictionary.groups), np.stack(sources, axis=2)
+    totals = (sums.solver.rest.scatter @ curves.reshape(*curves.shape[:2], -1)).reshape(
+        curves.shape
+    )
+    projections = [partial(sums.solver.regress, candidate=each) for each in candidates]
+    judged = sources[0], sums.metrics, times, sums.validation
+    estimate, shares = blend_projections(projections, totals, *judged)
+    names = Counter[str]()
+    for candidate, share in zip(candidates, shares.tolist(), strict=True):
+        names += {str(candidate): share}
+    return estimate, dict(names.most_common())
 
 
 def _bias_terms(sums: FoldSums, instrument: Instrument, times: Floats) -> list[Floats]:
@@ -167,10 +176,8 @@ def _bias_terms(sums: FoldSums, instrument: Instrument, times: Floats) -> list[F
 def _confined(sums: FoldSums, times: Floats, estimate: Estimate) -> tuple[Curves, Estimate]:
     """The curves and the last total. Some way past the data, each goes on as a plane."""
     validation, inner = sums.validation, sums.dictionary.features
-    low, high = validation.box + CURVES_GO_ON * np.ptp(validation.box, axis=0) * np.array(
-        [[-1], [1]]
-    )
-    features = SideBySide(Confined(inner, low, high, 0 * low), Beyond(low, high))
+    confined = validation.confined(inner)
+    features = SideBySide(confined, Beyond(confined.low, confined.high))
     line = candidate_of(sums.dictionary.groups, False, linear=1e-4)
     planes = sums.solver.regress(sums.solver.rest.scatter @ estimate.value, line)[-1]
     tilts = inner.gradient(validation.sample.center[None])[0].T @ planes

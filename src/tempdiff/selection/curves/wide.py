@@ -6,17 +6,14 @@ import numpy as np
 
 from ...arrays import Floats
 from ...bases import Features
-from ...bases.combine import OnColumns, side_by_side
-from ...bases.hats import along_value
+from ...bases.combine import side_by_side
+from ...bases.hats import along_value, beside_value
 from ...bases.polynomial import Monomials
-from ...estimation import Estimate
 from ...model import ValueModel
 from ...model.curves import Curves, interpolation
-from ...threads import ordered_map
-from ..losses import shares_in_ratio
 from ..past.forecaster import Forecaster
 from ..past.shrinking import OFF, Shrinking
-from .blend import probes_of, shares_by_time
+from .blend import blend_ridges
 from .flow import knots
 
 _PENALTIES = (1e-4, 1e-2, 0.3, OFF)
@@ -48,16 +45,7 @@ def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> Va
 
     pulls = regression.pulls(_PENALTIES)[0]
     pulls = np.pad(pulls, ((0, 0), (0, features.size - place)), constant_values=1e-6)
-    probes = np.add.outer([0, len(times)], probes_of(times))
-    fits = np.array(list(ordered_map(lambda p: sums.fits(p, probes.ravel()), pulls, threads)))
-    losses = np.array([sums.losses(fits[..., k], each) for k, each in enumerate(probes.flat)])
-    losses /= losses.min(axis=2, keepdims=True) + 1e-300
-    shares = shares_by_time(
-        losses.reshape(*probes.shape, *losses.shape[1:]), times, shares_in_ratio
-    )
-    winners, every = np.flatnonzero(shares.any(axis=1)), np.arange(len(scale))
-    parts = ordered_map(lambda k: Estimate(sums.fits(pulls[k], every)), winners, threads)
-    estimate = Estimate.blended(list(parts), shares[winners])
+    estimate = blend_ridges(sums, pulls, times, threads)
     estimate = estimate.map(lambda each: (mixing @ each + anchor[:, None]) * scale)
 
     last = np.append(0 * times, interpolation(times, np.array([within]), 4))
@@ -68,15 +56,12 @@ def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> Va
 
 def _features(design: Features, inputs: Floats, is_curved: bool) -> tuple[Features, Floats]:
     """The design's, V, and perhaps a curve of V. Second come the coefficients that give V."""
-    width, values = inputs.shape[1], inputs[:, -1:]
+    values = inputs[:, -1:]
     center, spread = values.mean(axis=0), values.std(axis=0) + 1e-300
     of_value: list[Features] = [Monomials(1, center, spread, np.ones(2))]
     if is_curved and np.ptp(values):
         of_value.append(along_value(values[:, 0], _KNOTS_ALONG_V))
-    features = side_by_side(
-        [OnColumns(design, tuple(range(width - 1)), width)]
-        + [OnColumns(each, (width - 1,), width) for each in of_value]
-    )
+    features = beside_value(design, side_by_side(of_value))
     value = np.zeros(features.size)
     value[[0, design.size]] = center[0], spread[0]
     return features, value

@@ -21,9 +21,11 @@ class Shrinking:
     squares: Floats  # (folds, outcomes)
 
     @classmethod
-    def of(cls, phi: Floats, outcomes: Floats, weights: Floats, folds: Ints) -> "Shrinking":
-        """The rows are in the order of their `folds`."""
-        root, edges = np.sqrt(weights / len(phi))[:, None], np.arange(1, folds[-1] + 1)
+    def of(
+        cls, phi: Floats, outcomes: Floats, weights: Floats, folds: Ints, count: int = 0
+    ) -> "Shrinking":
+        """The rows are in the order of their `folds`. Those may be fewer than `count`."""
+        root, edges = np.sqrt(weights / len(phi))[:, None], np.arange(1, count or folds[-1] + 1)
         inputs, outputs = (
             np.split(x * root, np.searchsorted(folds, edges)) for x in (phi, outcomes)
         )

@@ -1,0 +1,135 @@
+"""Survival given a narrow state: by the recursion, unless whole lives contradict it.
+
+The recursion joins pieces of different runs, which is far less noisy and reaches further ahead. It
+needs a complete state, so a noisy V is first smoothed along each run.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...arrays import Floats, sample_indices
+from ...bases import Features
+from ...bases.combine import OnColumns
+from ...estimation import PLAIN, Estimate, Regression, accumulate
+from ...estimation.recursion import Jumping
+from ...model import ValueModel
+from ...steps import Feed
+from ...steps.kernels import SLACK
+from ...steps.past.means import RunningMeans
+from ...steps.paths import Jumps, Paths
+from ..fold_sums import FoldSums
+from ..series import Series
+from .blend import blend_projections, probes_of
+from .flow import Flow
+from .lives import Watch
+
+_PENALTY, _PULL_ON_HATS = 1e-3, 1e-6
+_PROJECTIONS = (1e-5, 1e-3, 3e-2, 1.0, 1e6)
+_MEMORIES, _MEMORIES_PER_JUMP = 2.0 ** np.arange(-1, 6), 5.0  # the first are in steps
+_STATES_COMPARED = 300
+_NEGLIGIBLE = 0.015  # a gap between two curves
+_MARGINS = {True: 7.0, False: 2.0}  # standard deviations, by whether the state seems complete
+
+
+def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
+    validation = sums.validation
+    watch = Watch.of(model, feed, validation, sums.dictionary.features)
+    several, knots = len(watch.causes.names) > 1, len(watch.times)
+    share, is_complete = 0.0, model.facts.instrument == PLAIN
+    if len(validation.steps) >= 3 * len(np.unique(validation.paths.final)) or is_complete:
+        flowed = _by_recursion(model, sums, watch, is_complete)
+        ended = flowed.map(lambda fits: fits[..., :knots])
+        share = 1 - _doubt(watch, ended, _MARGINS[is_complete])
+    if not share:
+        ended = watch.ended
+    elif share < 1:
+        ended = Estimate.blended([ended, watch.ended], np.array([share, 1 - share]))
+    causes = None
+    if several:
+        causes = flowed.map(lambda fits: fits[..., knots:]) if share > 0.5 else watch.by_cause
+    return replace(model, curves=watch.curves(model, ended, causes))
+
+
+def _doubt(watch: Watch, flowed: Estimate, margin: float) -> float:
+    """The evidence of a gap between the two, where fates were seen."""
+    some, probes = sample_indices(len(watch.starts), _STATES_COMPARED), probes_of(watch.times)
+    phi, weights = watch.features(watch.inputs[some]), watch.known(some)[:, probes] ** 2
+    gap = (flowed - watch.ended).map(
+        lambda fits: (phi @ fits[..., probes] * weights).reshape(len(fits), -1)
+    )
+    return gap.evidence(None, _NEGLIGIBLE**2 * float(np.sum(weights**2)), margin)
+
+
+def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: bool) -> Estimate:
+    """Solutions are (features, outputs × times)."""
+    validation, steps, width = sums.validation, sums.validation.steps, watch.features.dimension
+    values = model.at(steps.states)
+    smooth, memory = (values, 0.0) if is_complete else _smoothed(validation.paths, values)
+    steps = replace(steps, states=np.column_stack([steps.states, values, smooth]))
+    folded = replace(validation.folded, steps=steps)
+    read = OnColumns(watch.features, tuple(range(width)), width + 1)
+    true = OnColumns(watch.features, (*range(width - 1), width), width + 1)
+    probes = true(steps.state[sample_indices(len(steps), _STATES_COMPARED)])
+
+    def flowed(times: Floats) -> Floats:
+        length = min(max(times[1], _MEMORIES_PER_JUMP * memory), times[-1])
+        paths, shown = replace(validation.paths, steps=steps), partial(_endings, watch)
+        jumping, limits = Jumping(true, paths, shown, times, length), np.arange(2.0)[:, None, None]
+        pull = _pull(sums, true, _PENALTY)
+        return Flow(jumping, replace(validation, folded=folded), pull, probes, limits).curves
+
+    curves = flowed(watch.even_times)
+    curves = watch.early.joined(flowed(watch.early.times), curves) if watch.early else curves
+
+    regression = Regression(read, lambda tile: true(tile.state))
+    folds = accumulate(
+        regression, folded.spread(20_000), workers=replace(validation.workers, client=None)
+    )
+    grams, crosses = np.split(folds.leaving_out().system, 2, axis=2)
+    totals = (crosses @ curves.reshape(*curves.shape[:2], -1)).reshape(curves.shape)
+
+    def project(penalty: float, totals: Floats) -> Floats:
+        pull = np.diag(-grams[-1, 0, 0] * _pull(sums, read, penalty))
+        flat = totals.reshape(*totals.shape[:2], -1)
+        return np.linalg.solve(pull - grams, flat).reshape(totals.shape)
+
+    projections = [partial(project, penalty) for penalty in _PROJECTIONS]
+    judged = projections[0](totals), grams[:-1] - grams[-1], watch.times, validation
+    return blend_projections(projections, totals[:, :, None], *judged)[0]
+
+
+def _pull(sums: FoldSums, features: Features, penalty: float) -> Floats:
+    pull = np.full(features.size, _PULL_ON_HATS)
+    used, pull[used] = sums.solver.pull_on_regression(sums.flexible(penalty))
+    return pull
+
+
+def _endings(watch: Watch, jumps: Jumps, times: Floats) -> Floats:
+    """Whether each had ended by each time, and then by each of several causes."""
+    ended = jumps.ended[:, None] & (jumps.duration[:, None] <= times + SLACK * times[1])
+    kinds, count = np.ones((len(ended), 1)), len(watch.causes.names)
+    if count > 1:
+        kinds = np.hstack([kinds, np.eye(count)[watch.cause(jumps)]])
+    return np.asarray(kinds[:, :, None] * (ended & (times > 0))[:, None])
+
+
+def _smoothed(paths: Paths, values: Floats) -> tuple[Floats, float]:
+    """By a running mean of the foreseen end, with the memory that best foretells the next."""
+    steps, place = paths.steps, np.arange(len(paths.order))
+    last = np.flatnonzero(paths.final == place)
+    points = np.insert(steps.start[paths.order], last + 1, steps.start[paths.order[last]] + 1)
+    time = np.insert(paths.elapsed[:-1], last + 1, paths.elapsed[last + 1])
+    run = np.searchsorted(last, np.insert(place, last + 1, last))
+    ends, memories = (values[points] + time)[:, None], steps.duration.mean() * _MEMORIES
+    series = Series(time, run, ends, np.append(np.diff(run) == 0, False))
+    means = series.past([RunningMeans((0,), tuple(memories.tolist()))])[:, -len(memories) :]
+    goes_on = np.flatnonzero(series.goes_on[:-1] & series.goes_on[1:])
+    best = int(np.sum((ends[goes_on + 1] - means[goes_on]) ** 2, axis=0).argmin())
+    smooth = values.copy()
+    # A run that goes on in another fold has a second copy of the state at the edge.
+    arrival = place + 1 + np.searchsorted(last, place)
+    smooth[steps.start[paths.order] + 1] = (means[:, best] - time)[arrival]
+    smooth[points] = means[:, best] - time
+    return smooth, float(memories[best])
