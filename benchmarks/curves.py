@@ -111,11 +111,10 @@ def measure(case, peers, known):
     return [squared_errors(ours, truth), *(known[name] for name in peers)], covered, slower
 
 
-def european_call(seed, antithetic):
+def european_call(seed):
     """RMS errors of Black and Scholes' prices, at the money and for spots from 0.8 to 1.2."""
     rng, rate, sigma, times = np.random.default_rng(seed), 0.05, 0.3, np.arange(101) / 100
     shocks = rng.normal(size=(2000, 100))
-    shocks = np.vstack([shocks[:1000], -shocks[:1000]]) if antithetic else shocks
     moves = (rate - sigma**2 / 2) / 100 + sigma / 10 * shocks
     spot = np.exp(np.pad(moves.cumsum(axis=1), ((0, 0), (1, 0)))).ravel()
     log = td.Log(np.tile(times, 2000), spot, np.maximum(spot - 1, 0), np.arange(2000).repeat(101))
@@ -126,7 +125,7 @@ def european_call(seed, antithetic):
     errors = prices - hedge + np.exp(-rate * times) * normal
     # What the paths' own mean drift would do, were all else known.
     floor = (moves.sum(axis=1).mean() - rate + sigma**2 / 2) * times * hedge
-    return np.mean(errors[4] ** 2), np.mean(errors**2), np.mean(floor**2)
+    return np.mean(errors[4] ** 2), np.mean(errors**2), np.mean(floor[4] ** 2)
 
 
 def main():
@@ -138,12 +137,9 @@ def main():
     arguments = parser.parse_args()
     seeds, cache, peers = range(*arguments.seeds), arguments.cache, arguments.peers
     if arguments.problems == "call":
-        print(
-            "| Paths | At the money | From 0.8 to 1.2 | From the drift alone |\n|---|---|---|---|"
-        )
-        for name in ("independent", "antithetic"):
-            errors = np.mean([european_call(seed, name == "antithetic") for seed in seeds], axis=0)
-            print("|", " | ".join([name, *(f"{e:.4f}" for e in np.sqrt(errors))]), "|")
+        errors = np.sqrt(np.mean([european_call(seed) for seed in seeds], axis=0))
+        print("| At the money | From 0.8 to 1.2 | The drift alone, at the money |\n|---|---|---|")
+        print("|", " | ".join(f"{e:.4f}" for e in errors), "|")
         return
 
     known, rows = json.loads(cache.read_text()) if cache and cache.exists() else {}, []

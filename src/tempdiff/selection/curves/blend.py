@@ -66,9 +66,8 @@ def blend_projections(
 
     def solved(winner: int, used: Ints) -> Floats:
         projection, curve = divmod(winner, totals.shape[2])
-        return projections[projection](
-            totals[:, :, curve].reshape(*totals.shape[:2], -1)[..., used]
-        )
+        own: Floats = totals[:, :, curve].reshape(*totals.shape[:2], -1)
+        return projections[int(projection)](own[..., used])
 
     return _blended(solved, shares, threads), shares.reshape(len(projections), -1).sum(
         axis=1

@@ -33,7 +33,7 @@ from .blend import blend_projections
 from .flow import Early, Flow, knots
 
 _PENALTY = 1e-5
-_STATES_PROBED, _PILOTS = 200, 3
+_STATES_PROBED, _STATES_WEIGHED, _MOST_WEIGHT, _PILOTS = 200, 4000, 100, 3
 _STEPS_PER_JUMP = 4  # past this many, the first knots are too far apart, and surprises too old
 
 
@@ -154,12 +154,22 @@ def _blend(
         curves.shape
     )
     projections = [partial(sums.solver.regress, candidate=each) for each in candidates]
-    judged = sources[0], sums.metrics, times, sums.validation
+    judged = sources[0], _metrics(sums, sources[0]), times, sums.validation
     estimate, shares = blend_projections(projections, totals, *judged)
     names = Counter[str]()
     for candidate, share in zip(candidates, shares.tolist(), strict=True):
         names += {str(candidate): share}
     return estimate, dict(names.most_common())
+
+
+def _metrics(sums: FoldSums, curves: Floats) -> Floats:
+    """With more weight where the curves are sure, or a noisy tail would excuse a bias there."""
+    steps = sums.validation.steps
+    phi = sums.dictionary.features(steps.state[sums.validation.folded.sample(_STATES_WEIGHED)])
+    variances = np.sum((phi @ Estimate(curves[:, :, TOTAL, -1]).deviations) ** 2, axis=1)
+    weights = variances.mean() / (variances + variances.mean() / _MOST_WEIGHT + 1e-300)
+    share = sums.metric[0, 0] / len(phi) / len(sums.metrics)
+    return np.asarray(sums.metrics + share * (phi.T * weights) @ phi)
 
 
 def _bias_terms(sums: FoldSums, instrument: Instrument, times: Floats) -> list[Floats]:
