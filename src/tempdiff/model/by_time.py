@@ -104,6 +104,10 @@ class Heights(ABC):
     def heights(self, states: Floats, inputs: Floats) -> tuple[Floats, Floats]:
         """(rows, times), as they are given out and as the features gave them."""
 
+    def reach(self, level: float) -> float:
+        """In standard errors."""
+        return self.model.reach(level)
+
     def inputs(self, states: Floats) -> Floats:
         if self.curves.features.dimension == states.shape[1]:
             return states
@@ -113,7 +117,7 @@ class Heights(ABC):
         return self.model.by_tile(lambda tile: self.heights(tile, self.inputs(tile))[0], matrix).T
 
     def interval_at(self, matrix: Floats, level: float) -> tuple[Floats, Floats]:
-        reach = self.model.reach(level)
+        reach = self.reach(level)
 
         def limits(tile: Floats) -> Floats:
             inputs = self.inputs(tile)

@@ -83,7 +83,7 @@ MODELS: Schema = {
     "Curves": Record(Curves, "features times coefficients deviations"),
     "Survival": Record(SurvivalModel, "value"),
     "LifeCurves": Record(
-        LifeCurves, "features times coefficients deviations causes longest absorbed"
+        LifeCurves, "features times coefficients deviations causes folds longest rarity absorbed"
     ),
     "Beyond": Record(confined.Beyond, "low high"),
     "Hats": Record(hats.Hats, "knots"),

@@ -10,13 +10,14 @@ import numpy as np
 from ..arrays import Floats
 from ..bases.features import require_shapes
 from ..errors import LogError
+from ..estimation.estimate import standard_errors
 from ..logs.categories import folded
 from .by_time import ByTime, Heights, require_room
 from .curves import Curves, interpolation
 from .value import ValueModel
 
 _LAST_KNOTS = 8  # over which the hazard is measured, to be held beyond them
-_TAIL = 1.15 ** np.arange(1, 45)  # multiples of the last knot's time, at which quantiles are sought
+_TAIL = 1.15 ** np.arange(1, 16)  # multiples of the last knot's time, at which quantiles are sought
 _NUMBERS_AT_A_TIME = 2**24
 
 
@@ -25,14 +26,19 @@ class LifeCurves(Curves):
     """The outputs are chances of having ended: in any way, and then by each of several causes."""
 
     causes: tuple[str, ...]
-    longest: Floats  # coefficients: the longest that a run was watched from a like state
-    absorbed: Floats  # coefficients: the part of V's deviations that the curves make up for
+    folds: int
+    # The rest are coefficients of the same features.
+    longest: Floats  # the longest that a run was watched from a like state
+    rarity: Floats  # 1 over the number of runs that were in such a state
+    absorbed: Floats  # the part of V's deviations that the curves make up for
 
     def __post_init__(self) -> None:
         super().__post_init__()
         size, outputs = self.features.size, 1 + len(self.causes) * (len(self.causes) > 1)
         require_shapes((self.longest, (size,)), (self.absorbed, (size, *self.absorbed.shape[1:2])))
-        require_shapes((self.coefficients, (size, outputs, len(self.times))))
+        require_shapes(
+            (self.coefficients, (size, outputs, len(self.times))), (self.rarity, (size,))
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +70,7 @@ class SurvivalModel(ByTime):
         return (1 - upper, 1 - lower) if cause is None else (lower, upper)
 
     def quantile(self, states: Any, levels: Any) -> Floats:
-        """The times by which these shares of lives have ended. Infinite if so many never do."""
+        """The times by which these shares of lives have ended. Infinite if that is out of sight."""
         asked = np.atleast_1d(np.asarray(levels, dtype=object))
         require_room(len(asked), states, "levels")
         if asked.ndim > 1 or not all(
@@ -121,6 +127,10 @@ class _Ended(Heights):
     def deviations(self) -> Floats:
         return np.asarray(self._weights @ self.curves.deviations[:, self.output])
 
+    def reach(self, level: float) -> float:
+        assert isinstance(self.curves, LifeCurves)
+        return standard_errors(level, self.curves.folds)
+
     def heights(self, states: Floats, inputs: Floats) -> tuple[Floats, Floats]:
         curves, knots = self.curves, self.curves.times
         wanted = curves.coefficients if self.output else curves.coefficients[:, :1]
@@ -150,14 +160,17 @@ class _Ended(Heights):
         moves = model.features.combine(states, model.deviations)
         moves -= curves.features.combine(inputs, curves.absorbed)
         shift = np.outer(
-            np.minimum(model.reach(level), 1e9) * np.linalg.norm(moves, axis=1),
+            np.minimum(self.reach(level), 1e9) * np.linalg.norm(moves, axis=1),
             np.arange(inputs.shape[1]) == states.shape[1],
         )
         heights, less, more = (
             self.heights(states, inputs + side * shift)[0] for side in (0, 1, -1)
         )
         down, up = heights - np.minimum(less, more), np.maximum(less, more) - heights
-        lower, upper = _near_limits(heights, widths)
+        # No ending among n runs still allows a chance of 3.7 / n, which no jackknife can show.
+        few = -np.log((1 - level) / 2) * curves.features.combine(inputs, curves.rarity)[:, None]
+        lower = heights - np.hypot(widths, few * heights)
+        upper = heights + np.hypot(widths, few * (1 - heights))
         lower = heights - np.hypot(heights - lower, np.maximum(down, 0))
         upper = heights + np.hypot(upper - heights, np.maximum(up, 0))
 
@@ -173,7 +186,3 @@ class _Ended(Heights):
             lower = np.where(unseen, np.minimum(lower, then - (heights - lower)), lower)
             upper = np.where(unseen, np.maximum(upper, then + (upper - heights) + 1 - ended), upper)
         return lower, upper
-
-
-def _near_limits(chances: Floats, widths: Floats) -> tuple[Floats, Floats]:
-    return chances - widths, chances + widths

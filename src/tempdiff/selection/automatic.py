@@ -9,6 +9,7 @@ import numpy as np
 
 from ..bases import Basis, Indicator, Polynomial, Sample
 from ..cluster import Workers
+from ..errors import LogError
 from ..estimation import ValueEquation, accumulate
 from ..estimation.endless import find_trap, require_endings
 from ..logs.chunks import Chunks
@@ -29,7 +30,7 @@ from .select import fold_sums
 from .tuning import FEW_STATES
 from .unseen import margins_of
 
-_FEWEST_STEPS, _FEWEST_ENDINGS = 40, 5
+_FEWEST_STEPS, _FEWEST_ENDINGS, _FEWEST_AHEAD = 40, 5, 10
 
 
 def fit_automatically(
@@ -84,8 +85,24 @@ def _read(
     feed = Feed.open(source, target, timescales.step, filter, interpolation)
     steps = feed.collect()
     require_endings(feed)
+    if target.within:
+        _require_windows(feed)
     settings = timescales, target, workers, half_life, interpolation.held
     return feed, CrossValidation.of(steps, Sample.of(log), *settings)
+
+
+def _require_windows(feed: Feed) -> None:
+    survey, unit = feed.survey, feed.buffer.timebase.unit or ""
+    if survey.steps < _FEWEST_AHEAD:
+        raise LogError(
+            f"a forecast needs {_FEWEST_AHEAD} steps from row to row, and this log has "
+            f"{survey.steps}: give more rows"
+        )
+    if feed.target.within > survey.duration and not survey.endings:
+        raise LogError(
+            f"the log covers only {f'{survey.duration:.6g} {unit}'.strip()} in all, which is less "
+            "than within (--within): ask for a shorter time, or give a longer log"
+        )
 
 
 def _obstacle(feed: Feed, validation: CrossValidation) -> str | None:

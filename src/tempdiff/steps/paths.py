@@ -123,6 +123,7 @@ def _earnings(
                     arch = share * (1 - share)
                     rate = early + share * (late - early) + arch * amounts[place, 3]
                     flow = earned[place + 1] - earned[place] - amounts[place, 5]
-                    total += share * flow + arch * gap * (early - late) / 2
+                    bend = (early - late) / 2 + amounts[place, 3] * (2 * share - 1) / 6
+                    total += share * flow + arch * gap * bend
             outcomes[jump, 0, k], outcomes[jump, 1, k] = rate, total
     return outcomes

@@ -106,7 +106,8 @@ def _sources(
         return [flow.lagged()], 0.0, nothing
     steps = sums.validation.steps
     stride = flow.jumping.jumps(steps).duration.sum() / steps.duration.sum()
-    if may_have_a_drift(sums) and stride < _STEPS_PER_JUMP + 0.5:
+    whole_steps = flow.jumping.length > 0.9 * steps.duration.mean()
+    if may_have_a_drift(sums) and whole_steps and stride < _STEPS_PER_JUMP + 0.5:
         with suppress(UndefinedBasisError):
             trust, shift = _surprises(sums, flow, stride)
             if trust:

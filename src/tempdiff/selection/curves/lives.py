@@ -7,6 +7,7 @@ for. Curves are chances of having ended: first in any way, and then by each caus
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -31,8 +32,11 @@ _MOST_STARTS, _STARTS_REGRESSED, _STATES_COMPARED = 100_000, 5000, 2000
 _HATS, _CROWDING = 24, 1.5
 _OFFSET = 0.05  # of the mean V: it is added to V, whose smallest values are the least exact
 _SPAN = 2.0  # the knots reach this multiple of a long mean life, if no run was watched so long
-_PENALTIES, _CAUSE_PENALTIES = (OFF, 1.0, 0.1, 0.01), (10.0, 0.3, 0.03, 0.003)
+_PENALTIES, _PENALTIES_ON_HATS = (OFF, 1.0, 0.03), (OFF, 0.1)
+_CAUSE_PENALTIES = np.array([[10.0], [0.3], [0.03], [0.003]])
 _LEAST_WATCHED = 0.2
+_LEVELS = np.append([0.002, 0.005, 0.01, 0.02], np.arange(1, 25) / 25)
+_ALIKE = 1.5  # mean lives within this ratio
 _STEPS_PER_KNOT = 1.5
 
 
@@ -79,17 +83,32 @@ class Watch:
 
     @cached_property
     def even_times(self) -> Floats:
-        longest = max(self.jumps.duration.max(), _SPAN * np.quantile(self.inputs[:, -1], 0.95))
-        return knots(self.paths.steps, float(longest))
+        watched, means = self.jumps.duration, self.inputs[:, -1]
+        longest = min(watched.max(), _SPAN * np.quantile(watched, 0.99))
+        return knots(self.paths.steps, float(max(longest, _SPAN * np.quantile(means, 0.95))))
 
     @cached_property
     def early(self) -> Early | None:
         return Early.of(self.paths.steps, self.even_times, _STEPS_PER_KNOT)
 
     @cached_property
-    def times(self) -> Floats:
+    def flow_times(self) -> Floats:
         early, even = self.early, self.even_times
         return early.joined(early.times, even) if early else even
+
+    @cached_property
+    def times(self) -> Floats:
+        """With more wherever many endings fall between two, as with a long tail of lives."""
+        times = self.flow_times
+        extra = np.unique(
+            np.quantile(self.jumps.duration[self.jumps.ended], _LEVELS, method="lower")
+        )
+        after = np.searchsorted(times, extra).clip(1, len(times) - 1)
+        crowded = (np.bincount(after)[after] > 1) | (after == 1)
+        apart = np.minimum(extra - times[after - 1], times[after] - extra) > 0.01 * extra
+        return np.union1d(
+            times, extra[crowded & apart & (np.diff(extra, prepend=0) > 0.01 * extra)]
+        )
 
     @cached_property
     def hats(self) -> Hats:
@@ -107,16 +126,18 @@ class Watch:
         """Solutions are (features, times)."""
         hazards = self._hazard.cumulative(self._index(self.hats.knots), self.times)
         fits = np.pad(-np.expm1(-hazards), ((0, 0), (self.of_state.size, 0), (0, 0)))
-        if self.of_state.size <= 2:
-            return Estimate(fits)
         some = self._spread(np.arange(len(self.starts)))
         phi = self.features(self.inputs[some])
-        # V's own part of each feature is the hazard's to explain.
+        # V's own part of each feature stands apart, since the hazard should have explained it.
         size, hats = self.of_state.size, phi[:, self.of_state.size :]
-        explained = np.linalg.lstsq(hats.T @ hats, hats.T @ phi[:, :size], rcond=1e-10)[0]
-        beyond = np.vstack([np.eye(size), -explained])[:, 1:]
-        added = self._regressed(phi @ beyond, self._surprises(some), some, _PENALTIES)
-        added = added.map(lambda each: beyond @ each)
+        mixing = np.eye(phi.shape[1])[:, 1:]
+        mixing[size:, : size - 1] = -np.linalg.lstsq(hats.T @ hats, hats.T @ phi[:, 1:size], 1e-10)[
+            0
+        ]
+        penalties = np.array(list(product(_PENALTIES, _PENALTIES_ON_HATS)))
+        penalties = penalties.repeat([size - 1, hats.shape[1]], axis=1)
+        added = self._regressed(phi @ mixing, self._surprises(some), some, penalties, self.times)
+        added = added.map(lambda each: mixing @ each)
         return Estimate(fits + added.fits, added.bias_terms)
 
     @cached_property
@@ -132,7 +153,9 @@ class Watch:
         when = np.interp(jumps.duration, times, self._usual) - self._usual[-1] / 2
         center = np.average(phi, 0, self.weights[some]) * (np.arange(phi.shape[1]) > 0)
         table = np.column_stack([phi - center, when])
-        shares = self._regressed(table, np.eye(count)[self.cause(jumps)], some, _CAUSE_PENALTIES)
+        penalties = _CAUSE_PENALTIES * (np.arange(table.shape[1]) > 0)
+        outcomes = np.eye(count)[self.cause(jumps)]
+        shares = self._regressed(table, outcomes, some, penalties, np.zeros(1))
 
         def curves(fits: Floats) -> Floats:
             levels = fits[:, :-1, :, None] + np.zeros(len(times))
@@ -141,6 +164,15 @@ class Watch:
             return np.reshape((levels * usual).cumsum(axis=-1), (*levels.shape[:2], -1))
 
         return shares.map(curves)
+
+    def brier_score(self, coefficients: Floats) -> float:
+        """Of some starts, with more weight on those whose fates were less likely to be seen."""
+        some, watched = self._spread(np.arange(len(self.starts))), self._still_watched
+        lengths = self.jumps.duration[some, None]
+        ended = self.jumps.ended[some, None] & (lengths <= self.times * (1 + SLACK))
+        when = np.minimum(np.searchsorted(self.times, lengths), np.arange(len(self.times)))
+        errors = np.clip(self.features.combine(self.inputs[some], coefficients), 0, 1) - ended
+        return float(np.sum(errors**2 * (ended | (lengths > self.times)) / watched[when]))
 
     def known(self, some: Ints) -> Floats:
         """For each of some starts and each time, the share of like starts whose fate was seen."""
@@ -165,7 +197,11 @@ class Watch:
         errors = model.combine(self.inputs[some, :-1], model.deviations)
         absorbed = np.zeros((size, errors.shape[1]))
         absorbed[self.of_state.size :] = np.linalg.lstsq(hats[some], errors, rcond=1e-6)[0]
-        rest = self.causes.names, longest, absorbed
+        indices, rarity = np.log(self._index(self.inputs[:, -1])), np.zeros(size)
+        for k, index in enumerate(np.log(self._index(self.hats.knots)), self.of_state.size):
+            alike = self.jumps.last[np.abs(indices - index) < math.log(_ALIKE)]
+            rarity[k] = 1 / max(int(np.count_nonzero(np.bincount(alike))), 1)
+        rest = self.causes.names, ended.folds, longest, rarity, absorbed
         return LifeCurves(self.features, self.times, coefficients, deviations, *rest)
 
     def _index(self, values: Floats) -> Floats:
@@ -197,6 +233,14 @@ class Watch:
         mean = np.average(self.features(self.inputs[some]), 0, self.weights[some])
         return np.asarray(np.maximum.accumulate(np.clip(mean @ self.ended.value, 0, 1)))
 
+    @cached_property
+    def _still_watched(self) -> Floats:
+        """G: the chance that a run is not cut before the last knot, by Kaplan and Meier."""
+        knot, count = np.searchsorted(self.times, self.jumps.duration), len(self.times)
+        leaving, cut = (np.bincount(knot, each, count + 1) for each in (None, ~self.jumps.ended))
+        kept = np.cumprod(1 - cut / np.maximum(leaving[::-1].cumsum()[::-1], 1))
+        return np.append(1.0, kept[: count - 1]).clip(min=_LEAST_WATCHED)
+
     def _surprises(self, some: Ints) -> Floats:
         """Whether each had ended by each time, less its chance: S(t) ∫ dM / (S G).
 
@@ -209,24 +253,17 @@ class Watch:
         at_end = np.minimum(self._hazard.cumulative(index, lengths[:, None], whole)[0], 30)
         so_far = np.exp(np.minimum(hazard, at_end))
         moves = np.diff(so_far * (ended[:, None] & (lengths[:, None] <= times)) - so_far, axis=1)
-        knot = np.searchsorted(times, lengths)
-        leaving, cut = (np.bincount(knot, each, len(times) + 1) for each in (None, ~ended))
-        watched = np.cumprod(1 - cut / np.maximum(leaving[::-1].cumsum()[::-1], 1))
-        watched = np.maximum(watched[: len(times) - 1], _LEAST_WATCHED)
-        totals = np.pad((moves / watched).cumsum(axis=1), ((0, 0), (1, 0)))
+        totals = np.pad((moves / self._still_watched[1:]).cumsum(axis=1), ((0, 0), (1, 0)))
         return np.asarray(np.exp(-hazard) * totals)
 
     def _regressed(
-        self, table: Floats, outcomes: Floats, some: Ints, penalties: tuple[float, ...]
+        self, table: Floats, outcomes: Floats, some: Ints, penalties: Floats, times: Floats
     ) -> Estimate:
+        """`penalties` has a row for each candidate, relative to each column's size."""
         weights, folds = self.weights[some] / self.weights[some].mean(), self.folds[some]
         sums = Shrinking.of(table, outcomes, weights, folds, self.folds[-1] + 1)
-        scales = table.var(axis=0)
-        scales = np.where(scales > 1e-12, scales + 0.1 * np.median(scales), 0.0)
-        pulls = np.array(
-            [each * scales + 1e-9 if each < OFF else OFF + scales for each in penalties]
-        )
-        times = self.times if outcomes.shape[1] == len(self.times) else np.zeros(1)
+        sizes = np.mean(table**2, axis=0)
+        pulls = np.where(penalties < OFF, penalties * (sizes + 0.1 * np.median(sizes)) + 1e-9, OFF)
         return blend_ridges(sums, pulls, times, self.threads)
 
 

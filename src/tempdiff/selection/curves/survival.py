@@ -15,6 +15,7 @@ from ...bases.combine import OnColumns
 from ...estimation import PLAIN, Estimate, Regression, accumulate
 from ...estimation.recursion import Jumping
 from ...model import ValueModel
+from ...model.curves import interpolation
 from ...steps import Feed
 from ...steps.kernels import SLACK
 from ...steps.past.means import RunningMeans
@@ -38,7 +39,8 @@ def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
     watch = Watch.of(model, feed, validation, sums.dictionary.features)
     several, knots = len(watch.causes.names) > 1, len(watch.times)
     share, is_complete = 0.0, model.facts.instrument == PLAIN
-    if len(validation.steps) >= 3 * len(np.unique(validation.paths.final)) or is_complete:
+    steps, runs = validation.steps, len(np.unique(validation.paths.final))
+    if (steps.next_state != steps.state).any() and (is_complete or len(steps) >= 3 * runs):
         flowed = _by_recursion(model, sums, watch, is_complete)
         ended = flowed.map(lambda fits: fits[..., :knots])
         share = 1 - _doubt(watch, ended, _MARGINS[is_complete])
@@ -54,6 +56,8 @@ def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
 
 def _doubt(watch: Watch, flowed: Estimate, margin: float) -> float:
     """The evidence of a gap between the two, where fates were seen."""
+    if watch.brier_score(flowed.value) <= watch.brier_score(watch.ended.value):
+        return 0.0
     some, probes = sample_indices(len(watch.starts), _STATES_COMPARED), probes_of(watch.times)
     phi, weights = watch.features(watch.inputs[some]), watch.known(some)[:, probes] ** 2
     gap = (flowed - watch.ended).map(
@@ -82,6 +86,7 @@ def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: 
 
     curves = flowed(watch.even_times)
     curves = watch.early.joined(flowed(watch.early.times), curves) if watch.early else curves
+    curves = curves @ interpolation(watch.flow_times, watch.times, 2).T
 
     regression = Regression(read, lambda tile: true(tile.state))
     folds = accumulate(
