@@ -33,7 +33,10 @@ class Recursion:
     """The sums without each fold, and last with all, along the first axis of each array."""
 
     gram: Floats
-    outcomes: Floats  # b: (fits, features, outputs, times)
+    outcomes: (
+        Floats  # b: (fits, features, outputs, times), up to the time from which it stays as it is
+    )
+    knots: int
     lags: Ints  # the m of each link
     links: Floats  # C: (fits, features, lags, shapes)
     shapes: Floats | None  # from c to the coefficients of the few shapes that C has for φ(x′)
@@ -46,22 +49,21 @@ class Recursion:
         shown = min(int(jumps.duration.max() / times[1]) + 3, len(times))
         sums = _summed(replace(jumping, times=times[:shown]), starts, workers)
         gram, outcomes = -sums[..., :size], sums[..., size:].reshape(len(sums), size, -1, shown)
-        outcomes = outcomes[..., np.arange(len(times)).clip(max=shown - 1)]
 
         whole, _, weights = _hats(jumps, times)
         lags = np.unique(whole[weights > 0])
         if not len(lags):
-            return cls(gram, outcomes, lags, np.empty((*gram.shape[:2], 0, size)), None)
+            return cls(gram, outcomes, len(times), lags, np.empty((*gram.shape[:2], 0, size)), None)
         basis = shapes = None
         if len(lags) > _MANY_LAGS and len(lags) * size**2 > _MANY_NUMBERS and size > _TAIL_SHAPES:
             basis, shapes = _tail_shapes(jumping, starts, workers)
         links = _summed(_Links(jumping, lags, basis), starts, workers)
-        return cls(gram, outcomes, lags, links.reshape(*gram.shape[:2], len(lags), -1), shapes)
+        links = links.reshape(*gram.shape[:2], len(lags), -1)
+        return cls(gram, outcomes, len(times), lags, links, shapes)
 
     def solver(self, pull: Floats) -> Callable[[Floats], Floats]:
         """From b to c. With a pull on each coefficient, it is solved once for all the times."""
         matrix, lags, links = self.gram + np.diag(pull), self.lags, self.links
-        plain = matrix.copy()
         if len(lags) and lags[0] == 0:
             matrix -= links[:, :, 0] if self.shapes is None else links[:, :, 0] @ self.shapes
             lags, links = lags[1:], links[:, :, 1:]
@@ -70,8 +72,9 @@ class Recursion:
 
         def solve(outcomes: Floats) -> Floats:
             flat = np.asarray(np.linalg.solve(matrix, outcomes.reshape(fits, size, -1)))
-            curves: Floats = np.moveaxis(flat.reshape(outcomes.shape), -1, 0).copy()
-            curves[0] = np.linalg.solve(plain, outcomes[..., 0])
+            curves: Floats = np.moveaxis(flat.reshape(outcomes.shape), -1, 0)[self._held(outcomes)]
+            if outcomes[..., 0].any():  # at time 0 there is no jump to take
+                curves[0] = np.linalg.solve(self.gram + np.diag(pull), outcomes[..., 0])
             tails = np.zeros((fits, len(curves), width, outcomes.shape[2]))
             for k in range(1, len(curves)):
                 if count := np.count_nonzero(lags < k):
@@ -84,7 +87,7 @@ class Recursion:
 
     def regressed(self, curves: Floats, pull: Floats) -> Floats:
         """One jump, with these `curves` from its end."""
-        totals, tails = self.outcomes.copy(), curves
+        totals, tails = self.outcomes[..., self._held(self.outcomes)], curves
         if self.shapes is not None:
             tails = np.einsum("sn,fnok->fsok", self.shapes, curves, optimize=True)
         for link, lag in zip(np.moveaxis(self.links, 2, 0), self.lags.tolist(), strict=True):
@@ -93,6 +96,9 @@ class Recursion:
             totals[..., lag + 1 :] += added.reshape(*added.shape[:2], *earlier.shape[2:])
         flat = totals.reshape(*totals.shape[:2], -1)
         return np.asarray(np.linalg.solve(self.gram + np.diag(pull), flat).reshape(totals.shape))
+
+    def _held(self, outcomes: Floats) -> Ints:
+        return np.arange(self.knots).clip(max=outcomes.shape[-1] - 1)
 
 
 @dataclass(frozen=True)

@@ -20,15 +20,15 @@ _ESCAPED, _ROOM = 0.01, 0.25  # the share of the heights that may be so far outs
 _MOST_RAISES, _REFINED = 8, 4
 
 
-def knots(steps: Steps, span: float) -> Floats:
+def knots(steps: Steps, span: float, most: int = MOST_KNOTS) -> Floats:
     """Even times from 0 to the `span` or just past it. On a regular log, rows fall on them."""
     durations = steps.duration[(steps.duration > 0) & ~steps.ended]
     period = float(np.median(durations)) if len(durations) else math.inf
     if len(durations) and np.mean(np.abs(durations / period - 1) < 1e-3) > 0.5:
-        spacing = period * math.ceil(span / period / MOST_KNOTS - 1e-6)
+        spacing = period * math.ceil(span / period / most - 1e-6)
         if spacing < _FEWEST * span:
             return spacing * np.arange(max(math.ceil(span / spacing - 1e-6), _FEWEST) + 1.0)
-    count = np.clip(span / steps.duration.mean(), _FEWEST_IRREGULAR, MOST_KNOTS)
+    count = np.clip(span / steps.duration.mean(), _FEWEST_IRREGULAR, most)
     return np.linspace(0, span, int(count) + 1)
 
 

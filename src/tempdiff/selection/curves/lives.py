@@ -82,24 +82,17 @@ class Watch:
         return self.paths.jumps(self.starts, math.inf)
 
     @cached_property
-    def even_times(self) -> Floats:
+    def span(self) -> float:
         watched, means = self.jumps.duration, self.inputs[:, -1]
         longest = min(watched.max(), _SPAN * np.quantile(watched, 0.99))
-        return knots(self.paths.steps, float(max(longest, _SPAN * np.quantile(means, 0.95))))
-
-    @cached_property
-    def early(self) -> Early | None:
-        return Early.of(self.paths.steps, self.even_times, _STEPS_PER_KNOT)
-
-    @cached_property
-    def flow_times(self) -> Floats:
-        early, even = self.early, self.even_times
-        return early.joined(early.times, even) if early else even
+        return float(max(longest, _SPAN * np.quantile(means, 0.95)))
 
     @cached_property
     def times(self) -> Floats:
-        """With more wherever many endings fall between two, as with a long tail of lives."""
-        times = self.flow_times
+        """The knots, with more at first, and wherever many endings fall between two."""
+        times = knots(self.paths.steps, self.span)
+        if early := Early.of(self.paths.steps, times, _STEPS_PER_KNOT):
+            times = early.joined(early.times, times)
         extra = np.unique(
             np.quantile(self.jumps.duration[self.jumps.ended], _LEVELS, method="lower")
         )

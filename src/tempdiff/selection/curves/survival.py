@@ -20,16 +20,18 @@ from ...steps import Feed
 from ...steps.kernels import SLACK
 from ...steps.past.means import RunningMeans
 from ...steps.paths import Jumps, Paths
+from ...threads import alongside
 from ..fold_sums import FoldSums
 from ..series import Series
 from .blend import blend_projections, probes_of
-from .flow import Flow
+from .flow import MOST_KNOTS, Early, Flow, knots
 from .lives import Watch
 
 _PENALTY, _PULL_ON_HATS = 1e-3, 1e-6
 _PROJECTIONS = (1e-5, 1e-3, 3e-2, 1.0, 1e6)
 _MEMORIES, _MEMORIES_PER_JUMP = 2.0 ** np.arange(-1, 6), 5.0  # the first are in steps
-_STATES_COMPARED = 300
+_STATES_COMPARED, _STEPS_PROJECTED = 300, 8000
+_MOST_KNOTS, _STEPS_PER_KNOT = {True: 4 * MOST_KNOTS, False: MOST_KNOTS}, 2.5
 _NEGLIGIBLE = 0.015  # a gap between two curves
 _MARGINS = {True: 7.0, False: 2.0}  # standard deviations, by whether the state seems complete
 
@@ -37,12 +39,13 @@ _MARGINS = {True: 7.0, False: 2.0}  # standard deviations, by whether the state 
 def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
     validation = sums.validation
     watch = Watch.of(model, feed, validation, sums.dictionary.features)
-    several, knots = len(watch.causes.names) > 1, len(watch.times)
+    several, count = len(watch.causes.names) > 1, len(watch.times)
     share, is_complete = 0.0, model.facts.instrument == PLAIN
     steps, runs = validation.steps, len(np.unique(validation.paths.final))
     if (steps.next_state != steps.state).any() and (is_complete or len(steps) >= 3 * runs):
-        flowed = _by_recursion(model, sums, watch, is_complete)
-        ended = flowed.map(lambda fits: fits[..., :knots])
+        with alongside(lambda: watch.ended, validation.workers.threads):
+            flowed = _by_recursion(model, sums, watch, is_complete)
+        ended = flowed.map(lambda fits: fits[..., :count])
         share = 1 - _doubt(watch, ended, _MARGINS[is_complete])
     if not share:
         ended = watch.ended
@@ -50,7 +53,7 @@ def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
         ended = Estimate.blended([ended, watch.ended], np.array([share, 1 - share]))
     causes = None
     if several:
-        causes = flowed.map(lambda fits: fits[..., knots:]) if share > 0.5 else watch.by_cause
+        causes = flowed.map(lambda fits: fits[..., count:]) if share > 0.5 else watch.by_cause
     return replace(model, curves=watch.curves(model, ended, causes))
 
 
@@ -75,25 +78,33 @@ def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: 
     folded = replace(validation.folded, steps=steps)
     read = OnColumns(watch.features, tuple(range(width)), width + 1)
     true = OnColumns(watch.features, (*range(width - 1), width), width + 1)
+    pull = _pull(sums, true, _PENALTY)
+    if not is_complete and len(watch.causes.names) < 2:  # noisy readings add little to a smooth V
+        true = OnColumns(watch.hats, (width,), width + 1)
+        pull = _PULL_ON_HATS * (np.arange(true.size) > 0)
     probes = true(steps.state[sample_indices(len(steps), _STATES_COMPARED)])
 
     def flowed(times: Floats) -> Floats:
         length = min(max(times[1], _MEMORIES_PER_JUMP * memory), times[-1])
         paths, shown = replace(validation.paths, steps=steps), partial(_endings, watch)
         jumping, limits = Jumping(true, paths, shown, times, length), np.arange(2.0)[:, None, None]
-        pull = _pull(sums, true, _PENALTY)
         return Flow(jumping, replace(validation, folded=folded), pull, probes, limits).curves
 
-    curves = flowed(watch.even_times)
-    curves = watch.early.joined(flowed(watch.early.times), curves) if watch.early else curves
-    curves = curves @ interpolation(watch.flow_times, watch.times, 2).T
+    times = knots(steps, watch.span, _MOST_KNOTS[is_complete])
+    curves = flowed(times)
+    if early := Early.of(steps, times, _STEPS_PER_KNOT):
+        curves, times = early.joined(flowed(early.times), curves), early.joined(early.times, times)
+    curves = curves @ interpolation(times, np.minimum(watch.times, times[-1]), 2).T
 
     regression = Regression(read, lambda tile: true(tile.state))
     folds = accumulate(
-        regression, folded.spread(20_000), workers=replace(validation.workers, client=None)
+        regression,
+        folded.spread(_STEPS_PROJECTED),
+        workers=replace(validation.workers, client=None),
     )
-    grams, crosses = np.split(folds.leaving_out().system, 2, axis=2)
-    totals = (crosses @ curves.reshape(*curves.shape[:2], -1)).reshape(curves.shape)
+    grams, crosses = np.split(folds.leaving_out().system, [read.size], axis=2)
+    totals = crosses @ curves.reshape(*curves.shape[:2], -1)
+    totals = totals.reshape(*totals.shape[:2], *curves.shape[2:])
 
     def project(penalty: float, totals: Floats) -> Floats:
         pull = np.diag(-grams[-1, 0, 0] * _pull(sums, read, penalty))
