@@ -281,7 +281,7 @@ DEVELOPMENT = {
     "one row a unit": partial(table, proportional, 200),
 }
 
-LONG, GLIMPSE = Watch(30, 180), Watch(16, 50, late=120)
+LONG, GLIMPSE = Watch(30, 180), Watch(13, 44, late=120)
 REPORT = {
     "clean": partial(gauged, Part(0.0085, 0.022, pace=quickening), LONG, gauge=np.exp, idle=1),
     "noisy": partial(
