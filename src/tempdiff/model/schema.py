@@ -103,7 +103,7 @@ MODELS: Schema = {
     "Rates": Record(events.Rates, "columns horizon usual"),
     "Phase": Record(cycles.Phase, "period harmonics columns usual"),
     "CycleProfile": Record(
-        cycles.Profile, "columns period bins shift memories horizon usual is_window"
+        cycles.Profile, "columns period bins shift memories horizon usual leads"
     ),
     "Trust": Record(Trust, "shares latest_birth young"),
     "Forecasts": Record(forecasts.Forecasts, "inner linear start index forests ceiling"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ...bases import Features
-from ...bases.combine import side_by_side
+from ...bases.combine import OnColumns, side_by_side
 from ...bases.hats import along_value, beside_value
 from ...bases.polynomial import Monomials
 from ...model import ValueModel
@@ -16,7 +16,7 @@ from ..past.shrinking import OFF, Shrinking
 from .blend import blend_ridges
 from .flow import knots
 
-_PENALTIES = (1e-4, 1e-2, 0.3, OFF)
+_PENALTIES = (1e-6, 1e-4, 1e-2, 0.3, OFF)
 _KNOTS_ALONG_V = 6
 
 
@@ -26,10 +26,11 @@ def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> Va
     cases, design = regression.cases, regression.design
     times = knots(cases.paths.steps, within)
     inputs = np.column_stack([fit.rows.state[cases.returns.rows], fit.held_out])
-    features, value = _features(design.features, inputs, is_curved=regression.power > 0)
+    linear = _with_leads(design.features, inputs[:, :-1], fit.leads)
+    features, value = _features(linear, inputs, is_curved=regression.power > 0)
     anchor = np.pad(design.anchor * (not regression.power), (0, features.size - len(design.anchor)))
     # In V's place stands what it adds to the anchor, so that shrinking others leaves that free.
-    phi, place = features(inputs), design.features.size
+    phi, place = features(inputs), linear.size
     gain = value - anchor
     gain[0] -= np.mean(phi @ gain) * (not anchor.any())
     gain /= np.sqrt(np.mean((phi @ gain) ** 2)) + 1e-300
@@ -44,14 +45,23 @@ def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> Va
     sums = Shrinking.of(phi, outcomes, weights / weights.mean(), cases.folds)
 
     pulls = regression.pulls(_PENALTIES)[0]
+    pulls = np.hstack([pulls, pulls[:, 2:].min(axis=1, keepdims=True).repeat(len(fit.leads), axis=1)])
     pulls = np.pad(pulls, ((0, 0), (0, features.size - place)), constant_values=1e-6)
     estimate = blend_ridges(sums, pulls, times, threads)
     estimate = estimate.map(lambda each: (mixing @ each + anchor[:, None]) * scale)
 
     last = np.append(0 * times, interpolation(times, np.array([within]), 4))
-    shortfall = np.outer(value - estimate.value @ last, scale)
+    shortfall = np.outer(value - estimate.value @ last, np.append(2 * times / within, (times / within) ** 2) / np.repeat([within, 1], len(times)))
     estimate = estimate.map(lambda each: (each + shortfall).reshape(len(each), -1))
     return replace(model, curves=Curves.of(features, times, estimate))
+
+
+def _with_leads(design: Features, states: Floats, leads: list[int]) -> Features:
+    if not leads:
+        return design
+    sizes = np.sqrt(np.mean(states[:, leads] ** 2, axis=0)) + 1e-300
+    lines = Monomials(1, 0 * sizes, sizes, np.ones(1 + len(leads)))
+    return side_by_side([design, OnColumns(lines, tuple(leads), design.dimension)])
 
 
 def _features(design: Features, inputs: Floats, is_curved: bool) -> tuple[Features, Floats]:

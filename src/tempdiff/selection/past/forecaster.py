@@ -33,6 +33,7 @@ class Forecaster:
     shares: dict[str, float]
     share_of_levels: float  # the rest of the blend supposes that the log drifts
     regression: Regression
+    leads: list[int]  # columns of the state that it leaves to curves
 
 
 def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) -> Forecaster:
@@ -61,6 +62,7 @@ def fit_forecaster(cases: Cases, layout: Layout, validation: CrossValidation) ->
         {"boosted trees": share, "a log link" if floor else "linear": 1 - share},
         share_of_levels,
         regression,
+        [layout.filter.kept.index(k) for k in layout.leads],
     )
 
 

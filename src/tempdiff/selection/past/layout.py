@@ -24,6 +24,7 @@ _MANY_RUNS = 8
 _HARMONICS = 8
 _PROFILE_MEMORIES, _SURPRISE_MEMORIES = (1.0, 4.0, 16.0), (0.5, 3.0)  # periods; horizons
 _FEWEST_CYCLES = 3  # in a run, for it to have a profile of its own
+_LEADS = np.append([0, 0.02, 0.04], np.arange(1, 13) / 12)  # shares of a forecast's window
 _TAIL = 0.02
 _ROWS_INSPECTED, _ROWS_PHASED = 200_000, 1000
 
@@ -73,6 +74,7 @@ class Layout:
     pace: int | None = None  # of the payoffs
     signals: list[Ints] = field(default_factory=list)  # the other readings, and their means
     when_new: Ints | None = None  # of the signals
+    leads: list[int] = field(default_factory=list)  # profiles at times ahead, for curves alone
     phases: list[int] = field(default_factory=list)
     waves: list[int] = field(default_factory=list)
     others: list[int] = field(default_factory=list)
@@ -190,8 +192,12 @@ def _add_profile(
     within_bin = np.angle(np.exp(2j * np.pi * (time % period / period * bins)).sum())
     shift = float((0.5 - within_bin / (2 * np.pi)) % 1)
     profile = Profile((reward, slow), period, bins, shift, _PROFILE_MEMORIES, reach)
-    added = layout.add(replace(profile, is_window=is_window))
+    if is_window:
+        leads = np.unique(np.ceil(_LEADS * reach / period * bins - 1e-6).astype(np.int64) % bins)
+        profile = replace(profile, leads=tuple(leads.tolist()))
+    added, leading = np.split(layout.add(profile), [2 * len(_PROFILE_MEMORIES)])
     ahead, surprises = added.reshape(2, -1).tolist()
+    layout.leads += leading.tolist()
     memories = tuple(reach * each for each in _SURPRISE_MEMORIES)
     layout.ahead += ahead
     layout.others += surprises + layout.add(RunningMeans(tuple(surprises), memories)).tolist()

@@ -60,6 +60,9 @@ class Profile(Part):
 
     For each memory, in periods, it gives the profile's discounted mean from now on with the slow
     mean put back. Then for each it gives this row's surprise.
+
+    With `leads` it serves a forecast by time. The mean is then a plain one over the horizon, and
+    last comes the middle memory's profile at each lead.
     """
 
     columns: tuple[int, int]
@@ -69,7 +72,7 @@ class Profile(Part):
     memories: tuple[float, ...]
     horizon: float
     usual: Floats | None = None  # the profile with which a run starts, as if seen for one cycle
-    is_window: bool = False  # the mean is a plain one, over the horizon
+    leads: tuple[int, ...] = ()  # in bins
 
     def __post_init__(self) -> None:
         suits = self.usual is None or self.usual.shape == (self.bins,)
@@ -82,7 +85,7 @@ class Profile(Part):
             (self.columns[0], f"{what} over {memory:g} cycles of {self.period:.6g}")
             for what in ("profile ahead", "surprise")
             for memory in self.memories
-        ]
+        ] + [(self.columns[0], f"profile of {self.period:.6g}, {k} bins on") for k in self.leads]
 
     @property
     def carry(self) -> int:
@@ -97,7 +100,8 @@ class Profile(Part):
             )
             tables[new, 0], tables[new, 2::2] = block.time[first, None], self.usual
             tables[new, 1::2] = 1.0
-        _follow(block.time, block.run, place, inputs, memories, self._discounts, tables, added)
+        ahead = self._discounts, np.array(self.leads, np.int64) % self.bins
+        _follow(block.time, block.run, place, inputs, memories, *ahead, tables, added)
 
     def seeded(self, block: Block) -> "Profile":
         """With the mean profile of these rows as the usual one."""
@@ -113,7 +117,7 @@ class Profile(Part):
     def _discounts(self) -> Floats:
         """The weight of each bin from this one on, in this cycle and all later ones."""
         width = self.period / self.bins / self.horizon
-        if self.is_window:
+        if self.leads:
             edges = np.arange(self.bins + 1) - 0.5
             cycles, rest = divmod(1 / width, self.bins)
             weights = cycles + np.diff(np.clip(edges, 0, rest))
@@ -170,6 +174,7 @@ def _follow(
     inputs: Floats,
     memories: Floats,
     discounts: Floats,
+    leads: Ints,
     tables: Floats,
     added: Floats,
 ) -> None:
@@ -177,6 +182,8 @@ def _follow(
     count, bins = len(memories), tables.shape[2]
     for row in range(len(time)):
         table, now, slow = tables[run[row]], place[row], inputs[row, 1]
+        for k in range(len(leads)):
+            added[row, 2 * count + k] = table[2 + 2 * (count // 2), (now + leads[k]) % bins]
         before_wrap = min(len(discounts), bins - now)
         for j in range(count):
             weights, means = table[1 + 2 * j], table[2 + 2 * j]
