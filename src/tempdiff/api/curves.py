@@ -38,7 +38,7 @@ def forecast(
     span = Target.by_time(sample.timebase, within).within
     learner = make_learner("ctlstd", horizon=within, **options)
     value = fit_like(learner, source, history, None, scheduler, Forecasting())
-    return Forecast(value, span, Earnings.of(Rows.of(sample)))
+    return Forecast(value, span, Earnings.of(Rows.of(sample), sample.columns.reward == "payoff"))
 
 
 def survival(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 
 _CELLS, _SPLINES, _PENALTIES = (48, 24), (10, 6), (0.01, 0.03)  # along w, and along g
 _MOST_ROUNDS, _REPLICATE_ROUNDS = 50, 3
@@ -21,7 +21,7 @@ class Lives(NamedTuple):
 
     means: Floats  # v, which is positive
     watched: Floats
-    ended: Floats  # 1 or 0
+    ended: Bools
     weights: Floats
     folds: Ints
 
@@ -37,7 +37,7 @@ class Hazard:
     @classmethod
     def of(cls, lives: Lives) -> "Hazard":
         g, scaled = np.log(lives.means), lives.watched / lives.means
-        ends = scaled[(lives.ended > 0) & (scaled > 0)]
+        ends = scaled[lives.ended & (scaled > 0)]
         first = np.quantile(ends if len(ends) else scaled[scaled > 0], 0.002) / 2
         edges = np.append(0, np.geomspace(first, max(scaled.max(), 4 * first) * 1.001, _CELLS[0]))
         centers = np.linspace(g.min(), max(g.max(), g.min() + 0.1), _CELLS[1])
@@ -72,7 +72,7 @@ def _tables(lives: Lives, edges: Floats, centers: Floats) -> tuple[Floats, Float
     scaled, (below, share) = lives.watched / lives.means, _between(np.log(lives.means), centers)
     cell, shape = np.searchsorted(edges, scaled, "right") - 1, (lives.folds.max() + 1, *_CELLS)
 
-    def table(amounts: Floats) -> Floats:
+    def table(amounts: Floats | Bools) -> Floats:
         places = np.ravel_multi_index((lives.folds, cell, below), shape)
         weights = np.append(1 - share, share) * np.tile(lives.weights * amounts, 2)
         sums = np.bincount(np.append(places, places + 1), weights, np.prod(shape)).reshape(shape)

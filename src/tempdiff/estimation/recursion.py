@@ -68,13 +68,12 @@ class Recursion:
             matrix -= links[:, :, 0] if self.shapes is None else links[:, :, 0] @ self.shapes
             lags, links = lags[1:], links[:, :, 1:]
         fits, size, _, width = links.shape
-        onwards = np.linalg.solve(matrix, links.reshape(fits, size, -1))
+        onwards = solved(matrix, links.reshape(fits, size, -1))
 
         def solve(outcomes: Floats) -> Floats:
-            flat = np.asarray(np.linalg.solve(matrix, outcomes.reshape(fits, size, -1)))
-            curves: Floats = np.moveaxis(flat.reshape(outcomes.shape), -1, 0)[self._held(outcomes)]
+            curves = np.moveaxis(solved(matrix, outcomes), -1, 0)[self._held(outcomes)]
             if outcomes[..., 0].any():  # at time 0 there is no jump to take
-                curves[0] = np.linalg.solve(self.gram + np.diag(pull), outcomes[..., 0])
+                curves[0] = solved(self.gram + np.diag(pull), outcomes[..., 0])
             tails = np.zeros((fits, len(curves), width, outcomes.shape[2]))
             for k in range(1, len(curves)):
                 if count := np.count_nonzero(lags < k):
@@ -87,15 +86,11 @@ class Recursion:
 
     def regressed(self, curves: Floats, pull: Floats) -> Floats:
         """One jump, with these `curves` from its end."""
-        totals, tails = self.outcomes[..., self._held(self.outcomes)], curves
-        if self.shapes is not None:
-            tails = np.einsum("sn,fnok->fsok", self.shapes, curves, optimize=True)
+        totals = self.outcomes[..., self._held(self.outcomes)]
+        tails = curves if self.shapes is None else applied(self.shapes, curves)
         for link, lag in zip(np.moveaxis(self.links, 2, 0), self.lags.tolist(), strict=True):
-            earlier = tails[..., 1 : tails.shape[-1] - lag]
-            added = link @ earlier.reshape(*earlier.shape[:2], -1)
-            totals[..., lag + 1 :] += added.reshape(*added.shape[:2], *earlier.shape[2:])
-        flat = totals.reshape(*totals.shape[:2], -1)
-        return np.asarray(np.linalg.solve(self.gram + np.diag(pull), flat).reshape(totals.shape))
+            totals[..., lag + 1 :] += applied(link, tails[..., 1 : self.knots - lag])
+        return solved(self.gram + np.diag(pull), totals)
 
     def _held(self, outcomes: Floats) -> Ints:
         return np.arange(self.knots).clip(max=outcomes.shape[-1] - 1)
@@ -166,6 +161,18 @@ class _Links(Equation):
                     weighted = arrival[rows[own]] * shares[own, None]
                     system[:, np.searchsorted(self.lags, lag)] += cross(z[rows[own]], weighted)
         return [system.reshape(size, -1)]
+
+
+def applied(matrices: Floats, curves: Floats) -> Floats:
+    """Each fit's matrix times its curves, which are (fits, features) and then any axes."""
+    product = matrices @ curves.reshape(*curves.shape[:2], -1)
+    return product.reshape(*product.shape[:2], *curves.shape[2:])
+
+
+def solved(matrices: Floats, curves: Floats) -> Floats:
+    """Likewise with their inverses."""
+    flat = np.linalg.solve(matrices, curves.reshape(*curves.shape[:2], -1))
+    return np.asarray(flat).reshape(curves.shape)
 
 
 def _hats(jumps: Jumps, times: Floats) -> tuple[Ints, Ints, Floats]:

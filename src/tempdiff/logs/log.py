@@ -137,6 +137,7 @@ class Log:
         # Kept so that a learner can tell whether these were meant as payoffs.
         self.unread_rewards = self.reward[self.terminal if payoff is None else slice(0)]
         self._blank_terminal_rows()
+        self._advance_clocks()
         self._check_numbers()
         self._check_order()
 
@@ -318,6 +319,19 @@ class Log:
             if self.action is None:  # the rest are filled, in case the row is to be valued
                 blank &= blank.all(axis=1, keepdims=True)
             self.state[self.terminal] = np.where(blank, 0.0, last)
+
+    def _advance_clocks(self) -> None:
+        """A closing row repeats the last readings, but a column that is the time has moved on."""
+        if self.timebase.calendar or not self.closing.any():
+            return
+        read, time = (
+            np.flatnonzero(~(self.closing | self.terminal)),
+            self.time + self.timebase.start,
+        )
+        if len(read) and np.ptp(time[read]):
+            for k in np.flatnonzero(self.state[read[0]] == time[read[0]]):
+                if np.allclose(self.state[read, k], time[read], rtol=1e-12, atol=0):
+                    self.state[self.closing, k] = time[self.closing]
 
     def _check_numbers(self) -> None:
         for require, values, names in (

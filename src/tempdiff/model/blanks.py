@@ -27,6 +27,9 @@ class Model(Protocol):
     def certain(self) -> tuple[float | Floats, float | Floats]:
         """Limits that no interval need pass."""
 
+    def unseen(self, matrix: Floats, level: float) -> Floats:
+        """How much further intervals reach down and up, for what the log never showed."""
+
     def at(self, matrix: Floats) -> Floats: ...
     def interval_at(self, matrix: Floats, level: float) -> tuple[Floats, Floats]: ...
 

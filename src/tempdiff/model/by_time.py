@@ -46,13 +46,8 @@ class ByTime:
 
     def spans(self, times: Any, states: Any = ()) -> Floats:
         """One time or several, as numbers in the model's unit."""
-        several = (
-            isinstance(times, Sized)
-            and not isinstance(times, str)
-            and getattr(times, "ndim", 1) != 0
-        )
-        require_room(len(times) if several else 1, states, "times")
-        listed: Any = times if several else [times[()] if isinstance(times, np.ndarray) else times]
+        listed = times if _is_several(times) else [times[()] if hasattr(times, "ndim") else times]
+        require_room(len(listed), states, "times")
         spans = np.array([self.value.timebase.span(each, "a time ahead") for each in listed])
         if not np.isfinite(spans).all():
             raise LogError("a time ahead must be finite")
@@ -68,8 +63,19 @@ class ByTime:
         return lower.T, upper.T
 
 
+def count_rows(states: Any) -> int:
+    """About how many, before they are read."""
+    return len(states) if _is_several(states) else 1
+
+
+def _is_several(things: Any) -> bool:
+    return (
+        isinstance(things, Sized) and not isinstance(things, str) and getattr(things, "ndim", 1) > 0
+    )
+
+
 def require_room(count: int, states: Any, what: str) -> None:
-    rows = len(states) if hasattr(states, "__len__") and getattr(states, "ndim", 1) != 0 else 1
+    rows = count_rows(states)
     if not count:
         raise LogError(f"give one or more {what}")
     if count > MOST_TIMES or count * rows > MOST_NUMBERS:
@@ -108,6 +114,13 @@ class Heights(ABC):
         """In standard errors."""
         return self.model.reach(level)
 
+    @abstractmethod
+    def around(self, states: Floats, inputs: Floats, level: float) -> tuple[Floats, Floats]:
+        """The lower and the upper limits, each (rows, times)."""
+
+    def unseen(self, matrix: Floats, level: float) -> Floats:
+        return np.zeros((2, len(self.times), len(matrix)))
+
     def inputs(self, states: Floats) -> Floats:
         if self.curves.features.dimension == states.shape[1]:
             return states
@@ -117,23 +130,19 @@ class Heights(ABC):
         return self.model.by_tile(lambda tile: self.heights(tile, self.inputs(tile))[0], matrix).T
 
     def interval_at(self, matrix: Floats, level: float) -> tuple[Floats, Floats]:
-        reach = self.reach(level)
-
         def limits(tile: Floats) -> Floats:
-            inputs = self.inputs(tile)
-            phi, errors = self.curves.features(inputs), np.empty((len(tile), len(self.times)))
-            for k in range(len(self.times)):
-                moves = phi @ self.deviations[:, k]
-                errors[:, k] = np.sqrt(np.einsum("nk,nk->n", moves, moves))
-            widths = reach * errors if reach < math.inf else errors + math.inf
-            return np.stack(self.around(tile, inputs, widths, level), axis=1)
+            return np.stack(self.around(tile, self.inputs(tile), level), axis=1)
 
-        lower, upper = np.clip(self.model.by_tile(limits, matrix).transpose(1, 2, 0), *self.certain)
+        both = self.model.by_tile(limits, matrix).transpose(1, 2, 0)
+        both += self.unseen(matrix, level) * np.reshape([-1, 1], (2, 1, 1))
+        lower, upper = np.clip(both, *self.certain)
         return lower, upper
 
-    def around(
-        self, states: Floats, inputs: Floats, widths: Floats, level: float
-    ) -> tuple[Floats, Floats]:
-        """Where bounds have moved a height, the truth may lie at either place."""
-        heights, raw = self.heights(states, inputs)
-        return np.minimum(heights, raw) - widths, np.maximum(heights, raw) + widths
+    def widths(self, inputs: Floats, level: float) -> Floats:
+        """(rows, times): how far the jackknife reaches."""
+        phi, errors = self.curves.features(inputs), np.empty((len(inputs), len(self.times)))
+        for k in range(len(self.times)):
+            moves = phi @ self.deviations[:, k]
+            errors[:, k] = np.sqrt(np.einsum("nk,nk->n", moves, moves))
+        reach = self.reach(level)
+        return reach * errors if reach < math.inf else errors + math.inf

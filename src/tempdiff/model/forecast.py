@@ -1,6 +1,5 @@
 """The expected reward at each time ahead, and the total up to it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -28,7 +27,12 @@ class Earnings:
     lumps: tuple[float, float]
 
     @classmethod
-    def of(cls, rows: Rows) -> "Earnings":
+    def of(cls, rows: Rows, pays_lumps: bool = False) -> "Earnings":
+        """If nothing was ever earned, it is taken for the flag of an event that was never seen."""
+        if not (rows.reward.any() or rows.payoff.any()):
+            return cls(
+                Bounds(0.0, float(not pays_lumps), None, 1.0, True), (0.0, float(pays_lumps))
+            )
         rate = Bounds.of(replace(rows, payoff=np.zeros(len(rows))), 1.0)
         final, earlier = (rows.payoff[each] for each in (rows.terminal, ~rows.terminal))
         lumps = Bounds.between(np.zeros(1), final, earlier, 1.0)
@@ -40,21 +44,19 @@ class Earnings:
 
     def limits(self, times: Floats, states: Floats | None = None) -> tuple[Floats, Floats]:
         """The least and the most, as (outputs, times), or with a first axis over the `states`."""
-        rate, ahead = self.rate, times > 0
-        ends = [np.array(end) for end in (rate.low, rate.high)]
-        if states is not None:
-            ends = [rate.clip(np.full(len(states), end), states) for end in (-math.inf, math.inf)]
-        low, high = (
-            np.stack(
-                np.broadcast_arrays(
-                    end[..., None],
-                    np.where(ahead, end[..., None] * np.where(ahead, times, 1) + lump, 0.0),
-                ),
-                axis=-2,
+        rate, limits = self.rate, []
+        for seen, endless, lump in zip(
+            (rate.low, rate.high), (-np.inf, np.inf), self.lumps, strict=True
+        ):
+            end = (
+                np.array(seen)
+                if states is None
+                else rate.clip(np.full(len(states), endless), states)
             )
-            for end, lump in zip(ends, self.lumps, strict=True)
-        )
-        return low, high
+            rates = end[..., None].repeat(len(times), axis=-1)
+            totals = np.where(times > 0, rates * np.maximum(times, 1e-300) + lump, 0.0)
+            limits.append(np.stack([rates, totals], axis=-2))
+        return limits[0], limits[1]
 
     def of_total(self, within: float) -> Bounds:
         low, high = (float(each[TOTAL, 0]) for each in self.limits(np.array([within])))
@@ -133,6 +135,22 @@ class _Expected(Heights):
     @cached_property
     def deviations(self) -> Floats:
         return np.asarray(self.weights @ self.curves.deviations[:, self.output])
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Of the last total, were it spread evenly over the window."""
+        return (self.times if self.output == TOTAL else self.times**0) / self.model.horizon
+
+    def unseen(self, matrix: Floats, level: float) -> Floats:
+        return np.asarray(self.model.unseen(matrix, level)[:, None] * self._shares[:, None])
+
+    def around(self, states: Floats, inputs: Floats, level: float) -> tuple[Floats, Floats]:
+        """Where bounds have moved a height, the truth may lie at either place."""
+        (heights, raw), widths = self.heights(states, inputs), self.widths(inputs, level)
+        if inputs is not states:  # the curves read V, and are no surer than it is
+            lower, upper = self.model.interval_at(states, level)
+            widths = np.maximum(widths, np.outer(upper - lower, self._shares / 2))
+        return np.minimum(heights, raw) - widths, np.maximum(heights, raw) + widths
 
     def heights(self, states: Floats, inputs: Floats) -> tuple[Floats, Floats]:
         knots, coefficients = self.curves.times, self.curves.coefficients[:, self.output]

@@ -1,8 +1,8 @@
 """The chance of still running at each time ahead, and of having ended by each cause."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..bases.features import require_shapes
 from ..errors import LogError
 from ..estimation.estimate import standard_errors
 from ..logs.categories import folded
-from .by_time import ByTime, Heights, require_room
+from .by_time import ByTime, Heights, count_rows, require_room
 from .curves import Curves, interpolation
 from .value import ValueModel
 
@@ -81,14 +81,10 @@ class SurvivalModel(ByTime):
         assert model.curves is not None
         knots = model.curves.times
         times, lives = np.append(knots, knots[-1] * _TAIL), 0.0
-        count = max(
-            _NUMBERS_AT_A_TIME
-            // (len(states) if np.shape(states) or hasattr(states, "time") else 1),
-            2,
-        )
+        count = max(_NUMBERS_AT_A_TIME // max(count_rows(states), 1), 2)
         for first in range(0, len(times) - 1, count):
             some = times[first : first + count + 1]
-            ended = self._answer(states, lambda model, some=some: _Ended(model, some, 0))  # type: ignore[misc]
+            ended = self._answer(states, partial(_Ended, times=some, output=0))
             rises = np.maximum(np.diff(ended), 1e-300)
             # Each stretch of time counts for the share of it in which the curve is under the level.
             shares = (np.clip(x - ended[:, :-1], 0, rises) / rises for x in asked.tolist())
@@ -150,39 +146,38 @@ class _Ended(Heights):
         heights = np.minimum(ended @ self._weights.T + later, 1.0)
         return heights, heights
 
-    def around(
-        self, states: Floats, inputs: Floats, widths: Floats, level: float
-    ) -> tuple[Floats, Floats]:
-        """With the errors of V that the curves cannot make up for, and with what was never seen."""
-        curves, model = self.curves, self.model
+    def around(self, states: Floats, inputs: Floats, level: float) -> tuple[Floats, Floats]:
+        curves, heights = self.curves, self.heights(states, inputs)[0]
         assert isinstance(curves, LifeCurves)
-        assert model.deviations is not None
-        moves = model.features.combine(states, model.deviations)
-        moves -= curves.features.combine(inputs, curves.absorbed)
-        shift = np.outer(
-            np.minimum(self.reach(level), 1e9) * np.linalg.norm(moves, axis=1),
-            np.arange(inputs.shape[1]) == states.shape[1],
-        )
-        heights, less, more = (
-            self.heights(states, inputs + side * shift)[0] for side in (0, 1, -1)
-        )
-        down, up = heights - np.minimum(less, more), np.maximum(less, more) - heights
+        widths = self.widths(inputs, level)
+        if self.output:  # its share is uncertain, and so is the whole
+            whole = _Ended(self.model, self.times, 0)
+            share = heights / np.maximum(whole.heights(states, inputs)[0], 1e-9)
+            widths = np.hypot(widths, np.minimum(whole.widths(inputs, level), 1) * share)
         # No ending among n runs still allows a chance of 3.7 / n, which no jackknife can show.
         few = -np.log((1 - level) / 2) * curves.features.combine(inputs, curves.rarity)[:, None]
-        lower = heights - np.hypot(widths, few * heights)
-        upper = heights + np.hypot(widths, few * (1 - heights))
-        lower = heights - np.hypot(heights - lower, np.maximum(down, 0))
-        upper = heights + np.hypot(upper - heights, np.maximum(up, 0))
+        moved = self._as_value_errs(states, inputs, curves.absorbed, level) - heights
+        down = np.sqrt(widths**2 + (few * heights) ** 2 + moved.min(axis=0, initial=0) ** 2)
+        up = np.sqrt(widths**2 + (few * (1 - heights)) ** 2 + moved.max(axis=0, initial=0) ** 2)
 
         longest = curves.features.combine(inputs, curves.longest)[:, None]
-        if (unseen := self.times > longest * (1 + 1e-6)).any():
-            knots = curves.times
-            at_knots = replace(self, times=knots)
-            last = (np.searchsorted(knots, longest, "right") - 1).clip(0)
-            then, ended = (
-                np.take_along_axis(each.heights(states, inputs)[0], last, 1)
-                for each in (at_knots, replace(at_knots, output=0))
-            )
-            lower = np.where(unseen, np.minimum(lower, then - (heights - lower)), lower)
-            upper = np.where(unseen, np.maximum(upper, then + (upper - heights) + 1 - ended), upper)
-        return lower, upper
+        unseen = self.times > longest * (1 + 1e-6)
+        if not unseen.any():
+            return heights - down, heights + up
+        # From then on, none of the runs that are left might end, or all of them.
+        last = (np.searchsorted(curves.times, longest, "right") - 1).clip(0)
+        at_knots = (_Ended(self.model, curves.times, output) for output in (self.output, 0))
+        then, gone = (np.take_along_axis(x.heights(states, inputs)[0], last, 1) for x in at_knots)
+        least, most = (np.where(unseen, each, heights) for each in (then, then + 1 - gone))
+        return least - down, most + up
+
+    def _as_value_errs(
+        self, states: Floats, inputs: Floats, absorbed: Floats, level: float
+    ) -> Floats:
+        """The heights with V at each end of those errors that the curves cannot make up for."""
+        assert self.model.deviations is not None
+        moves = self.model.features.combine(states, self.model.deviations)
+        moves -= self.curves.features.combine(inputs, absorbed)
+        shift = np.zeros_like(inputs)
+        shift[:, -1] = min(self.reach(level), 1e9) * np.linalg.norm(moves, axis=1)
+        return np.array([self.heights(states, inputs + side * shift)[0] for side in (1, -1)])

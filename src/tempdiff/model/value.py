@@ -203,9 +203,7 @@ class ValueModel:
         log, second = states.changed(state=filled.states, columns=self.columns), question(past)
         own = past._along(log, lambda x: np.array([second.at(x), *second.interval_at(x, level)]))
         # The past shows no more of what was never seen, and takes each blank at its likeliest.
-        wider, rows = np.zeros_like(own[1:]), filled.rows
-        if first is self and self.margins:
-            wider += self.margins.of_unseen(filled.states, level)
+        wider, rows = first.unseen(filled.states, level), filled.rows
         wider[..., rows] += np.abs(alone[0][..., rows] - first.at(filled.states[rows]))
         own[1], own[2] = own[1] - wider[0], own[2] + wider[1]
         limits = past._mixture(log, self).limits(alone, own, standard_errors(level, 100))
@@ -215,6 +213,9 @@ class ValueModel:
     @property
     def certain(self) -> tuple[float, float]:
         return self.bounds.certain()
+
+    def unseen(self, matrix: Floats, level: float) -> Floats:
+        return (self.margins or Margins(False, ())).of_unseen(matrix, level)
 
     def interval_at(self, matrix: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
         deviations = self.deviations

@@ -7,8 +7,9 @@ from ..model.bounds import Bounds
 from ..steps import Feed, Target
 from .cross_validation import CrossValidation
 from .curves.forecast import select_forecast
-from .curves.lives import Watch, with_hazard
+from .curves.lives import with_hazard
 from .curves.survival import with_survival
+from .curves.watch import Watch
 from .curves.wide import with_forecast
 from .fold_sums import FoldSums
 from .past.forecaster import Forecaster
@@ -54,7 +55,7 @@ class Surviving(Aim):
     def make_do(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
         if model.never_ending is not None:
             return model
-        return with_hazard(model, Watch.of(model, feed, validation))
+        return with_hazard(model, Watch.of(model, feed, validation, None))
 
     def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
         return with_hazard(model, Watch.of_forecaster(fit, threads))

@@ -50,7 +50,7 @@ def fit_automatically(
     log = source.sample.log
     bounds = UNBOUNDED if target.average else Bounds.of(Rows.of(log), target.discount_rate)
     if target.within:
-        bounds = Earnings.of(Rows.of(log)).of_total(target.within)
+        bounds = Earnings.of(Rows.of(log), log.columns.reward == "payoff").of_total(target.within)
     if bounds.low == bounds.high == 0:  # the flag of an event that was never seen
         is_lump = target.endless or log.columns.reward == "payoff"
         bounds = replace(bounds, high=1.0 if is_lump else target.horizon)

@@ -59,7 +59,7 @@ class Flow:
     validation: CrossValidation
     pull: Floats  # on each coefficient of a regression, for each row
     probes: Floats  # the features at some states
-    limits: Floats  # the least and the most that the curves should be: (2, outputs, times)
+    limits: Floats  # the least and the most that the curves should reach: (2, outputs)
 
     @cached_property
     def starts(self) -> FoldedSteps:
@@ -97,15 +97,13 @@ class Flow:
     @cached_property
     def _steady(self) -> tuple[Floats, Callable[[Floats], Floats]]:
         """Jumps that end where few start can make the recursion grow. A firmer pull stops that."""
-        low, high = self.limits + _ROOM * np.ptp(self.limits, axis=0) * np.reshape(
-            [-1, 1], (2, 1, 1)
-        )
+        low, high = self.limits + _ROOM * np.outer([-1, 1], np.ptp(self.limits, axis=0))
         for raises in range(_MOST_RAISES):
             solve = self.recursion.solver(10.0**raises * self._pull)
             with np.errstate(over="ignore", invalid="ignore"):
                 curves = solve(self.recursion.outcomes)
                 heights = np.einsum("pn,fno->fpo", self.probes, curves[..., -1])
-            inside = (low[:, -1] <= heights) & (heights <= high[:, -1])
+            inside = (low <= heights) & (heights <= high)
             if inside.mean(axis=(1, 2)).min() >= 1 - _ESCAPED:
                 break
         return curves, solve

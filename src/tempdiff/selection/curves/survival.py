@@ -12,58 +12,60 @@ import numpy as np
 from ...arrays import Floats, sample_indices
 from ...bases import Features
 from ...bases.combine import OnColumns
-from ...estimation import PLAIN, Estimate, Regression, accumulate
-from ...estimation.recursion import Jumping
+from ...cluster import Workers
+from ...estimation import PLAIN, Estimate, FoldedSteps, Regression, accumulate
+from ...estimation.recursion import Jumping, applied, solved
 from ...model import ValueModel
 from ...model.curves import interpolation
 from ...steps import Feed
 from ...steps.kernels import SLACK
 from ...steps.past.means import RunningMeans
 from ...steps.paths import Jumps, Paths
-from ...threads import alongside
+from ...threads import ordered_map
 from ..fold_sums import FoldSums
 from ..series import Series
 from .blend import blend_projections, probes_of
 from .flow import MOST_KNOTS, Early, Flow, knots
-from .lives import Watch
+from .lives import by_cause, by_hazard, with_hazard
+from .watch import Watch
 
 _PENALTY, _PULL_ON_HATS = 1e-3, 1e-6
 _PROJECTIONS = (1e-5, 1e-3, 3e-2, 1.0, 1e6)
 _MEMORIES, _MEMORIES_PER_JUMP = 2.0 ** np.arange(-1, 6), 5.0  # the first are in steps
-_STATES_COMPARED, _STEPS_PROJECTED = 300, 8000
+_STATES_COMPARED, _STEPS_PROJECTED, _STEPS_SMOOTHED = 300, 8000, 3
 _MOST_KNOTS, _STEPS_PER_KNOT = {True: 4 * MOST_KNOTS, False: MOST_KNOTS}, 2.5
 _NEGLIGIBLE = 0.015  # a gap between two curves
 _MARGINS = {True: 7.0, False: 2.0}  # standard deviations, by whether the state seems complete
 
 
 def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
-    validation = sums.validation
+    validation, steps = sums.validation, sums.validation.steps
     watch = Watch.of(model, feed, validation, sums.dictionary.features)
-    several, count = len(watch.causes.names) > 1, len(watch.times)
-    share, is_complete = 0.0, model.facts.instrument == PLAIN
-    steps, runs = validation.steps, len(np.unique(validation.paths.final))
-    if (steps.next_state != steps.state).any() and (is_complete or len(steps) >= 3 * runs):
-        with alongside(lambda: watch.ended, validation.workers.threads):
-            flowed = _by_recursion(model, sums, watch, is_complete)
-        ended = flowed.map(lambda fits: fits[..., :count])
-        share = 1 - _doubt(watch, ended, _MARGINS[is_complete])
-    if not share:
-        ended = watch.ended
-    elif share < 1:
-        ended = Estimate.blended([ended, watch.ended], np.array([share, 1 - share]))
-    causes = None
-    if several:
-        causes = flowed.map(lambda fits: fits[..., count:]) if share > 0.5 else watch.by_cause
+    is_complete = model.facts.instrument == PLAIN
+    can_be_smoothed = len(steps) >= _STEPS_SMOOTHED * len(np.unique(validation.paths.final))
+    if (steps.next_state == steps.state).all() or not (is_complete or can_be_smoothed):
+        return with_hazard(model, watch)
+
+    jobs = partial(_by_recursion, model, sums, watch, is_complete), partial(by_hazard, watch)
+    flowed, whole = ordered_map(lambda job: job(), jobs, validation.workers.threads)
+    count = len(watch.times)
+    ended = flowed.map(lambda fits: fits[..., :count])
+    doubt = _doubt(watch, ended, whole, _MARGINS[is_complete])
+    ended = Estimate.blended([ended, whole], np.array([1 - doubt, doubt]))
+    if doubt > 0.5 or len(watch.causes.names) < 2:
+        causes = by_cause(watch, whole)
+    else:
+        causes = flowed.map(lambda fits: fits[..., count:])
     return replace(model, curves=watch.curves(model, ended, causes))
 
 
-def _doubt(watch: Watch, flowed: Estimate, margin: float) -> float:
-    """The evidence of a gap between the two, where fates were seen."""
-    if watch.brier_score(flowed.value) <= watch.brier_score(watch.ended.value):
+def _doubt(watch: Watch, flowed: Estimate, whole: Estimate, margin: float) -> float:
+    """The evidence of a gap where fates were seen, if those side with the `whole` lives."""
+    if watch.brier_score(flowed.value) <= watch.brier_score(whole.value):
         return 0.0
     some, probes = sample_indices(len(watch.starts), _STATES_COMPARED), probes_of(watch.times)
     phi, weights = watch.features(watch.inputs[some]), watch.known(some)[:, probes] ** 2
-    gap = (flowed - watch.ended).map(
+    gap = (flowed - whole).map(
         lambda fits: (phi @ fits[..., probes] * weights).reshape(len(fits), -1)
     )
     return gap.evidence(None, _NEGLIGIBLE**2 * float(np.sum(weights**2)), margin)
@@ -77,17 +79,17 @@ def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: 
     steps = replace(steps, states=np.column_stack([steps.states, values, smooth]))
     folded = replace(validation.folded, steps=steps)
     read = OnColumns(watch.features, tuple(range(width)), width + 1)
-    true = OnColumns(watch.features, (*range(width - 1), width), width + 1)
-    pull = _pull(sums, true, _PENALTY)
+    true: Features = OnColumns(watch.features, (*range(width - 1), width), width + 1)
+    pull: Floats = _pull(sums, true, _PENALTY)
     if not is_complete and len(watch.causes.names) < 2:  # noisy readings add little to a smooth V
         true = OnColumns(watch.hats, (width,), width + 1)
-        pull = _PULL_ON_HATS * (np.arange(true.size) > 0)
+        pull = np.append(0.0, np.full(true.size - 1, _PULL_ON_HATS))
     probes = true(steps.state[sample_indices(len(steps), _STATES_COMPARED)])
 
     def flowed(times: Floats) -> Floats:
         length = min(max(times[1], _MEMORIES_PER_JUMP * memory), times[-1])
         paths, shown = replace(validation.paths, steps=steps), partial(_endings, watch)
-        jumping, limits = Jumping(true, paths, shown, times, length), np.arange(2.0)[:, None, None]
+        jumping, limits = Jumping(true, paths, shown, times, length), np.array([[0.0], [1.0]])
         return Flow(jumping, replace(validation, folded=folded), pull, probes, limits).curves
 
     times = knots(steps, watch.span, _MOST_KNOTS[is_complete])
@@ -95,24 +97,21 @@ def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: 
     if early := Early.of(steps, times, _STEPS_PER_KNOT):
         curves, times = early.joined(flowed(early.times), curves), early.joined(early.times, times)
     curves = curves @ interpolation(times, np.minimum(watch.times, times[-1]), 2).T
+    return _given_reading(sums, watch, folded, Regression(read, lambda x: true(x.state)), curves)
 
-    regression = Regression(read, lambda tile: true(tile.state))
-    folds = accumulate(
-        regression,
-        folded.spread(_STEPS_PROJECTED),
-        workers=replace(validation.workers, client=None),
-    )
-    grams, crosses = np.split(folds.leaving_out().system, [read.size], axis=2)
-    totals = crosses @ curves.reshape(*curves.shape[:2], -1)
-    totals = totals.reshape(*totals.shape[:2], *curves.shape[2:])
 
-    def project(penalty: float, totals: Floats) -> Floats:
-        pull = np.diag(-grams[-1, 0, 0] * _pull(sums, read, penalty))
-        flat = totals.reshape(*totals.shape[:2], -1)
-        return np.linalg.solve(pull - grams, flat).reshape(totals.shape)
-
-    projections = [partial(project, penalty) for penalty in _PROJECTIONS]
-    judged = projections[0](totals), grams[:-1] - grams[-1], watch.times, validation
+def _given_reading(
+    sums: FoldSums, watch: Watch, folded: FoldedSteps, regression: Regression, curves: Floats
+) -> Estimate:
+    """The `regression` is of the features that the `curves` have, on those of the reading."""
+    validation, read = sums.validation, regression.features
+    threads = Workers(validation.workers.threads)
+    system = accumulate(regression, folded.spread(_STEPS_PROJECTED), workers=threads).leaving_out()
+    grams, crosses = np.split(system.system, [read.size], axis=2)
+    grams, totals = -grams, applied(crosses, curves)
+    pulls = (grams[-1, 0, 0] * _pull(sums, read, penalty) for penalty in _PROJECTIONS)
+    projections = [partial(solved, grams + np.diag(pull)) for pull in pulls]
+    judged = projections[0](totals), grams[-1] - grams[:-1], watch.times, validation
     return blend_projections(projections, totals[:, :, None], *judged)[0]
 
 
@@ -127,7 +126,7 @@ def _endings(watch: Watch, jumps: Jumps, times: Floats) -> Floats:
     ended = jumps.ended[:, None] & (jumps.duration[:, None] <= times + SLACK * times[1])
     kinds, count = np.ones((len(ended), 1)), len(watch.causes.names)
     if count > 1:
-        kinds = np.hstack([kinds, np.eye(count)[watch.cause(jumps)]])
+        kinds = np.hstack([kinds, np.eye(count)[watch.cause(jumps.last)]])
     return np.asarray(kinds[:, :, None] * (ended & (times > 0))[:, None])
 
 

@@ -30,28 +30,27 @@ def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> Va
     features, value = _features(linear, inputs, is_curved=regression.power > 0)
     anchor = np.pad(design.anchor * (not regression.power), (0, features.size - len(design.anchor)))
     # In V's place stands what it adds to the anchor, so that shrinking others leaves that free.
-    phi, place = features(inputs), linear.size
-    gain = value - anchor
+    phi, mixing, gain = features(inputs), np.eye(features.size), value - anchor
     gain[0] -= np.mean(phi @ gain) * (not anchor.any())
-    gain /= np.sqrt(np.mean((phi @ gain) ** 2)) + 1e-300
-    base, phi[:, place] = phi @ anchor, phi @ gain
-    mixing = np.eye(features.size)
-    mixing[:, place] = gain
+    mixing[:, linear.size] = gain / np.sqrt(np.mean((phi @ gain) ** 2) + 1e-300)
+    base, phi[:, linear.size] = phi @ anchor, phi @ mixing[:, linear.size]
 
     # Every outcome is put on V's scale, so that one anchor serves them all.
     scale = np.append(np.ones(len(times)), times) / within
     outcomes = _outcomes(model, fit, times) / np.where(scale > 0, scale, np.inf) - base[:, None]
     weights = cases.weights if regression.power else regression.weights(fit.held_out)
     sums = Shrinking.of(phi, outcomes, weights / weights.mean(), cases.folds)
-
-    pulls = regression.pulls(_PENALTIES)[0]
-    pulls = np.hstack([pulls, pulls[:, 2:].min(axis=1, keepdims=True).repeat(len(fit.leads), axis=1)])
-    pulls = np.pad(pulls, ((0, 0), (0, features.size - place)), constant_values=1e-6)
-    estimate = blend_ridges(sums, pulls, times, threads)
+    pulls = [
+        np.r_[pull, [penalty] * len(fit.leads), [_PENALTIES[0]] * (features.size - linear.size)]
+        for penalty in _PENALTIES
+        for pull in regression.pulls((penalty,))[0]
+    ]
+    estimate = blend_ridges(sums, np.array(pulls), times, threads)
     estimate = estimate.map(lambda each: (mixing @ each + anchor[:, None]) * scale)
 
-    last = np.append(0 * times, interpolation(times, np.array([within]), 4))
-    shortfall = np.outer(value - estimate.value @ last, np.append(2 * times / within, (times / within) ** 2) / np.repeat([within, 1], len(times)))
+    # What the last total lacks of V is made up late, since early forecasts are the sharpest.
+    last = estimate.value[:, len(times) :] @ interpolation(times, np.array([within]), 4)[0]
+    shortfall = np.outer(value - last, np.append(2 * times, times**2) / within**2)
     estimate = estimate.map(lambda each: (each + shortfall).reshape(len(each), -1))
     return replace(model, curves=Curves.of(features, times, estimate))
 

@@ -19,6 +19,9 @@ class Shrinking:
     grams: Floats  # (folds, features, features)
     products: Floats  # (folds, features, outcomes)
     squares: Floats  # (folds, outcomes)
+    prior: Floats | None = (
+        None  # (fits, features, outcomes), to which fits are pulled in place of 0
+    )
 
     @classmethod
     def of(
@@ -36,11 +39,14 @@ class Shrinking:
         )
 
     def fits(self, pull: Floats, outcomes: Ints) -> Floats:
-        """(fits, features, outcomes), with this pull towards 0 on each coefficient."""
+        """(fits, features, outcomes), with this pull on each coefficient."""
         (grams, products), used = self._leaving_out, np.flatnonzero(pull < OFF)
-        fits = np.zeros((*grams.shape[:2], len(outcomes)))
+        fits, products = np.zeros((*grams.shape[:2], len(outcomes))), products[..., outcomes]
+        if self.prior is not None:
+            fits += self.prior[..., outcomes]
+            products -= grams @ fits
         matrices = grams.take(used, axis=1).take(used, axis=2) + np.diag(pull[used])
-        fits[:, used] = np.linalg.solve(matrices, products[:, used[:, None], outcomes])
+        fits[:, used] += np.linalg.solve(matrices, products[:, used])
         return fits
 
     def losses(self, fits: Floats, outcome: int) -> Floats:
