@@ -1,0 +1,1 @@
+"""The scatter of single returns about V, from which their quantiles come."""
