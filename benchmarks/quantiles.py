@@ -7,6 +7,7 @@ returns' RMS conditional standard deviation. Coverage is that of the range from 
 import argparse
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -33,8 +34,8 @@ def futures(group, name):
 
 
 def peer_answers(group, name, seed, states):
-    """They learn from the returns that were seen whole."""
-    process = process_of(group, name)
+    """They cannot use cut runs, and so get as many rows of runs that are watched to the end."""
+    process = replace(process_of(group, name), watched=10**9)
     log = process.log(seed)
     rows, returns = realised_returns(log, process.horizon, process.events)
     stride = -(-len(rows) // PEER_ROWS)

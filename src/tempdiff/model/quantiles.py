@@ -107,7 +107,16 @@ def _with_value_and_scale(model: Model, levels: Floats, states: Floats) -> Float
     spread, values = _spread_of(model), model.at(states)
     scales = spread.scale(states, values)
     quantiles = spread.shape.returns(values, scales, levels[:, None])
-    return np.vstack([model.bounds.clip(quantiles, states), values, scales])
+    return np.vstack([_bounded(model.bounds, quantiles, states), values, scales])
+
+
+def _bounded(bounds: Bounds, quantiles: Floats, states: Floats) -> Floats:
+    """A state that shows a reward beyond all that were seen has disproved that side's bound."""
+    if bounds.reward_column is None:
+        return np.clip(quantiles, bounds.low, bounds.high)
+    unchanged, (least, most) = bounds.horizon * states[:, bounds.reward_column], bounds.certain()
+    low = np.where(unchanged < bounds.low, least, bounds.low)
+    return np.asarray(np.clip(quantiles, low, np.where(unchanged > bounds.high, most, bounds.high)))
 
 
 def _blanks(filled: Filled) -> Iterator[tuple[Ints, list[Floats]]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import GOLDEN_RATIO, Floats, Ints, sample_indices
-from ...bases import Features, Indicator, Polynomial, Sample
+from ...bases import Features, Gaussian, Indicator, Polynomial, Sample
 from ...bases.combine import Constant, side_by_side
 from ...bases.forecasts import Forecasts
 from ...model import ValueModel
@@ -22,9 +22,10 @@ from .scale import fit_scale
 from .shape import Cells
 
 _FEWEST, _MOST, _PER_HORIZON, _PER_STEP = 1500, 20_000, 12, 1 / 4  # residuals
-_MOST_CROSSED, _MOST_LABELS, _MOST_OUTCOMES = 6, 40, 12
+_MOST_CROSSED, _MOST_JOINT, _KERNELS = 6, 3, 10  # columns with products, and with kernels
+_MOST_LABELS, _MOST_OUTCOMES = 40, 12
 _ROWS_INSPECTED = 1000
-_MOST_ROUNDS, _FORGOTTEN = 8, 0.02
+_MOST_ROUNDS, _FORGOTTEN = 16, 0.02
 _WIDEST = 3.0
 _GAUSSIAN = Shape(np.zeros(1), SCORES[None], 0.0, np.zeros(1))
 
@@ -121,6 +122,8 @@ def _features(model: ValueModel, residuals: Residuals) -> Features:
     parts: list[Features] = []
     if numeric := sample.numeric:
         parts.append(Polynomial(1 + (len(numeric) <= _MOST_CROSSED), columns=numeric).place(sample))
+    if 1 < len(numeric) <= _MOST_JOINT:  # with one column, the ramps of V do their work
+        parts.append(Gaussian(_KERNELS, columns=numeric).place(sample))
     for k in sample.labelled:
         if k not in sample.useless and len(columns.categories[columns.state[k]]) <= _MOST_LABELS:
             parts.append(Indicator(columns=k).place(sample))
@@ -128,12 +131,13 @@ def _features(model: ValueModel, residuals: Residuals) -> Features:
 
 
 def _few_outcomes(returns: Returns) -> Floats:
-    """All the returns of runs that ended, if they are few, recur, and no cut run shows another."""
+    """All the returns of runs that ended, if they are few and recur, and cuts hide no others."""
     ended = returns.unseen == 0
     seen = returns.seen[ended]
     if not len(seen) or len(np.unique(seen[:: len(seen) // 500 + 1])) > _MOST_OUTCOMES:
         return np.empty(0)
     outcomes, runs = np.unique(seen), len(np.unique(returns.run[ended]))
     recur = 3 * len(outcomes) <= runs or np.isin(outcomes, (0, 1)).all()
-    explained = np.isin(returns.seen[~ended], [0, *outcomes]).all()
+    # A cut run that had earned or been discounted would end on a total that may not have been seen.
+    explained = np.mean(~ended & ((returns.seen != 0) | (returns.unseen < 1))) < NEGLIGIBLE
     return outcomes if 1 < len(outcomes) <= _MOST_OUTCOMES and recur and explained else np.empty(0)

@@ -15,9 +15,10 @@ from ..losses import squared_errors, winning_shares
 from .residuals import Residuals
 
 _MOST_FOLDS, _RAMPS, _MOST_TERMS, _ROWS_SCREENED = 8, 6, 16, 1500
-_PULL_ON_WALLS = 0.03  # of the penalty: σ is often near a power of V's distance from its bound
+_PULL_ON_WALLS = 0.003  # of the penalty: σ is often near a power of V's distance from its bound
 _PENALTIES, _PILOT = np.array([3e-4, 3e-3, 0.03, 0.3, 3.0, 30.0]), 0.03
 _MOST_ROUNDS, _SETTLED, _LONGEST_STRIDE = 20, 3e-4, 2.0
+_BELOW, _ABOVE = 1.0, 10.0  # how far log σ² may go past the range that it had
 
 
 def fit_scale(
@@ -37,7 +38,7 @@ def fit_scale(
     fit, logs = _log_link(residuals, lines, table.T.copy(), ratios, pull)
     slopes, logs = fit[1:] / size, logs + np.log(usual)
     coefficients = np.append(fit[0] + np.log(usual) - slopes @ center, slopes)
-    limits = float(logs.min()) - 1, float(logs.max()) + 3
+    limits = float(logs.min()) - _BELOW, float(logs.max()) + _ABOVE
     return Scale(predictors, coefficients, limits), np.exp(logs / 2)
 
 

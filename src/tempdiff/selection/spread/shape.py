@@ -15,7 +15,7 @@ _levels_at = np.vectorize(NormalDist().cdf)
 _CELL_EDGES = _levels_at(np.linspace(-2.5, 2.5, 20))
 _BIN_EDGES = np.concatenate([[0], _levels_at(np.linspace(-3.3, 3.3, 56)), [1]])
 _LEVELS = _levels_at(SCORES)
-_WIDTH = 2.2  # of the kernel, in those scores, for one horizon; it falls as the fifth root
+_WIDTH = 1.8  # of the kernel, in those scores, for one horizon; it falls as the fifth root
 _LEAST_ATOM = 0.01  # of the returns
 _MARGIN = 1.0  # standard deviations
 
