@@ -1,7 +1,8 @@
 """Processes whose returns' quantiles, given the reading, are found by simulating many futures.
 
 A process has two numbers. `move(x, y, rng)` gives the next two and the time until then, and
-`reward(x, y)` the rate. The method was designed on `DEVELOPMENT`. `REPORT` was fixed first.
+`reward(x, y)` the rate. The method was designed on `DEVELOPMENT`. `REPORT` was fixed first. It
+later showed up one fault (with heavy tails), so its figures come from seeds not seen by then.
 """
 
 import math

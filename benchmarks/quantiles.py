@@ -23,6 +23,7 @@ from tempdiff.selection import automatic
 from tempdiff.selection.past import choice
 
 LEVELS, PEER_ROWS = (0.1, 0.5, 0.9), 15_000
+FIRST_SEED = 10  # earlier ones were looked at
 
 
 def process_of(group, name):
@@ -85,7 +86,7 @@ def simulated(group, seeds, remember):
     table, times = [], []
     for name, process in getattr(quantile_problems, group.upper()).items():
         (states, returns), found = remember(futures)(group, name), []
-        for seed in range(seeds):
+        for seed in range(FIRST_SEED, FIRST_SEED + seeds):
             value, spent = timed_fit(process.log(seed), process.horizon)
             ours = value.quantile(states, LEVELS)
             times.append(spent)
@@ -128,7 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder with the public logs")
     parser.add_argument("--group", choices=["development", "report"], nargs="+")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument(
         "--cache", help="a folder in which to keep the truth and the peers' answers"
     )

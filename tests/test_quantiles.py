@@ -127,6 +127,15 @@ def test_a_skewed_return_has_its_simulated_quantiles():
     assert np.sqrt(np.mean(np.square(misses / returns.std(axis=1)[:, None]))) < 0.1
 
 
+def test_one_huge_excursion_does_not_blow_up_the_range_elsewhere():
+    shocks, widths = np.random.default_rng(21).normal(size=6000), []
+    for shocks[3000] in (0, 16):
+        x = wandering(shocks)
+        value = td.fit(td.Log(np.arange(6000), x, np.exp(x / 2)), HORIZON, history=False)
+        widths.append(np.diff(value.quantile(np.linspace(-3, 3, 13), [0.1, 0.9])))
+    assert (widths[1] / widths[0]).max() < 2.5
+
+
 def test_the_range_is_placed_by_the_returns_where_they_contradict_the_mean(monkeypatch):
     def too_high(*arguments):
         model = select(*arguments)
@@ -139,11 +148,7 @@ def test_the_range_is_placed_by_the_returns_where_they_contradict_the_mean(monke
 def test_the_range_finds_a_noisy_patch_of_the_plane():
     rng = np.random.default_rng(16)
     places = rng.uniform(-1, 1, (1500, 2)).repeat(6, axis=0)
-    noise = (
-        1
-        + 2 * (np.hypot(*(places - [0.4, 0.4]).T) < 0.5)
-        + 2 * (np.hypot(*(places + [0.6, 0.6]).T) < 0.4)
-    )
+    noise = 1 + 2 * (np.hypot(*(places - 0.4).T) < 0.5) + 2 * (np.hypot(*(places + 0.6).T) < 0.4)
     step = np.arange(9000) % 6
     log = td.Log(step, places, 0, np.arange(9000) // 6, step == 5, noise * rng.normal(size=9000))
     found = td.fit(log, math.inf, history=False).quantile(places[::6], 0.9)[:, 0]

@@ -60,11 +60,17 @@ class Predictors:
 
 @dataclass(frozen=True)
 class Scale:
-    """σ, the return's standard deviation."""
+    """σ, the return's standard deviation.
+
+    It stays within the `limits` that it had, but may grow in proportion to V's distance from the
+    `middle` once that is past its `reach` in the log.
+    """
 
     predictors: Predictors
     coefficients: Floats
     limits: tuple[float, float]  # of log σ²
+    middle: float
+    reach: float
 
     def __post_init__(self) -> None:
         require_shapes((self.coefficients, (1 + self.predictors.size,)))
@@ -74,7 +80,9 @@ class Scale:
         count = len(states) // features.tile + 1
         tiles = zip(np.array_split(states, count), np.array_split(values, count), strict=True)
         logs = [level + np.array(slopes) @ self.predictors(features(x.copy()), v) for x, v in tiles]
-        return np.asarray(np.exp(np.clip(np.concatenate(logs), *self.limits) / 2))
+        low, high = self.limits
+        beyond = 2 * np.log(np.maximum(np.abs(values - self.middle) / self.reach, 1.0))
+        return np.asarray(np.exp(np.clip(np.concatenate(logs), low, high + beyond) / 2))
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,8 @@ def _shape(
     outcomes = returns.seen + returns.unseen * residuals.at_cut * (returns.seen != 0)
     cut = np.flatnonzero(returns.unseen > NEGLIGIBLE)
     states, values = residuals.table.state[returns.cut[cut]], residuals.at_cut[cut]
-    scales, levels = scale(states, values), np.arange(1, len(cut) + 1) * GOLDEN_RATIO % 1
+    scales, levels = scale(states, values), np.arange(1, len(cut) + 1, dtype=np.float64)
+    levels = levels * GOLDEN_RATIO % 1
     carried = float(np.mean(returns.unseen**2))  # the share of each law that is the one before
     for done in range(1, _MOST_ROUNDS + 1):
         tails = model.bounds.clip(shape.returns(values, scales, levels), states)

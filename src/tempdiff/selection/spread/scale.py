@@ -1,4 +1,4 @@
-"""σ², by a regression of realised variances with a log link."""
+"""σ, by a regression with a log link on the roots of realised variances."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -17,8 +17,8 @@ from .residuals import Residuals
 _MOST_FOLDS, _RAMPS, _MOST_TERMS, _ROWS_SCREENED = 8, 6, 16, 1500
 _PULL_ON_WALLS = 0.003  # of the penalty: σ is often near a power of V's distance from its bound
 _PENALTIES, _PILOT = np.array([3e-4, 3e-3, 0.03, 0.3, 3.0, 30.0]), 0.03
-_MOST_ROUNDS, _SETTLED, _LONGEST_STRIDE = 20, 3e-4, 2.0
-_BELOW, _ABOVE = 1.0, 10.0  # how far log σ² may go past the range that it had
+_MOST_ROUNDS, _SETTLED = 20, 3e-4
+_MOST_EXCESS = 4.0  # of the mean square over the squared mean size
 
 
 def fit_scale(
@@ -35,11 +35,16 @@ def fit_scale(
     lines = Monomials(1, center, size, np.ones(1 + len(center)))
     pull = np.ones(lines.size)
     pull[0], pull[1 : 1 + len(walls)] = 1e-9, _PULL_ON_WALLS
-    fit, logs = _log_link(residuals, lines, table.T.copy(), ratios, pull)
+    # A variance is ruled by its rarest events, and so it is the roots that are fitted.
+    sizes = np.sqrt(ratios)
+    fit, logs = _log_link(residuals, lines, table.T.copy(), sizes / sizes.mean(), pull)
+    fit, logs = 2 * fit, 2 * logs
+    usual *= min(float(np.mean(ratios * np.exp(-logs))), _MOST_EXCESS * float(sizes.mean()) ** 2)
     slopes, logs = fit[1:] / size, logs + np.log(usual)
     coefficients = np.append(fit[0] + np.log(usual) - slopes @ center, slopes)
-    limits = float(logs.min()) - _BELOW, float(logs.max()) + _ABOVE
-    return Scale(predictors, coefficients, limits), np.exp(logs / 2)
+    limits, middle = (float(logs.min()), float(logs.max())), float(values.mean())
+    reach = float(np.abs(values - middle).max()) or np.inf
+    return Scale(predictors, coefficients, limits, middle, reach), np.exp(logs / 2)
 
 
 def _predictors(
@@ -74,27 +79,33 @@ def _log_link(
     grams = np.array([-part.a for part in folds.parts]) / count
     gram = grams.sum(axis=0)
 
-    def errors(fit: Floats) -> Floats:
-        return np.asarray(outcomes * np.exp(-np.maximum(phi @ fit, -20.0)) - 1)
+    def loss(fit: Floats, penalty: float) -> tuple[float, Floats]:
+        """And each outcome's error, as a share of its mean."""
+        logs = phi @ fit
+        ratios = outcomes * np.exp(np.minimum(-logs, 300))
+        return float(np.mean(logs + ratios) + penalty * pull @ fit**2 / 2), ratios - 1
 
-    def solve(fit: Floats, penalty: float) -> Floats:
-        inverse = np.linalg.inv(gram + np.diag(penalty * pull))
+    def solve(fit: Floats, penalty: float) -> tuple[Floats, Floats]:
+        inverse, (least, errors) = np.linalg.inv(gram + np.diag(penalty * pull)), loss(fit, penalty)
         for _ in range(_MOST_ROUNDS):
-            score = errors(fit) @ phi / count - penalty * pull * fit
+            score = errors @ phi / count - penalty * pull * fit
             stride = inverse @ score
-            fit = fit + stride / max(np.abs(phi @ stride).max() / _LONGEST_STRIDE, 1.0)
             if stride @ score < _SETTLED:
                 break
-        return fit
+            # A few huge outcomes bend the loss far more than is expected, so a stride overshoots.
+            while (found := loss(fit + stride, penalty))[0] > least - stride @ score / 4 + 1e-12:
+                stride /= 2
+            fit, (least, errors) = fit + stride, found
+        return fit, errors
 
     # Each penalty's fit without each fold is taken one round from the pilot.
-    pilot = solve(np.zeros(lines.size), _PILOT)
-    working = phi @ pilot + errors(pilot)
+    pilot, errors = solve(np.zeros(lines.size), _PILOT)
+    working = phi @ pilot + errors
     sums = np.array([working[a:b] @ phi[a:b] for a, b in pairwise(edges)]) / count
     rest = gram - grams + _PENALTIES[:, None, None, None] * np.diag(pull)
     fits = np.linalg.solve(rest, (sums.sum(axis=0) - sums)[..., None])[..., 0]
     shares = winning_shares(squared_errors(fits, grams, sums))
-    fit = solve(pilot, float(np.exp(shares @ np.log(_PENALTIES))))
+    fit, _ = solve(pilot, float(np.exp(shares @ np.log(_PENALTIES))))
     return fit, phi @ fit
 
 
