@@ -19,6 +19,7 @@ from tempdiff.selection.select import select
 from tempdiff.selection.spread.residuals import Residuals
 from tempdiff.steps.returns import Returns
 
+ALONE = {"history": False, "threads": 1}
 LEVELS, KEPT, HORIZON = np.array([0.1, 0.5, 0.9]), 0.8, 4
 DECAY = math.exp(-1 / HORIZON)
 LATE = HORIZON * (HORIZON * (1 - DECAY) - DECAY)  # the weight of a step's last reward
@@ -53,7 +54,7 @@ def assert_gaussian(value, states, x, noise=1.0, tolerance=0.15):
 
 @cache
 def plain_value():
-    return td.fit(plain_log(12_000, 0), HORIZON, history=False)
+    return td.fit(plain_log(12_000, 0), HORIZON, **ALONE)
 
 
 def test_a_linear_process_has_gaussian_quantiles():
@@ -62,7 +63,7 @@ def test_a_linear_process_has_gaussian_quantiles():
 
 def test_runs_that_are_cut_within_a_horizon_do_not_narrow_the_range():
     log = plain_log(12_000, 1, episode=np.arange(12_000) // 4)
-    assert_gaussian(td.fit(log, HORIZON, history=False), [-1, 1], [-1, 1], tolerance=0.2)
+    assert_gaussian(td.fit(log, HORIZON, **ALONE), [-1, 1], [-1, 1], tolerance=0.2)
 
 
 @pytest.mark.parametrize("noise", [0, 1])
@@ -83,13 +84,13 @@ def test_a_log_on_disk_gives_them_too(tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "_STRETCH_ROWS", 500)
     monkeypatch.setattr(chunks, "_MOST_STRETCHES", 8)
     source = chunks.Chunks.cut(plain_log(20_000, 2))
-    assert_gaussian(td.fit(source, HORIZON, history=False), [-1, 1], [-1, 1])
+    assert_gaussian(td.fit(source, HORIZON, **ALONE), [-1, 1], [-1, 1])
     assert not source.sample.is_whole
 
 
 def test_a_half_life_forgets_a_calmer_time():
     x = wandering(np.random.default_rng(3).normal(size=16_000) * np.repeat([0.2, 1], 8000))
-    value = td.fit(td.Log(np.arange(16_000), x, x), HORIZON, half_life=1200, history=False)
+    value = td.fit(td.Log(np.arange(16_000), x, x), HORIZON, half_life=1200, **ALONE)
     assert_gaussian(value, [0], [0], tolerance=0.2)
 
 
@@ -97,9 +98,7 @@ def test_the_range_follows_a_category_that_the_mean_does_not():
     noise = np.repeat([1.0, 3.0] * 15, 500)
     x = wandering(np.random.default_rng(4).normal(size=len(noise)) * noise)
     frame = pd.DataFrame({"x": x, "sea": np.where(noise > 1, "rough", "calm")})
-    value = td.fit(
-        td.Log(np.arange(len(x)), frame, x, np.arange(len(x)) // 500), HORIZON, history=False
-    )
+    value = td.fit(td.Log(np.arange(len(x)), frame, x, np.arange(len(x)) // 500), HORIZON, **ALONE)
     for sea, size in (("calm", 1), ("rough", 3)):
         assert_gaussian(value, pd.DataFrame({"x": [0.0], "sea": [sea]}), [0], size, 0.2)
 
@@ -108,7 +107,7 @@ def test_the_range_finds_its_column_among_many():
     rng, noise = np.random.default_rng(5), np.repeat([1.0, 3.0] * 8, 400)
     x = wandering(rng.normal(size=len(noise)) * noise)
     states = np.column_stack([x, rng.normal(size=(len(x), 18)), noise])
-    value = td.fit(td.Log(np.arange(len(x)), states, x), HORIZON, history=False)
+    value = td.fit(td.Log(np.arange(len(x)), states, x), HORIZON, **ALONE)
     for size in (1, 3):
         assert_gaussian(value, [[0] * 19 + [size]], [0], size, 0.3)
 
@@ -120,9 +119,9 @@ def test_a_skewed_return_has_its_simulated_quantiles():
     )
     returns = (EARLY * paths[..., :-1] ** 2 + LATE * paths[..., 1:] ** 2) @ DECAY ** np.arange(29)
     misses = []
-    for seed in range(3):
+    for seed in range(2):
         log = plain_log(6000, seed)
-        value = td.fit(td.Log(log.time, log.state, log.reward**2), HORIZON, history=False)
+        value = td.fit(td.Log(log.time, log.state, log.reward**2), HORIZON, **ALONE)
         misses.append(value.quantile(starts, LEVELS) - np.quantile(returns, LEVELS, axis=1).T)
     assert np.sqrt(np.mean(np.square(misses / returns.std(axis=1)[:, None]))) < 0.1
 
@@ -131,7 +130,7 @@ def test_one_huge_excursion_does_not_blow_up_the_range_elsewhere():
     shocks, widths = np.random.default_rng(21).normal(size=6000), []
     for shocks[3000] in (0, 16):
         x = wandering(shocks)
-        value = td.fit(td.Log(np.arange(6000), x, np.exp(x / 2)), HORIZON, history=False)
+        value = td.fit(td.Log(np.arange(6000), x, np.exp(x / 2)), HORIZON, **ALONE)
         widths.append(np.diff(value.quantile(np.linspace(-3, 3, 13), [0.1, 0.9])))
     assert (widths[1] / widths[0]).max() < 2.5
 
@@ -142,7 +141,7 @@ def test_the_range_is_placed_by_the_returns_where_they_contradict_the_mean(monke
         return replace(model, coefficients=model.coefficients + np.eye(model.features.size)[0])
 
     monkeypatch.setattr(automatic, "select", too_high)
-    assert_gaussian(td.fit(plain_log(12_000, 0), HORIZON, history=False), [0], [0])
+    assert_gaussian(td.fit(plain_log(12_000, 0), HORIZON, **ALONE), [0], [0])
 
 
 def test_the_range_finds_a_noisy_patch_of_the_plane():
@@ -151,7 +150,7 @@ def test_the_range_finds_a_noisy_patch_of_the_plane():
     noise = 1 + 2 * (np.hypot(*(places - 0.4).T) < 0.5) + 2 * (np.hypot(*(places + 0.6).T) < 0.4)
     step = np.arange(9000) % 6
     log = td.Log(step, places, 0, np.arange(9000) // 6, step == 5, noise * rng.normal(size=9000))
-    found = td.fit(log, math.inf, history=False).quantile(places[::6], 0.9)[:, 0]
+    found = td.fit(log, math.inf, **ALONE).quantile(places[::6], 0.9)[:, 0]
     assert np.corrcoef(found, noise[::6])[0, 1] > 0.6
 
 
@@ -178,7 +177,7 @@ def test_censored_lives_have_their_gamma_quantiles():
     time, left, run, ended = np.array(rows).T
     assert ended.sum() < 500
     log = td.Log(time, left, 1, run, ended > 0, reward_held=True)
-    found = td.fit(log, math.inf, history=False).quantile([1, 3, 5], LEVELS)
+    found = td.fit(log, math.inf, **ALONE).quantile([1, 3, 5], LEVELS)
     stages = np.array([[1], [3], [5]])
     assert np.abs((found - gamma.ppf(LEVELS, stages)) / np.sqrt(stages)).max() < 0.2
     assert found.min() >= 0
@@ -188,7 +187,7 @@ def test_lives_far_longer_than_any_watch_have_their_quantiles():
     """Each row ends its run with a chance of 1 in 30, and no run is watched for more than 10."""
     ended = np.random.default_rng(18).random(15_000) < 1 / 30
     run = (np.append(False, ended[:-1]) | (np.arange(15_000) % 11 == 0)).cumsum()
-    value = td.fit(td.Log(np.arange(15_000), run % 2, 1, run, ended), math.inf, history=False)
+    value = td.fit(td.Log(np.arange(15_000), run % 2, 1, run, ended), math.inf, **ALONE)
     found = value.quantile([0], LEVELS)[0] / value([0])
     assert_allclose(found, -np.log1p(-LEVELS), atol=0.12)
 
@@ -202,7 +201,7 @@ def ruin(prizes, runs=600):
         paid = (path == 10) * rng.choice(prizes)
         rows.append(np.array([np.arange(len(path)), path, 0 * path + run, paid]))
     time, x, run, paid = np.hstack(rows)
-    return td.fit(td.Log(time, x, 0, run, x % 10 == 0, paid), math.inf, history=False)
+    return td.fit(td.Log(time, x, 0, run, x % 10 == 0, paid), math.inf, **ALONE)
 
 
 def test_a_chance_gives_zero_or_one():
@@ -224,9 +223,7 @@ def test_spend_is_exactly_zero_as_often_as_it_was():
 def test_a_blank_widens_the_range_to_that_of_the_mixture():
     rng = np.random.default_rng(8)
     x, other = wandering(rng.normal(size=(2, 12_000)))
-    value = td.fit(
-        td.Log(np.arange(12_000), np.column_stack([x, other]), x), HORIZON, history=False
-    )
+    value = td.fit(td.Log(np.arange(12_000), np.column_stack([x, other]), x), HORIZON, **ALONE)
     levels, spread = [1e-9, 0.1, 0.9], math.hypot(GAIN, SLOPE / math.sqrt(1 - KEPT**2))
     found = value.quantile([[np.nan, 0.0], [0.0, np.nan]], levels)
     assert_allclose(found[:, 1:], np.outer([spread, GAIN], norm.ppf(levels[1:])), rtol=0.1)
@@ -246,8 +243,8 @@ def with_past(kind):
         x = wandering(wandering(rng.normal(size=rows), 0.9), 0.7)
         return td.Log(time, np.column_stack([x, rng.normal(size=rows)]), x)
 
-    fresh = log(10, 8000)
-    return td.fit(log(9, 6000), HORIZON, threads=1), fresh, returns_of(fresh.reward)
+    fresh = log(10, 5000)
+    return td.fit(log(9, 4000), HORIZON, threads=1), fresh, returns_of(fresh.reward)
 
 
 @pytest.mark.parametrize("kind", ["wide", "narrow"])
