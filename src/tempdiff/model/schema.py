@@ -40,6 +40,7 @@ from .forecast import Earnings, ForecastModel
 from .margins import Margins, Unseen
 from .policy import Gain, PolicyModel
 from .skill import Skill, Validation
+from .spread import Predictors, Scale, Shape, Spread
 from .support import Profile, Support
 from .survival import LifeCurves, SurvivalModel
 from .trust import Trust
@@ -72,7 +73,7 @@ MODELS: Schema = {
     "ValueFunction": Record(
         ValueModel,
         "features coefficients discount_rate columns timebase interpolation support facts mean "
-        "deviations never_ending bounds filter validation margins filler pasts trust curves",
+        "deviations never_ending bounds filter validation margins filler pasts trust spread curves",
     ),
     "Policy": Record(
         PolicyModel,
@@ -130,6 +131,10 @@ MODELS: Schema = {
     ),
     "Margins": Record(Margins, "in_ratio unseen"),
     "Unseen": Record(Unseen, "centers scale chances below above"),
+    "Spread": Record(Spread, "scale shape outcomes stretches"),
+    "SpreadScale": Record(Scale, "predictors coefficients limits middle reach"),
+    "Predictors": Record(Predictors, "features plain sized box knots walls nearest"),
+    "SpreadShape": Record(Shape, "knots quantiles atom chances"),
     "Skill": Record(Skill, "mean_squared_error against_mean against_current_reward share_seen"),
     "Constant": Record(combine.Constant, "width"),
     "OnColumns": Record(combine.OnColumns, "inner columns width"),

@@ -26,7 +26,9 @@ from .bounds import UNBOUNDED, Bounds
 from .curves import Curves
 from .facts import Facts
 from .margins import Margins, for_few_folds
+from .quantiles import quantiles_of
 from .skill import Validation, importance_of
+from .spread import Spread
 from .support import Support
 from .trust import Mixture, Trust
 
@@ -62,6 +64,7 @@ class ValueModel:
     filler: Filler | None = None
     pasts: tuple["ValueModel", ...] = ()  # a `Log` gets the first whose filter it can feed
     trust: Trust | None = None  # in such a one, by how much of the past is seen
+    spread: Spread | None = None  # of single returns about V
     curves: Curves | None = None  # over the time ahead
 
     def __post_init__(self) -> None:
@@ -187,6 +190,10 @@ class ValueModel:
     def at(self, matrix: Floats) -> Floats:
         """V at states that are already checked, with categories as their codes."""
         return self._finished(self.combine(matrix, self.coefficients), matrix)
+
+    def quantile(self, states: Any, levels: Any) -> Floats:
+        """Quantiles of the return itself, as (n, k), for k levels such as [0.1, 0.9]."""
+        return quantiles_of(self, states, levels)
 
     def interval(self, states: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Lower and upper limits for V. They bound the expected return, not a single return."""

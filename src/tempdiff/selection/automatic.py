@@ -68,7 +68,7 @@ def fit_automatically(
     with alongside(partial(trial.forecaster, True) if likely else None, workers.threads):
         sums = fold_sums(feed, validation, basis)
         model = aim.fit(feed, sums, bounds)
-        model = replace(model, margins=margins_of(validation, model))
+        model = aim.finish(replace(model, margins=margins_of(validation, model)), validation)
     if history is False or not (history or past_may_help(sums, model)):
         return model
     return with_past(model, trial, read, aim, forced=bool(history))

@@ -20,6 +20,7 @@ from ..held_out import with_scores
 from ..importance import importances
 from ..latent import learn_state
 from ..losses import winning_shares
+from ..spread.fit import spread_of_past
 from .contenders import Contender, Reader, filtering, forecasting
 from .trial import Trial
 from .trust import measure_trust
@@ -107,9 +108,9 @@ class _Contest:
 
         A past that is forced on a log gets only the share that held-out rows support.
         """
-        trust = None
+        trust = restarts = None
         if not self.trial.feed.stepper.interpolation.held:
-            trust = measure_trust(
+            trust, restarts = measure_trust(
                 self.alone,
                 winner.model,
                 winner.filter,
@@ -120,7 +121,8 @@ class _Contest:
         if not helps:
             trust = trust or Trust(np.ones((2, OCTAVES)), math.inf, (-math.inf, math.inf))
             trust = replace(trust, shares=trust.shares * self._supported(winner))
-        model = replace(winner.model, trust=trust)
+        spread = spread_of_past(winner, self.trial.cases, self.alone, trust, restarts)
+        model = replace(winner.model, trust=trust, spread=spread)
         if winner.forecaster is None:
             return model
         return self.aim.extend(model, winner.forecaster, self.trial.validation.workers.threads)

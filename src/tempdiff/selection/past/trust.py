@@ -9,6 +9,7 @@ from ...arrays import GOLDEN_RATIO, Floats, Ints
 from ...model import ValueModel
 from ...model.trust import OCTAVES, Seen, Trust
 from ...steps import Filter, Rows
+from ..spread.restarts import Restarts
 from .cases import Cases
 from .layout import Runs
 
@@ -18,13 +19,14 @@ _FEW_ROWS = 8  # a run of so few may be the end of a long one, however new it lo
 
 def measure_trust(
     alone: ValueModel, past: ValueModel, filter: Filter, cases: Cases, whole: Floats, runs: Runs
-) -> Trust:
+) -> tuple[Trust, Restarts]:
     """`whole` is each case's forecast from all its past, which the mixture should come close to."""
     rows, numbers = _some_runs(cases, runs)
     asked = cases.numbers[cases.returns.rows]
     order = np.argsort(numbers)
     places = order[np.searchsorted(numbers[order], asked).clip(max=len(numbers) - 1)]
-    whole, places = (each[numbers[places] == asked] for each in (whole, places))
+    which = np.flatnonzero(numbers[places] == asked)
+    whole, places = whole[which], places[which]
 
     start, natural = cases.feed.buffer.timebase.start, Seen.of(rows)
     windows = replace(rows, episode=_windows(natural.rows))
@@ -32,7 +34,8 @@ def measure_trust(
     valued = np.unique([places, seen.first[places]]).tolist() + np.unique(natural.first).tolist()
     plain[valued] = alone.at(rows.state[valued])
     trust = _births(runs, plain[np.unique(natural.first)])
-    short = past.at(filter.apply(windows, {}, start).state[places]) - plain[places]
+    restarted = filter.apply(windows, {}, start).state[places]
+    short = past.at(restarted) - plain[places]
     full = whole - plain[places]
 
     def sums(seen: Seen, gaps: Floats, counts: tuple[bool, bool]) -> Floats:
@@ -49,7 +52,8 @@ def measure_trust(
     totals += sums(natural, full * (natural.rows[places] > few), (False, True))
     shares = np.array([_rising(*each) for each in totals.swapaxes(0, 1)])
     young = None if runs.birth is None else full[natural.rows[places] <= 2]
-    return replace(trust, shares=_cautious(shares, young))
+    restarts = Restarts(which, seen.rows[places], restarted, plain[places], short)
+    return replace(trust, shares=_cautious(shares, young)), restarts
 
 
 def _cautious(shares: Floats, young: Floats | None) -> Floats:
