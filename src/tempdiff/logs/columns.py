@@ -77,6 +77,14 @@ class Columns:
         known = [categories.code_of(label) for label in self.categories[name]]
         return np.where(np.isin(codes, known), codes, np.nan)
 
+    def knows(self, states: Floats) -> Bools:
+        """Whether each row's categories are all among those known, or blank."""
+        known = np.ones(len(states), np.bool_)
+        for k in self.labelled:
+            codes = [*map(categories.code_of, self.categories[self.state[k]])]
+            known &= np.isin(states[:, k], codes) | np.isnan(states[:, k])
+        return known
+
     def _known(self, name: str, values: NDArray[Any]) -> Floats:
         codes = self.encode(name, values)
         if name in self.categories and (unseen := unseen_labels(codes, values)).any():
