@@ -1,8 +1,9 @@
-"""A value function as HTML: one self-contained page, or a fragment for a notebook."""
+"""A model as HTML: one self-contained page, or a fragment for a notebook."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,9 +13,13 @@ from ..files import PathLike, written_atomically
 from ..logs.categories import code_of
 from ..logs.log import Log
 from ..model import ValueModel
+from ..model.brier import Brier
+from ..model.forecast import ForecastModel
 from ..model.scoring import Comparison, UnscorableError
-from .summary import profile_meaning, summarise
-from .words import count, duration, scale_of, subject
+from ..model.survival import SurvivalModel
+from .by_time import Account
+from .summary import Summary, profile_meaning, profile_tables, summarise
+from .words import VALUE, Terms, capital, count, duration, plural, scale_of, subject
 
 _DRAWN_ROWS, _COUNTED_ROWS = 2000, 20_000
 _BARS = 32
@@ -27,7 +32,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(counted=count)
+_TEMPLATES.filters.update(counted=count, capital=capital, plural=plural)
 
 
 @dataclass(frozen=True)
@@ -39,36 +44,83 @@ class Spread:
     bars: list[int]  # as percentages of the tallest
 
 
-def notebook_view(value: ValueModel) -> str:
-    return _TEMPLATES.get_template("notebook.html").render(summary=summarise(value))
+def notebook_view(summary: Summary) -> str:
+    return _TEMPLATES.get_template("notebook.html").render(summary=summary)
 
 
 def write_report(path: PathLike, value: ValueModel, log: Log) -> None:
+    name = "time" if subject(value) == "1" else subject(value)
+    if value.mean is not None:
+        title = f"The relative value of {name}", "against its long-run average"
+    elif value.discount_rate:
+        title = f"The value of {name}", f"over a horizon of {duration(value.horizon, value)}"
+    else:
+        title = f"The value of {name}", "until a run ends"
+    _write(path, "report.html", value, log, VALUE, title=title, summary=summarise(value))
+
+
+def write_curves_report(path: PathLike, account: Account[Any]) -> None:
+    from . import pictures
+
+    model, value, log, examples = account.model, account.value, account.log, account.examples()
+    assert log is not None
+    brier = None
+    if isinstance(model, SurvivalModel):
+        log = log.of_lives()
+        with suppress(UnscorableError):
+            brier = Brier.of([model], [log])
+    _write(
+        path,
+        "curves.html",
+        value,
+        log,
+        account.terms,
+        within=model.within if isinstance(model, ForecastModel) else 0.0,
+        title=account.title,
+        summary=account.summary(examples),
+        curves=[pictures.curves(value, panel) for panel in account.panels(examples)],
+        brier=brier,
+        brier_scores=brier and pictures.brier_scores(value, brier),
+        reach=brier and duration(brier.reach, value),
+    )
+
+
+def _write(
+    path: PathLike,
+    template: str,
+    value: ValueModel,
+    log: Log,
+    terms: Terms,
+    within: float = 0.0,
+    **parts: Any,
+) -> None:
     from . import pictures  # Matplotlib is slow to load, and the notebook's view does without it
 
     ordinary = np.flatnonzero(~log.terminal)
     states = value.read(log)[ordinary[sample_indices(len(ordinary), _COUNTED_ROWS)]]
     forecasts, scored_rows = None, 0
     with suppress(UnscorableError):
-        scored = Comparison.of([value], [log])
+        scored = Comparison.of([value], [log], within)
         scored_rows = len(scored.returns)
-        forecasts = pictures.forecasts(value, scored, sample_indices(scored_rows, _DRAWN_ROWS))
+        drawn = sample_indices(scored_rows, _DRAWN_ROWS)
+        forecasts = pictures.forecasts(value, scored, drawn, terms)
     files = [PurePath(source).name for source in log.provenance.sources]
-    page = _TEMPLATES.get_template("report.html").render(
+    mapped = states[sample_indices(len(states), _DRAWN_ROWS)]
+    page = _TEMPLATES.get_template(template).render(
+        **parts,
         value=value,
-        summary=summarise(value),
-        subject=subject(value),
-        quantity=scale_of(value)[0],
-        horizon=duration(value.horizon, value) if value.discount_rate else None,
+        terms=terms,
+        quantity=scale_of(value, terms)[0],
         files=_listed(files, _LISTED_FILES),
-        profiles=pictures.profiles(value),
+        profiles=pictures.profiles(value, terms),
+        profile_tables=profile_tables(value, terms),
         profile_meaning=profile_meaning(value),
         forecasts=forecasts,
         forecasts_use_past=value.past_for(log) is not None,
         drawn_rows=min(scored_rows, _DRAWN_ROWS),
         scored_rows=scored_rows,
-        calibration=pictures.calibration(value),
-        state_map=pictures.state_map(value, states[sample_indices(len(states), _DRAWN_ROWS)]),
+        calibration=pictures.calibration(value, terms),
+        state_map=pictures.state_map(value, mapped, terms),
         spreads=[_spread(value, k, cells) for k, cells in enumerate(states.T[:_LISTED_COLUMNS])],
         skipped=_skipped_rows(log, files),
     )

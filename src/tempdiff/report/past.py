@@ -10,7 +10,7 @@ from ..steps.past.events import Rates
 from ..steps.past.lags import Lags
 from ..steps.past.means import RunningMeans
 from ..steps.past.regimes import Regimes
-from .words import count, duration, listed
+from .words import VALUE, Terms, capital, count, duration, listed
 
 ALONE = "the reading alone, without the past"
 _SHOWN_NAMES, _SHOWN_SHARES, _LEAST_SHARE = 3, 5, 0.005
@@ -27,27 +27,28 @@ def memories_of(filter: Filter) -> list[float]:
     return sorted({memory for part in smoothing for memory in part.memories})
 
 
-def past_findings(value: ValueModel) -> list[str]:
+def past_findings(value: ValueModel, terms: Terms = VALUE) -> list[str]:
+    name = capital(terms.answer)
     if filter := value.history:
-        return [f"V uses the past: {_uses(value, filter)}."]
+        return [f"{name} uses the past: {_uses(value, filter)}."]
     if value.validation and value.validation.state_looks_incomplete and value.mean is None:
         return [
-            "The state looks noisy or incomplete, so more columns may help. V does not use the "
-            "past: by default it does so only where that wins on held-out rows, and history=True "
-            "(--history) insists."
+            f"The state looks noisy or incomplete, so more columns may help. {name} does not use "
+            "the past: by default it does so only where that wins on held-out rows, and "
+            "history=True (--history) insists."
         ]
     return []
 
 
-def past_details(value: ValueModel) -> dict[str, str]:
-    details = {}
+def past_details(value: ValueModel, terms: Terms = VALUE) -> dict[str, str]:
+    details, call = {}, terms.call
     if value.pasts:
-        details["Past"] = "used by predict, score and value(log), but not by value(states)"
+        details["Past"] = f"used by predict, score and {call}(log), but not by {call}(states)"
         if (filter := value.pasts[0].filter) and (earned := earnings_read(filter)):
             plainer = _instead(len(value.pasts) > 1)
             details["Past"] += f"; a log without {listed(earned)} gets {plainer}"
     elif value.validation and not value.filter:
-        details["Past"] = "not used, so V depends on the reading alone"
+        details["Past"] = f"not used, so {terms.answer} depends on the reading alone"
     shares = value.validation.importance if value.validation else None
     leading = [(name, share) for name, share in (shares or {}).items() if share >= _LEAST_SHARE]
     if shares and leading and len(shares) > 1:

@@ -10,11 +10,15 @@ from matplotlib import style
 
 from ..arrays import Floats, Ints
 from ..model import ValueModel
+from ..model.brier import Brier
 from ..model.scoring import Comparison
 from ..steps.outcomes import MOSTLY_SEEN
 from . import panels
+from .by_time import Panel
+from .curve_panels import draw_panel
+from .life_scores import KAPLAN_MEIER
 from .plots import Chart
-from .words import scale_of
+from .words import Terms, capital, scale_of
 
 _WIDE, _NARROW = 4.4, 3.6  # inches, for two and for three panels across the page
 
@@ -35,8 +39,8 @@ class Picture:
         return cls(description, f"data:image/svg+xml;base64,{encoded}")
 
 
-def profiles(value: ValueModel) -> list[Picture]:
-    curves = panels.Curve.all_of(value)
+def profiles(value: ValueModel, terms: Terms) -> list[Picture]:
+    curves = panels.Curve.all_of(value, terms)
     limits = panels.shared_limits(curves)
     width = _NARROW if len(curves) > 2 else _WIDE
     return [
@@ -45,28 +49,38 @@ def profiles(value: ValueModel) -> list[Picture]:
     ]
 
 
-def forecasts(value: ValueModel, scored: Comparison, drawn: Ints) -> Picture:
-    quantity, factor = scale_of(value)
+def curves(value: ValueModel, panel: Panel) -> Picture:
+    description = f"{capital(panel.quantity)}, by the time ahead {panel.title}".strip()
+    return Picture.of(description, draw_panel, panel, value)
+
+
+def brier_scores(value: ValueModel, brier: Brier) -> Picture:
+    scores = {"this model": brier.on_grid[:1], KAPLAN_MEIER: brier.on_grid[1:]}
+    return curves(value, Panel("Brier score", brier.grid, scores))
+
+
+def forecasts(value: ValueModel, scored: Comparison, drawn: Ints, terms: Terms) -> Picture:
+    quantity, factor = scale_of(value, terms)
     values, returns = factor * scored.values[0, drawn], factor * scored.outcomes.mean[drawn]
     points = values, returns, scored.returns.unseen[drawn] > 1 - MOSTLY_SEEN
     return Picture.of("Predicted against realised", panels.draw_forecasts, *points, quantity)
 
 
-def calibration(value: ValueModel) -> Picture | None:
+def calibration(value: ValueModel, terms: Terms) -> Picture | None:
     if value.validation is None or not value.validation.calibration:
         return None
-    quantity, factor = scale_of(value)
+    quantity, factor = scale_of(value, terms)
     groups = factor * np.array(value.validation.calibration)
     return Picture.of("Calibration on held-out rows", panels.draw_calibration, groups, quantity)
 
 
-def state_map(value: ValueModel, states: Floats) -> Picture | None:
+def state_map(value: ValueModel, states: Floats, terms: Terms) -> Picture | None:
     """The first two numeric columns, if there are two."""
     columns = value.columns
     numeric = [k for k, name in enumerate(columns.state) if name not in columns.categories][:2]
     if len(numeric) < 2:
         return None
-    quantity, factor = scale_of(value)
+    quantity, factor = scale_of(value, terms)
     quantity += ", reading alone" * bool(value.pasts)
     names, values = [columns.state[k] for k in numeric], factor * value.at(states)
     description = f"Rows by {' and '.join(names)}, shaded by {quantity}"

@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from typing import Any
 
 from matplotlib import rc_context, style
 from matplotlib.figure import Figure
@@ -10,10 +11,12 @@ from matplotlib.figure import Figure
 from ..arrays import Floats
 from ..files import PathLike, written_atomically
 from ..model import ValueModel
-from .panels import BLUE, Curve, draw_profile, shared_limits
+from .by_time import Account
+from .curve_panels import draw_panel
+from .panels import COLOURS as COLOURS
+from .panels import LITERAL, Curve, draw_profile, shared_limits, shortened
 from .past import ALONE
 
-COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _PANELS_ACROSS = 3
 
 
@@ -45,6 +48,20 @@ def profiles(value: ValueModel) -> Figure:
         draw_profile(figure.add_subplot(rows, across, place), curve, limits)
     if value.pasts:
         figure.suptitle(ALONE.capitalize(), fontsize="medium")
+    return figure
+
+
+def curves(account: Account[Any]) -> Figure:
+    """Those of a few typical states, with their 95% bands."""
+    examples = account.examples()
+    panels = account.panels(examples)
+    rows, across = math.ceil(len(panels) / 2), min(len(panels), 2)
+    figure = Chart(figsize=(1.6 + 4.2 * across, 0.6 + 3 * rows), layout="constrained")
+    for place, panel in enumerate(panels, start=1):
+        draw_panel(figure.add_subplot(rows, across, place), panel, account.value)
+    lines = [shortened(f"{each.name}: {each.description}", 72) for each in examples]
+    lines += [ALONE.capitalize()] * bool(account.value.pasts)
+    figure.supxlabel("\n".join(lines), fontsize=9, **LITERAL)
     return figure
 
 

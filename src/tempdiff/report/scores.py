@@ -8,7 +8,12 @@ from ..arrays import Floats
 from ..model.scoring import MOST_ROWS, Comparison
 from .past import lesser_past
 from .summary import Summary, finite, skills_of, unseen_note
-from .words import count, duration, leading_unit, number, scale_of
+from .words import VALUE, Terms, count, duration, leading_unit, number, scale_of
+
+
+def left_out_detail(left_out: dict[str, int]) -> dict[str, str]:
+    reasons = "; ".join(f"{count(rows, 'row')}: {why}" for why, rows in left_out.items())
+    return {"Left out": reasons} if reasons else {}
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class Scores:
     comparison: Comparison
     earnings: dict[str, Any]  # the reward, the payoff and the terminal, as they were read
     rows_left_out: dict[str, int]  # of the file
+    terms: Terms = VALUE  # or a forecast's
 
     def summary(self) -> Summary:
         scored, first = self.comparison, self.comparison.models[0]
@@ -42,42 +48,42 @@ class Scores:
         horizon = duration(first.horizon, first) if first.discount_rate else "endless"
         sampled = len(scored.returns) + scored.unvalued == MOST_ROWS
         details = {
-            "Target": f"{target}, horizon {horizon}",
+            "Target": f"{target}, {self.terms.span} {horizon}",
             "Scored": "a sample of " * sampled
             + count(len(scored.returns), "row")
             + f", with {count(scored.endings, 'ending')}" * bool(self.earnings["terminal"]),
         }
-        if left_out := self._left_out():
-            details["Left out"] = "; ".join(
-                f"{count(n, 'row')}: {why}" for why, n in left_out.items()
-            )
+        details |= left_out_detail(self._left_out())
+        quantity = scale_of(first, self.terms)[0]
+        if self._is_forecast:
+            quantity = f"the {quantity} over the next {horizon}"
         headline = (
-            f"Errors of {scale_of(first)[0]}, in {leading_unit(first)}. "
+            f"Errors of {quantity}, in {leading_unit(first)}. "
             "A positive bias is a forecast that is too high."
         )
         return Summary(
             self._warnings(),
-            [headline, *unseen_note(scored.outcomes.share_seen)],
+            [headline, *unseen_note(scored.outcomes.share_seen, self.terms)],
             [(["forecast", "RMS error", "bias"], rows)],
             details,
         )
 
     def records(self) -> list[dict[str, Any]]:
         """One for each model."""
-        scored = self.comparison
+        scored, span = self.comparison, "within" if self._is_forecast else "horizon"
         return [
             finite(
                 {
                     "model": name,
+                    **({"kind": "forecast"} if self._is_forecast else {}),
                     **(self._errors(scored.values[k]) or {}),
                     "skill": scored.skill(k).against_mean,
                     "training_mean": self._errors(model.facts.level),
                     "current_reward": self._errors(scored.current),
                     "own_mean": self._errors(float(scored.outcomes.mean.mean())),
-                    "quantity": scale_of(model)[0],
+                    "quantity": scale_of(model, self.terms)[0],
                     "unit": leading_unit(model),
-                    "target": self.earnings
-                    | {"horizon": model.horizon, "time_unit": model.time_unit},
+                    "target": self.earnings | {span: model.horizon, "time_unit": model.time_unit},
                     "uses_past": bool(scored.pasts[k] or model.filter),
                     "rows": len(scored.returns),
                     "endings": scored.endings,
@@ -89,10 +95,17 @@ class Scores:
             for k, (name, model) in enumerate(zip(self.names, scored.models, strict=True))
         ]
 
+    @property
+    def _is_forecast(self) -> bool:
+        return self.terms is not VALUE
+
     def _errors(self, forecast: Floats | float | None) -> dict[str, float] | None:
         if forecast is None:
             return None
-        outcomes, factor = self.comparison.outcomes, scale_of(self.comparison.models[0])[1]
+        outcomes, factor = (
+            self.comparison.outcomes,
+            scale_of(self.comparison.models[0], self.terms)[1],
+        )
         error, bias = math.sqrt(outcomes.squared_error(forecast)), outcomes.bias(forecast)
         rounding = abs(bias) < 1e-9 * error
         return {"rms_error": factor * error, "bias": 0.0 if rounding else factor * bias}

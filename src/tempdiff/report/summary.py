@@ -17,12 +17,16 @@ from ..model.value import ENOUGH_HORIZONS
 from ..steps.outcomes import MOSTLY_SEEN
 from . import past
 from .words import (
+    VALUE,
+    Terms,
     average_name,
+    capital,
     count,
     duration,
     interval_text,
     number,
     percentage,
+    plural,
     scale_of,
     scaled,
     subject,
@@ -50,14 +54,12 @@ class Summary:
 
 
 def summarise(value: ValueModel, with_tables: bool = True) -> Summary:
-    readings = (value.filter.readings if value.filter else value.columns).state
-    profiles = profiles_of(value, min(len(readings), _SHOWN_COLUMNS)) if with_tables else ()
     meanings = [past.ALONE] * bool(value.pasts) + [*filter(None, [profile_meaning(value)])]
     return Summary(
         warnings_of(value),
         _headline(value) + past.past_findings(value) + _findings(value),
-        [_table(value, *each) for each in zip(readings, profiles, strict=False)],
-        ({"Tables": "; ".join(meanings)} if meanings and with_tables else {}) | _details(value),
+        profile_tables(value) if with_tables else [],
+        ({"Tables": "; ".join(meanings)} if meanings and with_tables else {}) | details_of(value),
     )
 
 
@@ -73,28 +75,29 @@ def summarise_average(average: Average[Any], level: float) -> Summary:
     return summary
 
 
-def warnings_of(value: ValueModel) -> list[str]:
+def warnings_of(value: ValueModel, terms: Terms = VALUE) -> list[str]:
     facts, warnings, validation = value.facts, [], value.validation
+    name = terms.answer
     if value.horizons_seen < ENOUGH_HORIZONS:
         seen = (
-            f"covers only {value.horizons_seen:.2g} horizons"
-            if value.discount_rate
+            f"covers only {value.horizons_seen:.2g} {terms.span}s"
+            if value.discount_rate and terms.span
             else f"has only {count(facts.endings, 'run')} with an end"
         )
-        warnings.append(f"The log {seen}, so V is rough and its intervals are wide.")
+        warnings.append(f"The log {seen}, so {name} is rough and its intervals are wide.")
     if value.margins and any(math.isinf(part.above) for part in value.margins.unseen):
         warnings.append(
-            "Most runs outlive the log, so V has no upper limit. It supposes that they go on "
-            "ending as often as the oldest ones did."
+            f"Most runs outlive the log, so {name} has no upper limit. It supposes that they go "
+            "on ending as often as the oldest ones did."
         )
     elif validation and validation.skill:  # which would rest on a guess at their lives
-        beaten = [name for name, skill in skills_of(validation.skill).items() if skill <= 0]
+        beaten = [simple for simple, skill in skills_of(validation.skill).items() if skill <= 0]
         if beaten:
-            warnings.append(f"On held-out rows, V does not beat {' or '.join(beaten)}.")
+            warnings.append(f"On held-out rows, {name} does not beat {' or '.join(beaten)}.")
     if facts.share_cut > 0.5 and not value.interpolation.held:
         warnings.append(
-            f"Outages take {percentage(facts.share_cut)} of the log's time, and V knows only the "
-            "rest. Check the stamps; if the readings held across the gaps, set "
+            f"Outages take {percentage(facts.share_cut)} of the log's time, and {name} knows only "
+            "the rest. Check the stamps; if the readings held across the gaps, set "
             "reward_held=True (--reward-held)."
         )
     if facts.unvalidated_because:
@@ -128,13 +131,13 @@ def skills_of(skill: Skill) -> dict[str, float]:
     }
 
 
-def unseen_note(share_seen: float) -> list[str]:
+def unseen_note(share_seen: float, terms: Terms = VALUE) -> list[str]:
     if share_seen >= MOSTLY_SEEN:
         return []
     return [
-        f"Runs were cut, so only {percentage(float(f'{share_seen:.2g}'))} of the returns was seen. "
-        "The rest cannot be checked: the score takes it to be like what followed similar states "
-        "in this log."
+        f"Runs were cut, so only {percentage(float(f'{share_seen:.2g}'))} of the "
+        f"{plural(terms.outcome)} was seen. The rest cannot be checked: the score takes it to be "
+        "like what followed similar states in this log."
     ]
 
 
@@ -149,30 +152,38 @@ def _findings(value: ValueModel) -> list[str]:
         findings += unseen_note(validation.skill.share_seen)
     elif validation.skill is None and value.mean is None:
         findings.append("Skill and drift are not measured: the log shows too little of any return.")
+    return findings + drift_findings(value)
+
+
+def drift_findings(value: ValueModel, terms: Terms = VALUE) -> list[str]:
+    if (validation := value.validation) is None:
+        return []
     drifts = {"for the same state, ": validation.unexplained_drift, "": validation.drift}
     for condition, (change, error) in drifts.items():
         if abs(change) > _DRIFT_ERRORS * error + 1e-6 * abs(value.facts.level):
-            name, factor = scale_of(value)
-            findings.append(
+            name, factor = scale_of(value, terms)
+            name = name if terms is VALUE else f"the {name}"
+            return [
                 f"The log drifts: {condition}{name} is {number(abs(factor * change))} "
                 f"{'higher' if change > 0 else 'lower'} in its last third than in its first."
-            )
-            break
-    return findings
+            ]
+    return []
 
 
 def _gains(skills: dict[str, float]) -> str:
     return " and ".join(f"{round(100 * skill)}% against {name}" for name, skill in skills.items())
 
 
+def most_rows(value: ValueModel) -> str:
+    """Between events the past moves on, and its values are surveyed there too."""
+    over_time = past.spread_with_past(value) and value.interpolation.held
+    return "for 90% of the time" if over_time else "on 90% of the rows"
+
+
 def _typical(value: ValueModel, name: str) -> str:
     with_past = past.spread_with_past(value)
     low, middle, high = (scaled(value, each) for each in with_past or value.facts.spread)
-    # Between events the past moves on, and its values are surveyed there too.
-    share = (
-        "for 90% of the time" if with_past and value.interpolation.held else "on 90% of the rows"
-    )
-    typical = f"{name} is typically {middle}, and from {low} to {high} {share}."
+    typical = f"{name} is typically {middle}, and from {low} to {high} {most_rows(value)}."
     if not value.pasts:
         return typical
     if not with_past:
@@ -184,7 +195,7 @@ def _typical(value: ValueModel, name: str) -> str:
 def _headline(value: ValueModel) -> list[str]:
     name = scale_of(value)[0]
     reward = value.columns.reward
-    name = name[0].upper() + name[1:]
+    name = capital(name)
     spread = _typical(value, name)
     horizon, paid_as = duration(value.horizon, value), value.facts.paid_as
     if name == "V / horizon":
@@ -218,24 +229,29 @@ def profile_meaning(value: ValueModel) -> str | None:
     return "the mean over the rows with that reading, so a slope is not one column's effect alone"
 
 
-def _table(value: ValueModel, name: str, profile: Profile) -> Table:
+def profile_tables(value: ValueModel, terms: Terms = VALUE) -> list[Table]:
+    readings = (value.filter.readings if value.filter else value.columns).state
+    profiles = profiles_of(value, min(len(readings), _SHOWN_COLUMNS))
+    return [_table(value, *each, terms) for each in zip(readings, profiles, strict=False)]
+
+
+def _table(value: ValueModel, name: str, profile: Profile, terms: Terms) -> Table:
+    text = partial(scaled, value, terms=terms)
     shown = np.arange(len(profile.stops))
     if len(shown) > _SHOWN_STOPS:
         shown = (_SHOWN_SHARES * shown[-1]).round().astype(np.int64)
-    stops, values, label = profile.stops[shown], profile.values[shown], scale_of(value)[0]
+    stops, values, label = profile.stops[shown], profile.values[shown], scale_of(value, terms)[0]
     readings = labels_of(value, name, profile) or [number(x, np.ptp(stops)) for x in stops]
-    cells = {
-        label + ", reading alone" * bool(value.pasts): [scaled(value, each) for each in values]
-    }
+    cells = {label + ", reading alone" * bool(value.pasts): list(map(text, values))}
     if profile.band is not None:
         limits = profile.band.T[shown]
-        cells["95% interval"] = [interval_text(a, b, partial(scaled, value)) for a, b in limits]
+        cells["95% interval"] = [interval_text(a, b, text) for a, b in limits]
     if label == "V / horizon":
         cells["V"] = [number(each) for each in values]
     return [name, *cells], [list(row) for row in zip(readings, *cells.values(), strict=True)]
 
 
-def _details(value: ValueModel) -> dict[str, str]:
+def details_of(value: ValueModel, terms: Terms = VALUE) -> dict[str, str]:
     facts, interpolation = value.facts, value.interpolation
     used = facts.rows - sum(facts.left_out.get(reason, 0) for reason in STEPLESS)
     details = {
@@ -247,10 +263,10 @@ def _details(value: ValueModel) -> dict[str, str]:
         "Method": f"{facts.method} on {facts.basis}, {count(value.features.size, 'feature')}",
     }
     if value.validation:
-        details |= _choices(value, value.validation)
-    details |= past.past_details(value)
+        details |= _choices(value, value.validation, terms)
+    details |= past.past_details(value, terms)
     details |= instrument_detail(value)
-    details |= gap_details(value)
+    details |= gap_details(value, terms)
     if facts.filled_cells:
         details["Filled"] = f"{count(facts.filled_cells, 'blank cell')}, from the other readings"
     if facts.left_out:
@@ -262,7 +278,7 @@ def _details(value: ValueModel) -> dict[str, str]:
     return details
 
 
-def gap_details(value: ValueModel) -> dict[str, str]:
+def gap_details(value: ValueModel, terms: Terms = VALUE) -> dict[str, str]:
     facts, limit, details = value.facts, value.interpolation.max_gap, {}
     if facts.gaps:
         repeats = percentage(facts.gaps.repeated_stamps / facts.rows)
@@ -277,7 +293,9 @@ def gap_details(value: ValueModel) -> dict[str, str]:
             "across which nothing was learned"
         )
     if value.columns.ordering.get("terminal") == "last":
-        details["Endings"] = "at each run's last row, so V at a row assumes that the run goes on"
+        details["Endings"] = (
+            f"at each run's last row, so {terms.answer} at a row assumes that the run goes on"
+        )
     return details
 
 
@@ -295,7 +313,7 @@ def _blend(validation: Validation) -> str:
     return "; ".join(shares or ["an even blend of many candidates"])
 
 
-def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
+def _choices(value: ValueModel, validation: Validation, terms: Terms) -> dict[str, str]:
     chosen = _blend(validation)
     if value.pasts and (with_past := value.pasts[0].validation):
         chosen = f"with the past, {_blend(with_past)}. For the reading alone, {chosen}"
@@ -311,7 +329,7 @@ def _choices(value: ValueModel, validation: Validation) -> dict[str, str]:
             f"{percentage(validation.effective_share)} of the log"
         )
     if math.isfinite(validation.drift[1]):
-        name, factor = scale_of(value)
+        name, factor = scale_of(value, terms)
         change, error = (number(factor * each) for each in validation.drift)
         choices["Drift"] = f"{change} ± {error} in {name}, from the first third to the last"
     return choices

@@ -2,9 +2,24 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from ..logs.times import unit_seconds
+from ..logs.round_times import natural_unit
 from ..model import ValueModel
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a value function is called. One within another model takes that one's words."""
+
+    answer: str = "V"
+    outcome: str = "return"
+    span: str | None = "horizon"  # None if only endings count
+    call: str = "value"  # the model, in Python
+    scale: tuple[str, float] | None = None  # as `scale_of` gives it
+
+
+VALUE = Terms()
 
 
 def number(amount: float, spread: float = math.inf) -> str:
@@ -17,9 +32,9 @@ def number(amount: float, spread: float = math.inf) -> str:
     return f"{amount:,.0f}" if whole else f"{amount:.{digits}g}"
 
 
-def scaled(value: ValueModel, amount: float) -> str:
+def scaled(value: ValueModel, amount: float, terms: Terms = VALUE) -> str:
     """An amount of V, as the quantity that the summary leads with."""
-    factor, spread = scale_of(value)[1], value.facts.spread
+    factor, spread = scale_of(value, terms)[1], value.facts.spread
     return number(factor * amount, factor * (spread[-1] - spread[0]))
 
 
@@ -42,6 +57,14 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
+def plural(noun: str) -> str:
+    return "lives" if noun == "life" else f"{noun}s"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
@@ -51,16 +74,14 @@ def time_unit(value: ValueModel) -> str:
 
 
 def duration(amount: float, value: ValueModel) -> str:
-    """Seconds are shown in the largest unit of which there are a few."""
-    if value.time_unit == "s":
-        for unit in ("d", "h", "min"):
-            if amount >= 2 * unit_seconds(unit):
-                return f"{number(amount / unit_seconds(unit))} {unit}"
-    return f"{number(amount)} {value.time_unit or 'time unit' + 's' * (amount != 1)}"
+    unit, length = natural_unit(amount, value.timebase)
+    return f"{number(amount / length)} {unit or 'time unit' + 's' * (amount != 1)}"
 
 
-def scale_of(value: ValueModel) -> tuple[str, float]:
+def scale_of(value: ValueModel, terms: Terms = VALUE) -> tuple[str, float]:
     """The quantity to lead with, and the factor that turns V into it. Payoffs are not a rate."""
+    if terms.scale:
+        return terms.scale
     if value.discount_rate and value.facts.paid_as == "rate":
         return "V / horizon", value.discount_rate
     return ("V" if value.mean is None else "relative value"), 1.0
