@@ -1,6 +1,6 @@
 """Scoring saved models on a file, which is read with what they remember of their columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,28 +13,37 @@ from ..logs.complete import needing
 from ..logs.log import Log
 from ..logs.read import read_log
 from ..model import PolicyModel, ValueModel
+from ..model.brier import Brier
+from ..model.forecast import ForecastModel
 from ..model.scoring import Comparison
+from ..model.survival import SurvivalModel
+from ..report.forecast import terms_of
+from ..report.life_scores import LifeScores
 from ..report.scores import Scores
+from ..report.words import VALUE
 from ..steps import choose_interpolation
 
 Options = dict[str, Any]  # of `read_log`
+Model = ValueModel | ForecastModel | SurvivalModel | PolicyModel
 _EARNINGS = ("reward", "payoff", "terminal")
 
 
 @dataclass(frozen=True)
 class _Entry:
     name: str
-    model: ValueModel
+    whole: ValueModel | ForecastModel | SurvivalModel
+    model: ValueModel  # which reads the file
     state: tuple[str, ...]  # as the file names its columns
     earnings: Options
 
     @classmethod
-    def of(cls, name: str, model: ValueModel | PolicyModel, given: Options) -> "_Entry":
-        if isinstance(model, PolicyModel):
+    def of(cls, name: str, whole: Model, given: Options) -> "_Entry":
+        if isinstance(whole, PolicyModel):
             raise LogError(
                 f"{name} is a policy, and a log shows only what the logged actions earned: "
                 "estimate its worth on this log with tempdiff.evaluate"
             )
+        model = whole if isinstance(whole, ValueModel) else whole.value
         if model.mean is not None:
             raise LogError(
                 f"{name} is a long-run average, which has no returns to be scored on: run "
@@ -45,17 +54,29 @@ class _Entry:
             raise LogError(f"{name} has the state {list(own)}: give --state a column for each")
         if set(state) == set(own):  # the order matters only where the names are new
             state = own
-        return cls(name, model, state, _earnings(name, model, given))
+        if isinstance(whole, SurvivalModel):
+            given = given | {"reward": None, "payoff": None}
+        return cls(name, whole, model, state, _earnings(name, model, given))
 
     @property
     def target(self) -> tuple[Any, ...]:
-        return (*self.earnings.values(), f"{self.model.horizon:.9g}", self.model.time_unit)
+        span = None if isinstance(self.whole, SurvivalModel) else f"{self.model.horizon:.9g}"
+        kind = isinstance(self.whole, ForecastModel)
+        return (*self.earnings.values(), kind, span, self.model.time_unit)
 
 
 def score_file(
-    models: Mapping[str, ValueModel | PolicyModel], source: str, given: Options
-) -> list[Scores]:
-    """A table for each target among the named models. What is `given` overrides their memory."""
+    models: Mapping[str, Model], source: str, given: Options, within: Sequence[str] = ()
+) -> list[Scores | LifeScores]:
+    """A table for each target among the named models. What is `given` overrides their memory.
+
+    Survival curves are scored at the times `within`, or else at a few round ones.
+    """
+    if within and not any(isinstance(model, SurvivalModel) for model in models.values()):
+        raise LogError(
+            "--within gives the times at which to score survival curves, and other models are "
+            "scored over their own window or horizon: leave it out"
+        )
     entries = [_Entry.of(name, model, given) for name, model in models.items()]
     # Every model's columns are read for each, so that a blank costs all of them the same rows.
     columns = {categories.folded(name): name for entry in entries for name in entry.state}
@@ -64,9 +85,10 @@ def score_file(
     tables = []
     for target in dict.fromkeys(entry.target for entry in entries):
         group = [entry for entry in entries if entry.target == target]
-        first, names = group[0].model, [entry.name for entry in group]
+        first = group[0].model
         options: Options = {"time_unit": first.timebase.declared_unit}
         log = read_log(source, **options | layout | group[0].earnings)
+        log = log.of_lives() if isinstance(group[0].whole, SurvivalModel) else log
         held = first.interpolation.held if log.reward_held is None else log.reward_held
         choose_interpolation(log.changed(reward_held=held), first.discount_rate)  # or refuse it
         read = list(columns)
@@ -74,11 +96,22 @@ def score_file(
             log = needing(log, [_places(read, entry) for entry in entries])
         logs = [_own_columns(log, read, entry) for entry in group]
         try:
-            comparison = Comparison.of([entry.model for entry in group], logs)
+            tables.append(_table(group, logs, within))
         except LogError as error:
-            raise LogError(f"{names[0]} on {source}: {error}") from None
-        tables.append(Scores(names, comparison, group[0].earnings, log.provenance.left_out))
+            raise LogError(f"{group[0].name} on {source}: {error}") from None
     return tables
+
+
+def _table(group: list[_Entry], logs: list[Log], within: Sequence[str]) -> Scores | LifeScores:
+    first, names = group[0], [entry.name for entry in group]
+    left_out = logs[0].provenance.left_out
+    if lives := [entry.whole for entry in group if isinstance(entry.whole, SurvivalModel)]:
+        brier = Brier.of(lives, logs, lives[0].spans(within) if within else None)
+        return LifeScores(names, brier, first.earnings["terminal"], left_out)
+    window = first.whole.within if isinstance(first.whole, ForecastModel) else 0.0
+    comparison = Comparison.of([entry.model for entry in group], logs, window)
+    terms = terms_of(first.model) if window else VALUE
+    return Scores(names, comparison, first.earnings, left_out, terms)
 
 
 def _earnings(name: str, model: ValueModel, given: Options) -> Options:
