@@ -17,4 +17,6 @@ class Job:
     last: bool = False  # only the last row of each run that has not ended
     observed_until: str | None = None
     history: bool | None = None  # by default, unless the file is too long to load
+    within: Sequence[str] = ()  # times ahead, as they were typed
+    quantiles: Sequence[float] = ()
     notes: list[str] = field(default_factory=list)  # for the user, about the file as a whole
