@@ -13,6 +13,7 @@ from ..errors import LogError
 from ..files import is_closed_pipe
 from ..signals import handling
 from .console import discard, note
+from .curves import forecast, survival
 from .demo import demo
 from .learn import average, fit, improve
 from .predict import predict
@@ -33,7 +34,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, score, average, improve, stream, demo, simulate, reproduce],
+    commands=[
+        *(fit, forecast, survival, average, improve),
+        *(predict, score, stream, demo, simulate, reproduce),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tempdiff")

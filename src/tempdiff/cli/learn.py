@@ -9,11 +9,12 @@ import click
 from . import console, options
 
 if TYPE_CHECKING:
+    from ..api.results import Forecast, Survival, ValueFunction
     from ..logs.chunks import Chunks
 
 
 @contextmanager
-def _learning_from(logs: Sequence[str], state: str, **settings: Any) -> Iterator["Chunks"]:
+def learning_from(logs: Sequence[str], state: str, **settings: Any) -> Iterator["Chunks"]:
     """Read the log that `options.log` describes, and show progress while it is learned from."""
     from ..logs.chunks import Chunks
     from ..logs.scan import scan_log
@@ -25,19 +26,33 @@ def _learning_from(logs: Sequence[str], state: str, **settings: Any) -> Iterator
         yield source
 
 
+def check_targets(output: str | None, report: str | None, logs: Sequence[str]) -> None:
+    options.check_target(output, logs)
+    options.check_target(report, [*logs, *filter(None, [output])])
+
+
+def keep(
+    model: "ValueFunction | Forecast | Survival",
+    source: "Chunks",
+    output: str | None,
+    report: str | None,
+) -> None:
+    if output is not None:
+        model.save(output)
+    if report is not None:
+        with console.progress("Drawing the report"):
+            model.report(report, source)
+
+
 @click.command()
 @options.log
 @options.horizon
 @options.method
 @options.learning
-@click.option(
-    "--history/--no-history",
-    default=None,
-    help="Use each run's past and the clock. By default, where that wins on held-out rows.",
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Sum the blocks on this Dask cluster.")
+@options.history
+@options.scheduler
 @options.output
-@click.option("--report", metavar="FILE.html", help="Write a report, as one page.")
+@options.report
 @options.as_json
 def fit(
     horizon: str,
@@ -58,18 +73,13 @@ def fit(
     from ..api import verbs
     from ..report.summary import record, summarise
 
-    options.check_target(output, settings["logs"])
-    options.check_target(report, [*settings["logs"], *filter(None, [output])])
+    check_targets(output, report, settings["logs"])
     learning = options.learner_options(settings)
-    with _learning_from(**settings) as source:
+    with learning_from(**settings) as source:
         value = verbs.fit(
             source, horizon, method=method, history=history, scheduler=scheduler, **learning
         )
-    if output is not None:
-        value.save(output)
-    if report is not None:
-        with console.progress("Drawing the report"):
-            value.report(report, source)
+    keep(value, source, output, report)
     if as_json:
         console.print_json(record(value))
     else:
@@ -96,7 +106,7 @@ def average(
 
     options.check_target(output, settings["logs"])
     learning = options.learner_options(settings)
-    with _learning_from(**settings) as source:
+    with learning_from(**settings) as source:
         result = average_reward(source, method=method, **learning)
     if output is not None:
         result.relative_value.save(output)
@@ -161,7 +171,7 @@ def improve(
     options.check_target(output, settings["logs"])
     recipe = None if basis is None else options.parse_basis(basis)
     allowed = None if choices is None else column_list(choices)
-    with _learning_from(action=column_list(action), **settings) as source:
+    with learning_from(action=column_list(action), **settings) as source:
         policy = learn(source, horizon, goal=goal, bounds=bounds, choices=allowed, basis=recipe)
     if output is not None:
         policy.save(output)

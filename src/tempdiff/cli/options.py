@@ -31,6 +31,13 @@ def _codes(_context: object, _option: object, text: str | None) -> "tuple[Code, 
     return as_codes(listed and [code for code in listed if code not in ("", "none")])
 
 
+def _times(_context: object, _option: object, text: str | None) -> tuple[str, ...]:
+    times = () if text is None else tuple(dict.fromkeys(each.strip() for each in text.split(",")))
+    if "" in times:
+        raise click.BadParameter("give one or more times ahead, such as 6h,24h")
+    return times
+
+
 missing = click.option(
     "--missing", metavar="A,B|none", callback=_codes, help="Numbers or words that mean no reading."
 )
@@ -59,15 +66,31 @@ level = click.option(
 horizon = click.option(
     "--horizon", required=True, metavar="H", help="How far V looks: 2.5, 90s, 30d or inf."
 )
+half_life = click.option("--half-life", metavar="T", help="Forget old rows at this pace.")
+history = click.option(
+    "--history/--no-history",
+    default=None,
+    help="Use each run's past and the clock. By default, where that wins on held-out rows.",
+)
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Sum the blocks on this Dask cluster."
+)
+report = click.option("--report", metavar="FILE.html", help="Write a report, as one page.")
+within = partial(click.option, "--within", metavar="T,T", callback=_times)
 
 time = partial(click.option, "--time", metavar="COL[,COL]", help="Time, or date and time.")
 state = partial(click.option, "--state", metavar="COL,COL", help="What V depends on.")
-_roles = together(
-    click.option("--reward", metavar="EXPR", help="Reward per unit of time: a column or SQL."),
+_reward = partial(
+    click.option, "--reward", metavar="EXPR", help="Reward per unit of time: a column or SQL."
+)
+_payoff = partial(
+    click.option, "--payoff", metavar="EXPR", help="A lump sum, paid on reaching a row."
+)
+_runs = together(
     click.option("--episode", metavar="COL", help="Tells runs apart."),
     click.option("--terminal", metavar="EXPR|last", help="True at a row where a run ends."),
-    click.option("--payoff", metavar="EXPR", help="A lump sum, paid on reaching a row."),
 )
+_roles = together(_reward(), _runs, _payoff())
 columns = together(time(required=True), state(required=True), _roles)
 _layout = together(
     click.option("--until", metavar="COL", help="Rows hold until this. With no --time, from 0."),
@@ -93,14 +116,17 @@ _layout = together(
         help="What to do where time goes back.",
     ),
 )
-log = together(
-    click.argument("logs", nargs=-1, required=True, metavar="LOG..."),
-    time(),
-    state(required=True),
-    _roles,
-    click.option("--cause", metavar="COL", help="How a run ended."),
-    _layout,
-)
+
+
+def _log(roles: Decorator) -> Decorator:
+    logs = click.argument("logs", nargs=-1, required=True, metavar="LOG...")
+    cause = click.option("--cause", metavar="COL", help="How a run ended.")
+    return together(logs, time(), state(required=True), roles, cause, _layout)
+
+
+log = _log(_roles)
+# Earnings are let through, so that one set of columns serves every command.
+lives = _log(together(_reward(hidden=True), _runs, _payoff(hidden=True)))
 overrides = together(time(), state(), _roles, _layout)  # of what a model remembers
 
 learning = together(
@@ -116,7 +142,7 @@ learning = together(
         help="The trace's memory, or 0 for none. By default the log decides.",
     ),
     click.option("--step", metavar="T", help="Join rows into steps about this long."),
-    click.option("--half-life", metavar="T", help="Forget old rows at this pace."),
+    half_life,
 )
 
 

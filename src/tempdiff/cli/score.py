@@ -11,13 +11,17 @@ from . import console, options
 @click.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @click.argument("file")
+@options.within(help="The times at which to score survival curves. By default, a few round ones.")
 @options.overrides
 @options.as_json
-def score(models: tuple[str, ...], file: str, as_json: bool, **settings: Any) -> None:
+def score(
+    models: tuple[str, ...], file: str, within: tuple[str, ...], as_json: bool, **settings: Any
+) -> None:
     """Give each model's error on the log in FILE, beside those of simple forecasts.
 
     FILE is read as the models' own logs were, except where an option says otherwise. Models with
     one target are scored on the same rows and outcomes. Runs that are still going count too.
+    Survival curves get Brier scores, beside that of a curve which ignores the state.
 
     \b
     Example:
@@ -38,7 +42,7 @@ def score(models: tuple[str, ...], file: str, as_json: bool, **settings: Any) ->
         given["state"] = column_list(given["state"])
     loaded = {model: load(model) for model in models}
     with console.progress("Scoring"):
-        tables = score_file(loaded, file, given)
+        tables = score_file(loaded, file, given, within)
     if as_json:
         records = {record["model"]: record for table in tables for record in table.records()}
         console.print_json({"models": [records[model] for model in loaded]})

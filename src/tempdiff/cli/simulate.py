@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from ..errors import LogError
 from ..files import written_atomically
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
 _MOST_ROWS = 20_000_000
 _MOST_TIME = 10_000_000  # the simulator's work grows with time, however few rows it writes
 _PERIOD = 0.05
+_FLEET = {"duration": 200.0, "period": 1.0, "runs": 100}
 _POSITIVE = click.FloatRange(0, min_open=True)
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("system", type=click.Choice(list(CATALOGUE)), metavar="SYSTEM")
+@click.argument("system", type=click.Choice([*CATALOGUE, "fleet"]), metavar="SYSTEM")
 @click.option("--duration", type=_POSITIVE, default=1000.0, metavar="T", help="Of each run.")
 @click.option(
     "--period",
@@ -44,15 +46,19 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 )
 @click.option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
 def simulate(system: str, output: str | None, **settings: Any) -> None:
-    """Write a CSV log of a system whose value is known.
+    """Write a CSV log of a system whose value is known, or of a fleet that wears out.
 
-    SYSTEM is ou, linear, ode, double-well, pendulum, jumps or queue.
+    SYSTEM is ou, linear, ode, double-well, pendulum, jumps, queue or fleet. By default the fleet
+    has 100 machines, with a row a day for up to 200 days.
 
     \b
     Example:
       tempdiff simulate pendulum --duration 500 --irregular -o pendulum.csv
     """
     options.check_target(output, [])
+    if system == "fleet":
+        source = click.get_current_context().get_parameter_source
+        settings |= {k: x for k, x in _FLEET.items() if source(k) is ParameterSource.DEFAULT}
     if system == "queue" and settings["period"] is None and not settings["irregular"]:
         _check_size(settings["duration"], 1.0, settings["runs"])  # about one event a unit of time
     else:
@@ -60,18 +66,27 @@ def simulate(system: str, output: str | None, **settings: Any) -> None:
         _check_size(settings["duration"], settings["period"], settings["runs"])
 
     from ..logs.write import write_csv
+    from ..systems.fleet import wearing_fleet
 
     with console.progress("Simulating (a first run also compiles)"):
-        log = CATALOGUE[system]().simulate(**settings)
-    columns: list[tuple[str, Any]] = [("run", log.episode)] if settings["runs"] > 1 else []
-    columns += [("time", log.time), *zip(log.columns.state, log.state.T.copy(), strict=True)]
+        log = (wearing_fleet if system == "fleet" else CATALOGUE[system]().simulate)(**settings)
+    columns: list[tuple[str, Any]] = [(log.columns.time, log.time)]
+    columns += zip(log.columns.state, log.state.T.copy(), strict=True)
+    if log.cause is None:
+        columns = [
+            *[("run", log.episode)] * (settings["runs"] > 1),
+            *columns,
+            ("reward", log.reward),
+        ]
+    else:
+        columns = [("unit", log.episode), *columns, ("failed", log.terminal), ("part", log.cause)]
     with nullcontext(sys.stdout.buffer) if output is None else written_atomically(output) as file:
-        write_csv(file, [*columns, ("reward", log.reward)])
+        write_csv(file, columns)
         file.flush()
     name = output or f"{system}.csv"
     advice = "Learn from them with:" if output else f"Save them as {name}, then:"
     click.echo(f"Wrote {len(log):,} rows. {advice}", err=True)
-    click.echo(console.printable(_fit_line(log, name, settings)), err=True)
+    click.echo(console.printable(_learning_line(log, name, settings)), err=True)
 
 
 def _check_size(duration: float, period: float, runs: int) -> None:
@@ -88,9 +103,13 @@ def _check_size(duration: float, period: float, runs: int) -> None:
         )
 
 
-def _fit_line(log: "Log", name: str, settings: dict[str, Any]) -> str:
-    words = ["tempdiff", "fit", f"./{name}" if name.startswith("-") else name, "--time", "time"]
-    words += ["--state", ",".join(log.columns.state), "--reward", "reward"]
+def _learning_line(log: "Log", name: str, settings: dict[str, Any]) -> str:
+    read = [f"./{name}" if name.startswith("-") else name, "--time", log.columns.time]
+    read += ["--state", ",".join(log.columns.state)]
+    if log.cause is not None:
+        ends = "--time-unit d --episode unit --terminal failed --cause part"
+        return f"tempdiff survival {shlex.join(read)} {ends}"
+    words = ["tempdiff", "fit", *read, "--reward", "reward"]
     if settings["runs"] > 1:
         words += ["--episode", "run"]
     if log.reward_held:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .angular import Pendulum as Pendulum
     from .chain import MarkovChain as MarkovChain
     from .chain import Queue as Queue
+    from .fleet import wearing_fleet as wearing_fleet
     from .jumps import JumpDiffusion as JumpDiffusion
     from .linear import LinearDiffusion as LinearDiffusion
     from .linear import OrnsteinUhlenbeck as OrnsteinUhlenbeck
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "angular": "CircleFlow Pendulum",
     "chain": "MarkovChain Queue",
+    "fleet": "wearing_fleet",
     "jumps": "JumpDiffusion",
     "linear": "LinearDiffusion OrnsteinUhlenbeck",
     "sde": "SDE",

@@ -43,6 +43,15 @@ class Rows(NamedTuple):
     are_events: bool = False
 
 
+def require_size(rows: float, dimension: int) -> None:
+    most = MAX_NUMBERS // (dimension + 3)  # with time, reward and run
+    if rows > most:
+        raise LogError(
+            f"that is about {rows:.3g} rows, and the limit for this system is {most:,}: lower "
+            "duration or runs, or raise period"
+        )
+
+
 class System(ABC):
     """A Markov process with a reward rate. States are (n, d) arrays or data frames."""
 
@@ -110,12 +119,7 @@ class System(ABC):
         return 1 / (period or DEFAULT_PERIOD)
 
     def _require_size(self, rows: float) -> None:
-        most = MAX_NUMBERS // (self.dimension + 3)  # with time, reward and run
-        if rows > most:
-            raise LogError(
-                f"that is about {rows:.3g} rows, and the limit for this system is {most:,}: lower "
-                "duration or runs, or raise period"
-            )
+        require_size(rows, self.dimension)
 
     def _states(self, states: Any) -> Floats:
         return Columns(self.names).states(states)
