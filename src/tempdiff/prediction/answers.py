@@ -18,7 +18,7 @@ from ..model.blanks import expected
 from ..report.past import lesser_past
 from ..steps.filling import Filled
 from .job import Job
-from .questions import Model, Question, questions_for, value_of
+from .questions import Model, Question, count_columns, questions_for, value_of
 from .runs import Runs, keys_in
 
 NamedColumns = list[tuple[str, NDArray[Any]]]
@@ -71,7 +71,11 @@ def answer_runs(model: Model, runs: Runs, job: Job) -> tuple[Index, NamedColumns
     wanted = index.places(index.open_ends) if job.last else np.arange(len(log))
     if isinstance(model, PolicyModel) or not value.pasts:
         filled = value.filled(log)
-        return index, columns_at(model, filled.take(wanted) if job.last else filled, job)
+        if not job.last:
+            return index, columns_at(model, filled, job)
+        if count_columns(model, job):  # which may be too many to hold for every row
+            return index, columns_at(model, filled.take(wanted), job)
+        return index, [(name, cells[wanted]) for name, cells in columns_at(model, filled, job)]
     rewarded, past = _Rewarded.of(value, runs, log), value.past_for(log)
     if rewarded and rewarded.adds:
         past = value.past_for(rewarded.log)
