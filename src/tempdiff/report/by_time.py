@@ -106,6 +106,8 @@ class Account(ABC, Generic[Model]):
 
     def typical(self, unit: str) -> str:
         low, middle, high = (scaled(self.value, x, self.terms) for x in self.spread().values())
+        if low == high:
+            return f"{middle}{unit} for nearly every state"
         where = summary.most_rows(self.value)
         return f"typically {middle}{unit}, and from {low} to {high}{unit} {where}"
 

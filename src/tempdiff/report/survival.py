@@ -14,7 +14,7 @@ from . import past
 from .by_time import Account, Panel, by_example
 from .examples import Example
 from .summary import Table
-from .words import Terms, count, duration, interval_text, number
+from .words import Terms, count, duration, number
 
 USUAL_LEVELS = (0.1, 0.5, 0.9)
 _POINTS, _ROUND_TIMES, _DRAWN_CAUSES = 61, 3, 5
@@ -83,7 +83,7 @@ class SurvivalAccount(Account[SurvivalModel]):
 
         def chances(example: Example) -> list[list[str]]:
             return [
-                [duration(time, value), _chance(middle), interval_text(low, high, _chance)]
+                [duration(time, value), _chance(middle), _chances(low, high)]
                 for time, middle, low, high in zip(
                     times.tolist(), *self._running(example, times), strict=True
                 )
@@ -113,12 +113,13 @@ class SurvivalAccount(Account[SurvivalModel]):
 
     def panels(self, examples: list[Example]) -> list[Panel]:
         longest = longest_seen(self.model)
-        times = np.linspace(0, 1.1 * longest, _POINTS)
+        times = 1.1 * longest * np.linspace(0, 1, _POINTS) ** 1.5  # short lives fall steeply
         curves = {each.name: self._running(each, times) for each in examples}
         panels = [Panel("still running", times, curves, True, unseen_after=longest)]
-        for example in examples if len(self.model.causes) > 1 else []:
-            curves = _largest(self._ended(example, times))
-            panels.append(Panel("ended by", times, curves, True, example.name, longest))
+        if len(self.model.causes) > 1:
+            by_cause = _largest([self._ended(each, times) for each in examples])
+            for example, curves in zip(examples, by_cause, strict=True):
+                panels.append(Panel("ended by", times, curves, True, example.name, longest))
         return panels
 
     def own_record(self, examples: list[Example]) -> dict[str, Any]:
@@ -190,13 +191,21 @@ class SurvivalAccount(Account[SurvivalModel]):
         return list(self.model.quantile(example.states, USUAL_LEVELS)[-1].tolist())
 
 
-def _largest(curves: dict[str, Floats]) -> dict[str, Floats]:
-    """As many as can be told apart, and the sum of the rest."""
-    if len(curves) <= _DRAWN_CAUSES + 1:
-        return curves
-    kept = sorted(curves, key=lambda cause: -curves[cause][0, -1])[:_DRAWN_CAUSES]
-    rest = [curve for cause, curve in curves.items() if cause not in kept]
-    return {cause: curves[cause] for cause in kept} | {f"{len(rest)} others": np.sum(rest, axis=0)}
+def _largest(panels: list[dict[str, Floats]]) -> list[dict[str, Floats]]:
+    """As many causes as can be told apart, the same in each panel, and the sum of the rest."""
+    causes = sorted(panels[0], key=lambda cause: -sum(each[cause][0, -1] for each in panels))
+    kept, rest = causes[:_DRAWN_CAUSES], causes[_DRAWN_CAUSES:]
+    if len(rest) < 2:
+        return panels
+    return [
+        {cause: each[cause] for cause in kept}
+        | {f"{len(rest)} others": np.sum([each[cause] for cause in rest], axis=0)}
+        for each in panels
+    ]
+
+
+def _chances(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys([_chance(low), _chance(high)]))
 
 
 def _chance(share: float) -> str:
