@@ -1,18 +1,20 @@
-"""Each page's Python examples run in order, in an empty folder."""
+"""Each page's Python examples and console sessions run in order, in an empty folder."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import tempdiff as td
+from tempdiff.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(r"(?ms)^```(python|console)\n(.*?)^```", page.read_text("utf-8"))
 
 
 @pytest.mark.parametrize(
@@ -21,8 +23,12 @@ def examples(page):
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), namespace)
+    for language, example in examples(page):
+        if language == "python":
+            exec(compile(example, page.name, "exec"), namespace)
+        else:
+            for command in re.findall(r"(?m)^\$ tempdiff (.*)", example):
+                assert main(shlex.split(command)) == 0, command
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
