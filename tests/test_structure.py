@@ -65,6 +65,7 @@ def test_the_schema_leaves_out_only_what_it_means_to():
     }
     assert {name: left for name, left in unsaved.items() if left} == {
         "Support": {"sample"},
+        "Target": {"within"},
         "Progress": {"learner"},
         "Feed": {"filter", "filtered_runs", "source"},
         "RowBuffer": {"with_actions", "singles"},

@@ -43,7 +43,8 @@ def blank_readings(rows: Arrays, columns: Columns) -> Reasons:
     if "reward" in rows:
         needed[columns.reward] = rows["reward"]
     reasons = {f"no {name}": blank & lost for name, blank in state.items()}
-    reasons |= {f"no {name}": is_blank(values) for name, values in needed.items()}
+    for name, values in needed.items():  # the reward may be a column of the state too
+        reasons[f"no {name}"] = is_blank(values) | reasons.get(f"no {name}", False)
     if "terminal" in rows and "until" not in rows:
         return {reason: blank & (rows["terminal"] == 0) for reason, blank in reasons.items()}
     return reasons

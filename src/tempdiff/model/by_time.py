@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,8 @@ from ..errors import LogError
 from ..steps import Filter
 from .blanks import Model
 from .curves import Curves
+from .grids import checked_times
 from .value import ValueModel
-
-MOST_NUMBERS, MOST_TIMES = 2**28, 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,12 +45,7 @@ class ByTime:
 
     def spans(self, times: Any, states: Any = ()) -> Floats:
         """One time or several, as numbers in the model's unit."""
-        listed = times if _is_several(times) else [times[()] if hasattr(times, "ndim") else times]
-        require_room(len(listed), states, "times")
-        spans = np.array([self.value.timebase.span(each, "a time ahead") for each in listed])
-        if not np.isfinite(spans).all():
-            raise LogError("a time ahead must be finite")
-        return spans
+        return checked_times(times, states, self.value.timebase)
 
     def _answer(self, states: Any, question: Callable[[ValueModel], Model]) -> Floats:
         return self.value.answer(states, lambda model: question(model).at).T
@@ -61,28 +55,6 @@ class ByTime:
     ) -> tuple[Floats, Floats]:
         lower, upper = self.value.limits(states, question, level)
         return lower.T, upper.T
-
-
-def count_rows(states: Any) -> int:
-    """About how many, before they are read."""
-    return len(states) if _is_several(states) else 1
-
-
-def _is_several(things: Any) -> bool:
-    return (
-        isinstance(things, Sized) and not isinstance(things, str) and getattr(things, "ndim", 1) > 0
-    )
-
-
-def require_room(count: int, states: Any, what: str) -> None:
-    rows = count_rows(states)
-    if not count:
-        raise LogError(f"give one or more {what}")
-    if count > MOST_TIMES or count * rows > MOST_NUMBERS:
-        raise LogError(
-            f"{count:,} {what} for {rows:,} states is too many: the limits are {MOST_TIMES:,} "
-            f"{what}, and {MOST_NUMBERS:,} answers in one call. Ask for fewer at a time"
-        )
 
 
 @dataclass(frozen=True)

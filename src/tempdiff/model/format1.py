@@ -36,7 +36,7 @@ def upgrade(record: Saved) -> Saved:
     if record.kind == "ValueFunction":
         fields["timebase"].fields["origin"], fields["margins"] = 0, None
         fields |= {"pasts": (), "trust": None, "filler": None, "filter": fields.pop("history")}
-        fields["spread"] = None
+        fields |= {"spread": None, "curves": None}
         if fields["columns"].fields["reward"] == "payoff":
             fields["facts"].fields["paid_as"] = "payoff"
         if validation := fields["validation"]:

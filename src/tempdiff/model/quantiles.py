@@ -18,6 +18,7 @@ from ..steps.filling.filler import DRAWS
 from .blanks import Function
 from .bounds import Bounds
 from .facts import Facts
+from .grids import checked_levels
 from .spread import Spread
 from .trust import OCTAVES, Seen, Trust
 
@@ -49,7 +50,7 @@ class Model(Protocol):
 
 def quantiles_of(model: Model, states: Any, levels: Any) -> Floats:
     """(rows, levels)."""
-    levels, outcomes = checked_levels(levels), _spread_of(model).outcomes
+    levels, outcomes = checked_levels(levels, states), _spread_of(model).outcomes
     if len(outcomes) == 2:  # then V gives the chance of each
         (low, high), values = outcomes, model.answer(states, lambda each: each.at)[:, None]
         picks = np.where(levels > (high - values) / (high - low), high, low)
@@ -70,19 +71,6 @@ def quantiles_of(model: Model, states: Any, levels: Any) -> Floats:
         nearest = outcomes[np.searchsorted((outcomes[1:] + outcomes[:-1]) / 2, quantiles)]
         quantiles = np.where(np.isnan(quantiles), np.nan, nearest)
     return _in_order(quantiles, levels).T.copy()
-
-
-def checked_levels(levels: Any) -> Floats:
-    try:
-        checked = np.atleast_1d(np.asarray(levels, np.float64))
-    except (TypeError, ValueError):
-        checked = np.empty(0)
-    if checked.ndim != 1 or not len(checked) or not ((checked > 0) & (checked < 1)).all():
-        raise LogError(
-            f"levels must be a number or a list of numbers strictly between 0 and 1, such as "
-            f"[0.1, 0.9], not {levels!r}"
-        )
-    return checked
 
 
 def _spread_of(model: Model) -> Spread:

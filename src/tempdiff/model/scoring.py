@@ -1,7 +1,7 @@
 """Models of one target, against the same outcomes on the same rows of a log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..logs.categories import code_of
 from ..logs.log import Log
 from ..steps import Steps
 from ..steps.outcomes import FEWEST_HORIZONS, Outcomes
+from ..steps.paths import Paths
 from ..steps.returns import Returns
 from .blanks import expected
 from .skill import Skill, outcomes_for
@@ -35,12 +36,21 @@ class Comparison:
     pasts: Sequence[ValueModel | None]  # the one that each model could use on this log
 
     @classmethod
-    def of(cls, models: Sequence[ValueModel], logs: Sequence[Log]) -> "Comparison":
-        """Each model has its own log, and these differ only in the columns of their states."""
+    def of(
+        cls, models: Sequence[ValueModel], logs: Sequence[Log], within: float = 0.0
+    ) -> "Comparison":
+        """Each model has its own log, and these differ only in the columns of their states.
+
+        Given a time `within`, the returns are the plain totals up to it.
+        """
         if any(model.mean is not None for model in models):
             raise UnscorableError("a long-run average has no returns against which to score it")
-        steps = models[0].steps(logs[0])
-        returns = Returns.of(steps).take(sample_indices(len(steps), MOST_ROWS))
+        steps = (replace(models[0], discount_rate=0.0) if within else models[0]).steps(logs[0])
+        returns, held = Returns.of(steps), logs[0].reward_held
+        if within and len(steps):
+            held = models[0].interpolation.held if held is None else held
+            returns = Paths.of(steps, returns.run, held).returns(within)
+        returns = returns.take(sample_indices(len(steps), MOST_ROWS))
         rows, places = np.unique([returns.rows, returns.cut], return_inverse=True)
         values = np.array([_values(*each, rows) for each in zip(models, logs, strict=True)])
         at_start, at_cut = (values[:, each] for each in places.reshape(2, -1))
@@ -56,7 +66,7 @@ class Comparison:
         rate = models[0].discount_rate
         outcomes, current = outcomes_for(returns, at_start, at_cut, steps.rows, rate)
         if outcomes is None:
-            raise UnscorableError(_too_little(steps, returns, rate))
+            raise UnscorableError(_too_little(steps, returns, rate, within))
         pasts = [model.past_for(log) for model, log in zip(models, logs, strict=True)]
         endings = int(steps.ended.sum())
         return cls(models, returns, outcomes, at_start, current, unvalued, endings, pasts)
@@ -75,9 +85,11 @@ def _values(model: ValueModel, log: Log, rows: Ints) -> Floats:
     return values
 
 
-def _too_little(steps: Steps, returns: Returns, discount_rate: float) -> str:
+def _too_little(steps: Steps, returns: Returns, discount_rate: float, within: float) -> str:
     if discount_rate:
-        shown = f"its runs cover {returns.horizons:.2g} horizons in all"
+        shown = (
+            f"its runs cover {returns.horizons:.2g} {'windows' if within else 'horizons'} in all"
+        )
     else:
         shown = f"{np.count_nonzero(steps.ended)} of its runs end"
     return (

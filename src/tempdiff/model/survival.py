@@ -12,8 +12,9 @@ from ..bases.features import require_shapes
 from ..errors import LogError
 from ..estimation.estimate import standard_errors
 from ..logs.categories import folded
-from .by_time import ByTime, Heights, count_rows, require_room
+from .by_time import ByTime, Heights
 from .curves import Curves, interpolation
+from .grids import checked_levels, count_rows
 from .value import ValueModel
 
 _LAST_KNOTS = 8  # over which the hazard is measured, to be held beyond them
@@ -71,12 +72,7 @@ class SurvivalModel(ByTime):
 
     def quantile(self, states: Any, levels: Any) -> Floats:
         """The times by which these shares of lives have ended. Infinite if that is out of sight."""
-        asked = np.atleast_1d(np.asarray(levels, dtype=object))
-        require_room(len(asked), states, "levels")
-        if asked.ndim > 1 or not all(
-            isinstance(x, int | float | np.number) and 0 < x < 1 for x in asked
-        ):
-            raise LogError(f"levels must lie between 0 and 1, such as [0.1, 0.9], not {levels!r}")
+        asked = checked_levels(levels, states)
         model = self.value.past_for(states) or self.value
         assert model.curves is not None
         knots = model.curves.times
@@ -91,7 +87,7 @@ class SurvivalModel(ByTime):
             lives = lives + np.column_stack([each @ np.diff(some) for each in shares])
             if np.all(ended[:, -1] >= asked.max()):
                 break
-        return np.where(ended[:, -1:] < asked.astype(np.float64), np.inf, lives)
+        return np.where(ended[:, -1:] < asked, np.inf, lives)
 
     def _question(
         self, states: Any, times: Any, cause: str | None
@@ -131,7 +127,7 @@ class _Ended(Heights):
         curves, knots = self.curves, self.curves.times
         wanted = curves.coefficients if self.output else curves.coefficients[:, :1]
         raw = curves.features.combine(inputs, wanted.reshape(len(wanted), -1))
-        raw = raw.reshape(len(inputs), -1, len(knots))
+        raw = raw.reshape(len(inputs), *wanted.shape[1:])
         ended = np.sort(np.clip(raw[:, 0], 0, 1), axis=1) * (knots > 0)
         earlier = max(len(knots) - 1 - _LAST_KNOTS, 0)
         left = 1 - ended[:, [earlier, -1]]

@@ -176,6 +176,8 @@ class ValueModel:
 
     def filled(self, states: Any) -> Filled:
         """Those, with what any blanks might have been."""
+        if isinstance(states, Filled):
+            return states
         if self.filter is None:
             return self.reader.read(states)
         if not isinstance(states, Log):

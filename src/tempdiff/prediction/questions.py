@@ -131,7 +131,7 @@ def _of_returns(value: ValueModel, levels: Sequence[float]) -> Question:
     """The levels rise."""
     return Question(
         [(f"quantile_{level!r}",) for level in levels],
-        lambda states: _stacked(value.quantile(states, levels)),  # type: ignore[attr-defined, unused-ignore]
+        lambda states: _stacked(value.quantile(states, levels)),
         lambda answers: np.sort(_within(value)(answers), axis=1),
     )
 

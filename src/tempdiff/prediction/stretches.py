@@ -16,7 +16,7 @@ from ..logs.chunks import is_long
 from ..logs.columns import Columns
 from ..logs.read_states import StateRows, read_states
 from ..model import PolicyModel, ValueModel
-from ..model.by_time import MOST_NUMBERS
+from ..model.grids import MOST_NUMBERS
 from ..steps import Rows
 from ..steps.filling import Filled
 from ..steps.runs import split_at_endings

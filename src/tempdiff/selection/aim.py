@@ -14,10 +14,11 @@ from .curves.wide import with_forecast
 from .fold_sums import FoldSums
 from .past.forecaster import Forecaster
 from .select import select
+from .spread.fit import with_spread
 
 
 class Aim:
-    """V alone. Other aims add curves over the time ahead."""
+    """V, and the spread of returns about it. Other aims have curves over the time ahead."""
 
     def target(self, asked: Target) -> Target:
         return asked
@@ -26,9 +27,9 @@ class Aim:
         """On the reading alone, or on a narrow state from the past."""
         return select(feed, sums, bounds)
 
-    def make_do(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
-        """With the plain `model` of a log that cannot be validated."""
-        return model
+    def finish(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
+        """The `model` of the reading alone, which is a plain one if it could not be validated."""
+        return with_spread(model, validation)
 
     def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
         """The `model` of a forecaster that has won."""
@@ -42,6 +43,9 @@ class Forecasting(Aim):
     def fit(self, feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
         return select_forecast(feed, sums, bounds)
 
+    def finish(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
+        return model
+
     def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
         return with_forecast(model, fit, threads)
 
@@ -52,8 +56,8 @@ class Surviving(Aim):
     def fit(self, feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
         return with_survival(select(feed, sums, bounds), feed, sums)
 
-    def make_do(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
-        if model.never_ending is not None:
+    def finish(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
+        if model.curves or model.never_ending is not None:
             return model
         return with_hazard(model, Watch.of(model, feed, validation, None))
 

@@ -60,7 +60,7 @@ def fit_automatically(
         plain = plain_fit(_plain_basis(validation), feed.stepper.length)
         facts = replace(plain.facts, unvalidated_because=obstacle)
         model = replace(plain, bounds=bounds, facts=facts).surveyed(feed.survey.states)
-        return aim.make_do(replace(model, margins=margins_of(validation, model)), feed, validation)
+        return aim.finish(replace(model, margins=margins_of(validation, model)), feed, validation)
 
     trial = Trial(feed, validation, bounds.reward_column)
     # A dated or a drifting log nearly always has use for its past, so another core starts on it.
@@ -68,7 +68,7 @@ def fit_automatically(
     with alongside(partial(trial.forecaster, True) if likely else None, workers.threads):
         sums = fold_sums(feed, validation, basis)
         model = aim.fit(feed, sums, bounds)
-        model = aim.finish(replace(model, margins=margins_of(validation, model)), validation)
+        model = aim.finish(replace(model, margins=margins_of(validation, model)), feed, validation)
     if history is False or not (history or past_may_help(sums, model)):
         return model
     return with_past(model, trial, read, aim, forced=bool(history))

@@ -14,22 +14,33 @@ from ...estimation.recursion import Jumping, Recursion
 from ...steps import Steps
 from ..cross_validation import CrossValidation
 
-MOST_KNOTS, _FEWEST_IRREGULAR, _FEWEST = 64, 16, 4
+MOST_KNOTS, _FEWEST_WITH_ENDINGS, _FEWEST_IRREGULAR, _FEWEST = 64, 32, 16, 4
 _OVERLAP, _FEWEST_STARTS = 16, 4000  # long jumps that start closer than this say much the same
 _ESCAPED, _ROOM = 0.01, 0.25  # the share of the heights that may be so far outside their range
 _MOST_RAISES, _REFINED = 8, 4
 
 
 def knots(steps: Steps, span: float, most: int = MOST_KNOTS) -> Floats:
-    """Even times from 0 to the `span` or just past it. On a regular log, rows fall on them."""
-    durations = steps.duration[(steps.duration > 0) & ~steps.ended]
+    """Even times from 0 to the `span` or just past it. On a regular log, rows fall on them.
+
+    They are closer than the rows only if runs end between those, as when each is one long span.
+    """
+    durations, last = (
+        steps.duration[(steps.duration > 0) & ~steps.ended],
+        steps.duration[steps.ended],
+    )
     period = float(np.median(durations)) if len(durations) else math.inf
-    if len(durations) and np.mean(np.abs(durations / period - 1) < 1e-3) > 0.5:
+    fewest = _FEWEST_WITH_ENDINGS if len(last) and not _are_about(last, period) else _FEWEST
+    if _are_about(durations, period) and period < _FEWEST * span:
         spacing = period * math.ceil(span / period / most - 1e-6)
-        if spacing < _FEWEST * span:
-            return spacing * np.arange(max(math.ceil(span / spacing - 1e-6), _FEWEST) + 1.0)
-    count = np.clip(span / steps.duration.mean(), _FEWEST_IRREGULAR, most)
+        spacing /= math.ceil(fewest * spacing / span) if fewest > _FEWEST else 1
+        return spacing * np.arange(max(math.ceil(span / spacing - 1e-6), _FEWEST) + 1.0)
+    count = np.clip(span / steps.duration.mean(), max(fewest, _FEWEST_IRREGULAR), most)
     return np.linspace(0, span, int(count) + 1)
+
+
+def _are_about(durations: Floats, period: float) -> bool:
+    return bool(2 * np.count_nonzero(np.abs(durations / period - 1) < 1e-3) > len(durations))
 
 
 class Early(NamedTuple):
