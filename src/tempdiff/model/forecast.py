@@ -134,7 +134,10 @@ class _Expected(Heights):
 
     @cached_property
     def deviations(self) -> Floats:
-        return np.asarray(self.weights @ self.curves.deviations[:, self.output])
+        """The last is for the error between knots: what a parabola would make of them."""
+        curves, rougher = self.curves, interpolation(self.curves.times, self.times, 3)
+        between = curves.coefficients[:, self.output] @ (self.weights - rougher).T / 2
+        return np.dstack([self.weights @ curves.deviations[:, self.output], between])
 
     @cached_property
     def _shares(self) -> Floats:

@@ -183,7 +183,9 @@ class _Contest:
                     Phase(cycle.period, 1), 1
                 )
         return (
-            filtering(self.alone, self.trial.cases, filter, self.read, self.aim) if filter else None
+            filtering(self.alone, self.trial.cases, filter, self.read, self.aim.fit)
+            if filter
+            else None
         )
 
     def _may_be_steady(self, wide: Contender) -> bool:

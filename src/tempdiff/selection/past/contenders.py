@@ -13,14 +13,15 @@ from ...model.support import Support
 from ...steps import Feed, Filter, Rows, Survey
 from ...steps.past.cycles import Profile
 from ...steps.past.filter import Block
-from ..aim import Aim
 from ..cross_validation import CrossValidation
+from ..fold_sums import FoldSums
 from ..latent import allowing_for_filter
 from ..select import fold_sums
 from .cases import Cases
 from .forecaster import Forecaster
 
 Reader = Callable[[Filter], tuple[Feed, CrossValidation]]
+Fitter = Callable[[Feed, FoldSums, Bounds], ValueModel]
 _STATES_SURVEYED = 200
 
 
@@ -98,11 +99,13 @@ def _seeded(filter: Filter, rows: Rows, start: float) -> Filter:
     return replace(filter, parts=tuple(parts))
 
 
-def filtering(alone: ValueModel, cases: Cases, filter: Filter, read: Reader, aim: Aim) -> Contender:
+def filtering(
+    alone: ValueModel, cases: Cases, filter: Filter, read: Reader, fit: Fitter
+) -> Contender:
     """The automatic fit itself, on a narrow state."""
     feed, validation = read(filter)
     model = allowing_for_filter(
-        aim.fit(feed, fold_sums(feed, validation), Bounds(*alone.bounds.certain()))
+        fit(feed, fold_sums(feed, validation), Bounds(*alone.bounds.certain()))
     )
     return Contender.of(_as_past(model, alone), validation, cases)
 
