@@ -198,3 +198,13 @@ def test_a_log_on_disk_gives_the_same_causes(fleet, monkeypatch):
 def test_what_cannot_be_answered_is_refused_with_the_reason(fleet, ask, message):
     with pytest.raises(td.LogError, match=message):
         ask(fleet[1])
+
+
+def test_units_that_aged_before_their_cut_are_not_taken_for_new():
+    """That made mean lives a quarter too long."""
+    case = wear.table(wear.proportional, 200, 0, units=2000)
+    scale, shape = wear.proportional(*case.states.T)
+    truth, value = scale * math.gamma(1 + 1 / shape), td.fit(case.log, math.inf, history=False)
+    lower, upper = value.interval(case.states)
+    assert np.mean((lower < truth) & (truth < upper)) > 0.8
+    assert np.median((upper - lower) / truth) < 0.2

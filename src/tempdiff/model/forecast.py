@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import LogError
+from ..logs.round_times import short_name
 from ..steps import Rows
 from .bounds import Bounds
 from .by_time import ByTime, Heights
@@ -107,9 +108,9 @@ class ForecastModel(ByTime):
             raise LogError(f"of must be 'total' or 'rate', not {of!r}")
         asked = np.array([self.within]) if times is None else self.spans(times, states)
         if asked.max() > self.within * (1 + 1e-9):
-            unit = f" {self.time_unit}" if self.time_unit else ""
+            reach, far = (short_name(x, self.value.timebase) for x in (self.within, asked.max()))
             raise LogError(
-                f"this forecast reaches {self.within:.6g}{unit} ahead, and {asked.max():.6g}{unit} "
+                f"this forecast reaches {reach} ahead, and {far} "
                 "is past that: ask for less, or fit again with a longer within (--within)"
             )
         earnings = self.earnings

@@ -9,11 +9,12 @@ from ..bases import Features
 from ..bases.links import Linked
 from ..estimation import PLAIN, Estimate
 from .blend import Blend, mix
-from .candidates import candidate_of
+from .candidates import Candidate, candidate_of
 from .cells import chain_values, share_for_chain
 from .completion import completed_returns
 from .cross_validation import Floor
 from .instrument import a_column_is_noisy
+from .life_table import is_life_table, mean_lives
 from .linear import Linear
 from .log_link import LogLink
 from .losses import winning_shares
@@ -43,6 +44,8 @@ def challenge(linear: Linear) -> Fit:
         return unchanged
 
     rivals, events, has_zeros = _Rivals.of(linear, floor), np.zeros(len(steps)), False
+    if floor and is_life_table(validation) and (fit := rivals.from_life_table(floor)):
+        return fit
     if floor:
         distances = floor.distance(rivals.phi @ linear.blend.estimate.value)
         has_zeros = float(np.mean(distances <= 0)) > ZEROS
@@ -116,7 +119,7 @@ class _Rivals:
     def with_log_link(self, floor: Floor) -> Fit | None:
         """Fitted to returns if those judged the linear fit, and otherwise to that fit itself."""
         sums, estimate = self.linear.sums, self.linear.blend.estimate
-        validation, groups = sums.validation, sums.dictionary.groups
+        validation = sums.validation
         returns = completed_returns(sums, estimate)
         link = self._link(Estimate(returns.fits[:, self.some]), floor) if returns else None
         if link is None:
@@ -125,11 +128,7 @@ class _Rivals:
         own = estimate.map(lambda fits: fits @ self.phi.T)
         following = self._link(own, floor)
         if self.linear.instrument == validation.returns or following is None:
-            # Quadratics are penalised like kernels: left free, they make spikes of outlying states.
-            penalties = np.geomspace(1, 1 / max(validation.horizons, 2), 3) / 2
-            curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
-            candidates = [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves]
-            smooth = link.blend(candidates, validation.caution)
+            smooth = link.blend(self._candidates(), validation.caution)
         else:
             smooth = following.solve(sums.flexible(_FOLLOWING))
         theirs = np.maximum(floor.distance(own.fits[link.folds, np.arange(len(self.some))]), 0)
@@ -138,6 +137,22 @@ class _Rivals:
         beaten = losses.sum(axis=0).argmin() > 0
         share = float(beaten * _MIXES @ winning_shares(losses))
         return self._mixed(smooth, link, floor, share, _LOG_LINK)
+
+    def from_life_table(self, floor: Floor) -> Fit | None:
+        validation = self.linear.sums.validation
+        watched = np.tile(validation.steps.reward[self.some], (len(validation.folded.spans) + 1, 1))
+        if (link := self._link(Estimate(watched), floor)) is None:
+            return None
+        link, ended = replace(link, are_lives=True), validation.steps.ended[self.some]
+        smooth, link = mean_lives(link, ended, self._candidates(), validation.caution)
+        return self._mixed(smooth, link, floor, 1.0, _LOG_LINK)
+
+    def _candidates(self) -> list[Candidate]:
+        """Quadratics are penalised like kernels: left free, they make spikes of outlying states."""
+        validation, groups = self.linear.sums.validation, self.linear.sums.dictionary.groups
+        penalties = np.geomspace(1, 1 / max(validation.horizons, 2), 3) / 2
+        curves = [{}, *(dict.fromkeys(groups, each) for each in penalties.tolist())]
+        return [candidate_of(groups, False, **each | {"linear": 1e-4}) for each in curves]
 
     def _link(self, values: Estimate, floor: Floor) -> LogLink | None:
         sums, outcomes = self.linear.sums, values.map(lambda v: np.maximum(floor.distance(v), 0))
