@@ -305,3 +305,24 @@ def test_cutting_runs_does_not_bias_the_brier_score(made):
     ends = whole.time[whole.terminal][cut.episode_labels[cut.episode[rows]]]
     truth = np.mean((made.life(cut.state[rows], 48)[:, 0] - (ends > cut.time[rows] + 48)) ** 2)
     assert Brier.of([made.life], [cut], np.array([48.0])).scores[0, 0] == pytest.approx(truth, 0.03)
+
+
+def test_predict_gives_a_value_functions_quantiles(tmp_path):
+    log = td.systems.OrnsteinUhlenbeck().simulate(300, 0.2, seed=0)
+    value = td.fit(log, 1.0, history=False)
+    value.save(tmp_path / "v.tdv")
+    (tmp_path / "x.csv").write_text("x\n0\n1.5\n")
+    table = predicted(f"{tmp_path}/v.tdv {tmp_path}/x.csv --quantiles 0.1,0.9")
+    assert_allclose(table.filter(like="quantile"), value.quantile([0, 1.5], [0.1, 0.9]))
+
+
+def test_a_blank_in_a_reward_that_is_the_only_reading_keeps_the_past(tmp_path):
+    random = np.random.default_rng(0)
+    load = lfilter([0.3], [1, -0.95], random.normal(size=1500)) + random.normal(size=1500)
+    frame = pd.DataFrame({"t": np.arange(1500), "load": load})
+    ahead = td.forecast(td.read_log(frame, "t", "load", "load"), 5)
+    ahead.save(tmp_path / "f.tdv")
+    frame.loc[700, "load"] = np.nan
+    frame.to_csv(tmp_path / "load.csv", index=False)
+    table = predicted(f"{tmp_path}/f.tdv {tmp_path}/load.csv --last")
+    assert_allclose(table.total_5, ahead.total(td.read_log(frame, "t", "load", "load"))[-1])

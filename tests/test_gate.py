@@ -13,7 +13,7 @@ from tempdiff.logs.chunks import Chunks
 from tempdiff.model.bounds import UNBOUNDED
 from tempdiff.selection.automatic import _read
 from tempdiff.selection.gate import past_may_help
-from tempdiff.selection.select import select
+from tempdiff.selection.select import fold_sums, select
 from tempdiff.steps import Target
 
 PATH, OTHER = (systems.OrnsteinUhlenbeck().simulate(1000, 0.1, seed=seed) for seed in (0, 1))
@@ -23,10 +23,11 @@ TIME, X, U = PATH.time, PATH.state[:, 0], OTHER.state[:, 0]
 def may_help(log, target=None, told=False):
     """Unless `told`, without what the fit itself has found."""
     feed, validation = _read(Chunks.of(log), target or Target(1.0), Workers(1), math.inf, None)
-    model = select(feed, validation, UNBOUNDED)
+    sums = fold_sums(feed, validation)
+    model = select(feed, sums, UNBOUNDED)
     if not told:
         model = replace(model, validation=None)
-    return past_may_help(validation, model)
+    return past_may_help(sums, model)
 
 
 @pytest.mark.parametrize(

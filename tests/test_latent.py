@@ -17,7 +17,7 @@ from tempdiff.model.bounds import UNBOUNDED
 from tempdiff.selection.automatic import _read
 from tempdiff.selection.latent import allowing_for_filter, learn_state
 from tempdiff.selection.own_earnings import reward_has_news
-from tempdiff.selection.select import select
+from tempdiff.selection.select import fold_sums, select
 from tempdiff.steps import Rows, Target
 
 PATH = systems.OrnsteinUhlenbeck().simulate(1000, 0.05)
@@ -198,7 +198,8 @@ def test_blocks_give_the_whole_logs_state_and_no_row_reads_a_later_one():
 def test_the_fit_takes_one_step_allows_for_the_filter_and_is_saved(tmp_path):
     log = td.Log(TIME, Y, X**2)
     filter = learn(log)
-    model = select(*read(log, filter=filter), UNBOUNDED)
+    feed, validation = read(log, filter=filter)
+    model = select(feed, fold_sums(feed, validation), UNBOUNDED)
     assert not model.validation.state_looks_incomplete
     wider = allowing_for_filter(model)
     assert (np.subtract(*wider.interval(log)) < np.subtract(*model.interval(log))).all()

@@ -99,9 +99,9 @@ def test_a_word_for_missing_is_unknown_to_an_expression(rng):
 
 
 def test_a_short_lapse_in_regular_held_rows_is_bridged():
-    x = np.where(np.isin(np.arange(100), [5, *range(40, 60)]), np.nan, np.arange(100))
+    x = np.where(np.isin(np.arange(100), [5, *range(40, 60)]), np.nan, -np.arange(100))
     log = td.read_log({"t": np.arange(100), "x": x}, "t", "x", "x", reward_held=True)
-    assert (log.time[log.closing].tolist(), log.state[log.closing].tolist()) == ([40], [[39]])
+    assert (log.time[log.closing].tolist(), log.state[log.closing].tolist()) == ([40], [[-39]])
 
 
 def read_readings(values, role="state", **options):

@@ -14,7 +14,7 @@ from scipy.stats import gamma, norm
 
 import tempdiff as td
 from tempdiff.logs import chunks
-from tempdiff.selection import automatic
+from tempdiff.selection import aim
 from tempdiff.selection.select import select
 from tempdiff.selection.spread.residuals import Residuals
 from tempdiff.steps.returns import Returns
@@ -140,7 +140,7 @@ def test_the_range_is_placed_by_the_returns_where_they_contradict_the_mean(monke
         model = select(*arguments)
         return replace(model, coefficients=model.coefficients + np.eye(model.features.size)[0])
 
-    monkeypatch.setattr(automatic, "select", too_high)
+    monkeypatch.setattr(aim, "select", too_high)
     assert_gaussian(td.fit(plain_log(12_000, 0), HORIZON, **ALONE), [0], [0])
 
 

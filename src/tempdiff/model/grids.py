@@ -23,12 +23,12 @@ def checked_times(times: Any, states: Any, timebase: Timebase) -> Floats:
 
 
 def checked_levels(levels: Any, states: Any) -> Floats:
-    _require_room(count_rows(levels), states, "levels")
+    _require_room(count_rows(levels) or 1, states, "levels")
     try:
         checked = np.atleast_1d(np.asarray(levels, np.float64))
     except (TypeError, ValueError):
         checked = np.zeros(1)
-    if checked.ndim != 1 or not ((checked > 0) & (checked < 1)).all():
+    if checked.ndim != 1 or not len(checked) or not ((checked > 0) & (checked < 1)).all():
         raise LogError(
             f"levels must be a number or a list of numbers strictly between 0 and 1, such as "
             f"[0.1, 0.9], not {levels!r}"

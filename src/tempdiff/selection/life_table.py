@@ -19,6 +19,8 @@ from .tuning import CENSORED, FEW_EVENTS
 
 _ROUNDS, _LAST_ENDINGS = 5, 0.2  # the share of the endings whose hazard goes on beyond them all
 _LEAST_SEEN = 0.25
+_FEWEST_LIVES = 8  # distinct ones, to show the hazard's shape
+_AGEING = 2.5  # standard errors
 
 
 def is_life_table(validation: CrossValidation) -> bool:
@@ -28,9 +30,19 @@ def is_life_table(validation: CrossValidation) -> bool:
         and validation.share_unseen > CENSORED
         and steps.fresh.all()
         and steps.ended.sum() >= FEW_EVENTS
+        and len(np.unique(steps.duration[steps.ended])) >= _FEWEST_LIVES
         and not (np.ptp(steps.rows.reward) or steps.rows.payoff.any())
         and np.array_equal(steps.state, steps.next_state)
     )
+
+
+def shows_ageing(ages: Floats, ended: Bools) -> bool:
+    """The score test of a constant hazard against Weibull's. `ages` are in mean lives."""
+    logarithms = np.log(np.maximum(ages, 1e-9))
+    exposure = ages * ended.sum() / ages.sum()
+    center = exposure @ (logarithms - 1) / ended.sum()
+    scores = ended * (logarithms - center) - exposure * (logarithms - 1 - center)
+    return bool(abs(scores.sum()) > _AGEING * np.linalg.norm(scores))
 
 
 def mean_lives(

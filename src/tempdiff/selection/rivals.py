@@ -14,7 +14,7 @@ from .cells import chain_values, share_for_chain
 from .completion import completed_returns
 from .cross_validation import Floor
 from .instrument import a_column_is_noisy
-from .life_table import is_life_table, mean_lives
+from .life_table import is_life_table, mean_lives, shows_ageing
 from .linear import Linear
 from .log_link import LogLink
 from .losses import winning_shares
@@ -32,6 +32,7 @@ class Fit:
     features: Features  # the dictionary's come first
     blend: Blend
     chain_share: float = 0.0
+    ages_unseen: bool = False  # then δ takes a cut unit for new, and has no mean of 0
 
 
 def challenge(linear: Linear) -> Fit:
@@ -139,13 +140,19 @@ class _Rivals:
         return self._mixed(smooth, link, floor, share, _LOG_LINK)
 
     def from_life_table(self, floor: Floor) -> Fit | None:
-        validation = self.linear.sums.validation
+        """None unless its units age, since V is then a better tail than any other."""
+        validation, groups = self.linear.sums.validation, self.linear.sums.dictionary.groups
         watched = np.tile(validation.steps.reward[self.some], (len(validation.folded.spans) + 1, 1))
         if (link := self._link(Estimate(watched), floor)) is None:
             return None
         link, ended = replace(link, are_lives=True), validation.steps.ended[self.some]
-        smooth, link = mean_lives(link, ended, self._candidates(), validation.caution)
-        return self._mixed(smooth, link, floor, 1.0, _LOG_LINK)
+        means = floor.distance(self.phi @ self.linear.blend.estimate.value)
+        if not shows_ageing(link.outcomes.value / np.maximum(means, means.mean() / 10), ended):
+            return None
+        plainer = [candidate_of(groups, False, linear=0.3), candidate_of(groups, False)]
+        smooth, link = mean_lives(link, ended, self._candidates() + plainer, validation.caution)
+        fit = self._mixed(smooth, link, floor, 1.0, _LOG_LINK)
+        return fit and replace(fit, ages_unseen=True)
 
     def _candidates(self) -> list[Candidate]:
         """Quadratics are penalised like kernels: left free, they make spikes of outlying states."""

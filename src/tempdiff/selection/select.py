@@ -22,7 +22,6 @@ from .directions import bending, direction_bias, numeric_columns
 from .fold_sums import FoldSums
 from .given import with_given_basis
 from .held_out import with_held_out_scores
-from .life_table import is_life_table
 from .linear import Linear, fit_linear
 from .misfit import misfit_bias
 from .rare import spell_bias, with_rare_states
@@ -96,7 +95,7 @@ def select(feed: Feed, sums: FoldSums, bounds: Bounds) -> ValueModel:
 def _bias_terms(linear: Linear, fit: Fit) -> list[Floats]:
     """From tests of δ against what the fit left out: other shapes, a run's age, and the clock."""
     validation, estimate, terms = linear.sums.validation, fit.blend.estimate, []
-    if is_life_table(validation):  # δ takes a cut unit for new, and so has no mean of 0
+    if fit.ages_unseen:
         return []
     censored = validation.share_unseen > CENSORED
     # The shapes on trial run away on cut returns, and fail where a chain is needed.
