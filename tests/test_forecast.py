@@ -12,6 +12,7 @@ from tempdiff.bases import Indicator, Sample
 from tempdiff.cluster import Workers
 from tempdiff.estimation import FoldedSteps, recursion
 from tempdiff.logs import chunks
+from tempdiff.selection.curves import surprises
 from tempdiff.steps import Feed, Target
 from tempdiff.steps.paths import Paths
 from tempdiff.steps.returns import Returns
@@ -156,6 +157,40 @@ def test_other_kinds_of_log_match_their_exact_totals(name, limit):
 def test_a_call_is_priced_as_well_as_its_paths_show_the_drift():
     at_the_money, _, floor = np.mean([bench.european_call(seed) for seed in (0, 1)], axis=0)
     assert at_the_money < floor + 0.002**2
+
+
+def test_a_simple_drift_cancels_noise(monkeypatch):
+    path = systems.LinearDiffusion(-np.eye(4), 2**0.5).simulate(600, 0.1, seed=0)
+    log, squares = td.Log(path.time, path.state, np.sum(path.state**2, 1)), np.sum(path.state**2, 1)
+
+    def error():
+        totals = td.forecast(log, 1.0, history=False).total(log.state)[:, 0]
+        return np.std(totals - squares * (1 - math.exp(-2)) / 2)
+
+    with_drift = error()
+    monkeypatch.setattr(surprises, "may_have_a_drift", lambda _: False)
+    assert with_drift < 0.9 * error()
+
+
+def test_runs_that_march_out_of_the_data_do_not_blow_the_curves_up():
+    rng = np.random.default_rng(0)
+    x = 0.3 * rng.normal(size=(60, 1, 2)) + rng.normal(0.15, 0.1, (60, 6, 2)).cumsum(axis=1)
+    x = x.reshape(-1, 2)
+    log = td.Log(np.tile(np.arange(6.0), 60), x, np.sin(2 * x[:, 0]), np.arange(60).repeat(6))
+    assert np.median(np.abs(td.forecast(log, 60, history=False).gradient(x, of="rate"))) < 2
+
+
+def test_intervals_allow_for_a_trend():
+    log = td.Log(OU.time, OU.state, OU.reward + OU.time / 500)
+    assert td.forecast(log, 2, history=False).interval([1.0])[1] > 2 * (1 + 3)
+
+
+def test_intervals_allow_for_the_quadrature_of_coarse_rows():
+    time = np.tile(np.arange(8.0), 100)
+    x = np.linspace(0.5, 2, 100).repeat(8) * np.exp(-time / 3)
+    log = td.Log(time, x, x**3 + x, np.arange(100).repeat(8))
+    lower, upper = td.forecast(log, 4, history=False).interval([1.0], 2)
+    assert upper - 0.1 < lower < 4 - math.exp(-2) - 3 * math.exp(-2 / 3) < upper
 
 
 def test_an_event_that_was_never_seen_is_not_impossible():

@@ -208,3 +208,17 @@ def test_units_that_aged_before_their_cut_are_not_taken_for_new():
     lower, upper = value.interval(case.states)
     assert np.mean((lower < truth) & (truth < upper)) > 0.8
     assert np.median((upper - lower) / truth) < 0.2
+
+
+def test_lives_in_whole_days_give_the_chance_of_outlasting_each():
+    days, times = np.ceil(6 * np.random.default_rng(0).weibull(2, 3000)), np.arange(1.0, 9)
+    life = td.survival(table(days, 1e9, np.ones(3000)), history=False)
+    assert_within_errors(life, [1], times, np.exp(-((times / 6) ** 2)), 0.08)
+    fixed = td.survival(table(np.full(50, 30.0), 1e9, np.ones(50)), history=False)
+    np.testing.assert_allclose(fixed([1], [25, 35]), [[1, 0]], atol=0.02)
+
+
+def test_an_unusual_unit_gets_the_doubt_about_its_mean_life():
+    life = td.survival(wear.table(wear.proportional, 200, 0).log, history=False)
+    lower, upper = life.interval([[0, 0, 3, 0], [0, 0, 0, 0]], 60)
+    assert upper[0] - lower[0] > 1.5 * (upper[1] - lower[1])

@@ -17,7 +17,7 @@ from ..cross_validation import CrossValidation
 MOST_KNOTS, _FEWEST_WITH_ENDINGS, _FEWEST_IRREGULAR, _FEWEST = 64, 32, 16, 4
 _OVERLAP, _FEWEST_STARTS = 16, 4000  # long jumps that start closer than this say much the same
 _ESCAPED, _ROOM = 0.01, 0.25  # the share of the heights that may be so far outside their range
-_MOST_RAISES, _REFINED = 8, 4
+_MOST_RAISES, _REFINED = 12, 4
 
 
 def knots(steps: Steps, span: float, most: int = MOST_KNOTS) -> Floats:

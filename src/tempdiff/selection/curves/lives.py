@@ -77,13 +77,25 @@ def by_cause(watch: Watch, ended: Estimate) -> Estimate | None:
 
 
 def _lengths(watch: Watch) -> Floats:
-    """An ending that is seen only at the next regular row may have come at any time before."""
-    jumps = watch.jumps
-    last = watch.paths.steps.duration[jumps.last[jumps.ended]]
-    lengths, usual = jumps.duration.copy(), np.median(last) if len(last) else 0.0
-    if 2 * np.count_nonzero(np.abs(last - usual) <= SLACK * usual) > len(last):
-        lengths[jumps.ended] -= np.minimum(last, usual) * np.random.default_rng(0).random(len(last))
+    """An ending that is seen only at the next row, or on a whole day, came at any time before."""
+    jumps, durations = watch.jumps, watch.paths.steps.duration
+    last, lengths = jumps.last[jumps.ended], jumps.duration.copy()
+    tick, going = _tick(durations[np.unique(last)]), durations[~watch.paths.steps.ended]
+    if np.allclose(durations[last], tick) and not np.isclose(going, tick).any():
+        return lengths  # one length, which is not the pace of the rows, is a fixed life
+    unit = np.minimum(durations[last], tick)
+    lengths[jumps.ended] -= unit * np.random.default_rng(0).random(len(last))
     return np.maximum(lengths, 0.0)
+
+
+def _tick(durations: Floats) -> float:
+    """What the durations seem rounded to, or 0 if few of them are tied."""
+    ordered = np.sort(np.append(0.0, durations))
+    gaps = np.diff(ordered)
+    apart = gaps > SLACK * ordered[1:]
+    if not apart.any() or 2 * np.count_nonzero(apart) > len(durations):
+        return 0.0
+    return float(np.median(gaps[apart][: max(np.count_nonzero(apart) // 2, 1)]))
 
 
 def _surprises(watch: Watch, hazard: Hazard, lives: Lives) -> Floats:
