@@ -216,6 +216,7 @@ def test_the_clock_gives_each_hour_ahead_its_own_forecast():
     errors = rates[later] - usual[later[:, None] + [1, 5, 12]]
     assert np.sqrt(np.mean(errors**2, axis=0)).max() < 0.3  # the hour of the day alone leaves 1
     np.testing.assert_allclose(model.rate(log(3500), ["1h", "5h", "12h"]), rates[:3500])
+    np.testing.assert_allclose(model.total(log(3500))[:, 0], model.value(log(3500)))
     totals = np.trapezoid(usual[later[:, None] + np.arange(13)])
     lower, upper = (each[later, 0] for each in model.interval(log(4000)))
     assert np.sqrt(np.mean((model.total(log(4000))[later, 0] - totals) ** 2)) < 1.2

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import wear
+from scipy.special import gamma
 from scipy.stats import norm
 
 import tempdiff as td
@@ -106,13 +107,17 @@ def test_an_incomplete_state_is_smoothed_or_else_not_trusted(name, limit):
     assert case.error(td.survival(case.log, history=False)(case.states, case.times)) < limit
 
 
-def test_groups_with_one_mean_life_keep_their_own_shapes():
+def test_groups_with_the_same_mean_lives_keep_their_own_shapes():
     rng = np.random.default_rng(0)
-    group = rng.integers(0, 2, 2000)
-    scale, shape = np.array([[9.2], [10]]), np.array([[1], [5]])
-    lives = scale[group, 0] * rng.weibull(shape[group, 0])
-    life = td.survival(table(lives, rng.uniform(0, 40, 2000), group), history=False)
-    assert_within_errors(life, [0, 1], TIMES, np.exp(-((TIMES / scale) ** shape)), 0.15)
+    size, group = rng.uniform(-1, 1, 4000), rng.integers(0, 2, 4000)
+    shape = 1 + 4 * group
+    scale = 10 * np.exp(0.2 * size) / gamma(1 + 1 / shape)
+    lives, cut = scale * rng.weibull(shape), rng.uniform(0, 60, 4000)
+    units = {"days": np.minimum(lives, cut), "died": lives < cut, "size": size, "group": group}
+    log = td.read_log(units, None, ["size", "group"], terminal="died", until="days")
+    found = td.survival(log, history=False)(np.column_stack([size, group]), TIMES)
+    truth = np.exp(-((TIMES / scale[:, None]) ** shape[:, None]))
+    assert np.sqrt(np.mean((found - truth) ** 2)) < 0.05  # V alone leaves 0.11
 
 
 def test_causes_of_units_with_one_row_follow_their_hazards():

@@ -60,9 +60,7 @@ def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
 
 
 def _doubt(watch: Watch, flowed: Estimate, whole: Estimate, margin: float) -> float:
-    """The evidence of a gap where fates were seen, if those side with the `whole` lives."""
-    if watch.brier_score(flowed.value) <= watch.brier_score(whole.value):
-        return 0.0
+    """The evidence of a gap between the two, where fates were seen."""
     some, probes = sample_indices(len(watch.starts), _STATES_COMPARED), probes_of(watch.times)
     phi, weights = watch.features(watch.inputs[some]), watch.known(some)[:, probes] ** 2
     gap = (flowed - whole).map(

@@ -15,7 +15,6 @@ from ...model import ValueModel
 from ...model.survival import LifeCurves
 from ...steps import Feed
 from ...steps.causes import Causes
-from ...steps.kernels import SLACK
 from ...steps.paths import Jumps, Paths
 from ..cross_validation import CrossValidation
 from ..past.forecaster import Forecaster
@@ -131,15 +130,6 @@ class Watch:
         leaving, cut = (np.bincount(knot, each, count + 1) for each in (None, ~self.jumps.ended))
         kept = np.cumprod(1 - cut / np.maximum(leaving[::-1].cumsum()[::-1], 1))
         return np.append(1.0, kept[: count - 1]).clip(min=_LEAST_WATCHED)
-
-    def brier_score(self, coefficients: Floats) -> float:
-        """With more weight on starts whose fates were less likely to be seen."""
-        lengths, times = self.jumps.duration[self.few, None], self.times
-        ended = self.jumps.ended[self.few, None] & (lengths <= times * (1 + SLACK))
-        when = np.minimum(np.searchsorted(times, lengths), np.arange(len(times)))
-        weights = self.weights[self.few, None] * (ended | (lengths > times))
-        errors = np.clip(self.features.combine(self.inputs[self.few], coefficients), 0, 1) - ended
-        return float(np.sum(errors**2 * weights / self.still_watched[when]))
 
     def known(self, some: Ints) -> Floats:
         """For each of some starts and each time, the share of like starts whose fate was seen."""
