@@ -223,6 +223,32 @@ def test_the_clock_gives_each_hour_ahead_its_own_forecast():
     assert np.mean((lower < totals) & (totals < upper)) > 0.7
 
 
+def test_a_cycle_that_cancels_over_the_window_is_still_followed():
+    hours = np.arange(3000)
+    usual = 10 + 5 * np.sin(hours * np.pi / 12)
+    reward = usual + np.random.default_rng(0).normal(size=3000)
+    log = td.Log(hours, reward, reward, time_unit="h")
+    rates = td.forecast(log, "7d").rate(log, ["0h", "7h", "151h"])[1000:2800]
+    np.testing.assert_array_equal(rates[:, 0], reward[1000:2800])
+    assert np.std(rates[:, 1:] - usual[hours[1000:2800, None] + [7, 151]]) < 0.4
+
+
+def test_a_payoff_at_a_set_age_comes_neither_early_nor_in_excess():
+    age = np.tile(np.arange(11.0), 60)
+    log = td.Log(age, age, -1, np.arange(60).repeat(11), age == 10, 100)
+    totals = td.forecast(log, 12, history=False).total([0.0], [5, 9, 10, 10.5])
+    np.testing.assert_allclose(totals, [[-5, -9, 90, 90]], atol=0.05)
+
+
+def test_a_cut_span_does_not_start_afresh():
+    rng, times = np.random.default_rng(0), np.array([5.0, 10, 15])
+    lives, cut = 10 * rng.weibull(4, 3000), rng.uniform(0, 30, 3000)
+    units = {"days": np.minimum(lives, cut), "died": lives < cut, "x": np.ones(3000)}
+    log = td.read_log(units, None, "x", payoff="died", terminal="died", until="days")
+    chance = td.forecast(log, 15, history=False)
+    assert standard_errors_off(chance, [1], times, -np.expm1(-((times / 10) ** 4))).max() < 3
+
+
 def test_a_log_on_disk_gives_the_same_curves(ahead, monkeypatch):
     monkeypatch.setattr(chunks, "_CHUNK_ROWS", 4000)
     pieces = td.forecast(chunks.Chunks.cut(OU), 8.0)
@@ -238,6 +264,7 @@ def test_a_log_on_disk_gives_the_same_curves(ahead, monkeypatch):
         (lambda f: f.total(X, "2h"), "bare numbers"),
         (lambda f: f.interval(X, 1, of="mean"), "'total' or 'rate'"),
         (lambda f: f.total(np.broadcast_to(0.0, 10**9), [1, 2]), "too many"),
+        (lambda f: f.total({"x": np.broadcast_to(0.0, 10**9)}, 1), "too many"),
         (lambda f: f.total(X, range(10**12)), "too many"),
         (lambda f: td.forecast(OU, math.inf), "within must be positive and finite"),
         (lambda f: td.forecast(OU, 2000), "covers only 1500"),

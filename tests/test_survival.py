@@ -153,15 +153,18 @@ def test_fixed_lives_end_on_time():
     np.testing.assert_allclose(life([10.0], [19, 20]), [[1, 0]], atol=0.01)
 
 
-def test_units_that_entered_late_add_up_to_a_whole_life():
+@pytest.mark.parametrize(("watch", "errors"), [(3, [5, 25, 44, 11]), (30, [5, 15, 20, 10])])
+def test_units_that_entered_late_add_up_to_a_whole_life(watch, errors):
+    """The standard errors are in thousandths."""
     rng = np.random.default_rng(4)
     entry, lives = rng.uniform(0, 14, 4000), 10 * rng.weibull(3, 4000)
-    spans = pd.DataFrame({"age": entry, "stop": np.minimum(lives, entry + 3)})[lives > entry]
-    spans = spans.assign(died=spans.stop < spans.age + 3).reset_index()
+    stop = entry + watch * (1 if watch == 3 else rng.uniform(0.1, 1, 4000))
+    spans = pd.DataFrame({"age": entry, "stop": np.minimum(lives, stop), "died": lives < stop})
+    spans = spans[lives > entry].reset_index()
     log = td.read_log(spans, "age", ["age"], 1, "index", "died", until="stop")
     np.testing.assert_allclose(log.state[log.closing, 0], spans.stop)
-    found = td.survival(log, history=False)([0.5], TIMES)
-    np.testing.assert_allclose(found[0], np.exp(-(((0.5 + TIMES) / 10) ** 3)), atol=0.07)
+    found = td.survival(log, history=False)([0.5], TIMES)[0]
+    assert np.all(np.abs(found - np.exp(-(((0.5 + TIMES) / 10) ** 3))) < 3e-3 * np.array(errors))
 
 
 def test_a_single_failure_still_gives_a_curve():
@@ -213,14 +216,37 @@ def test_units_that_aged_before_their_cut_are_not_taken_for_new():
     lower, upper = value.interval(case.states)
     assert np.mean((lower < truth) & (truth < upper)) > 0.8
     assert np.median((upper - lower) / truth) < 0.2
+    late = value.quantile(case.states, 0.9)[:, 0] / (scale * math.log(10) ** (1 / shape))
+    assert np.median(late) == pytest.approx(1, abs=0.06)
 
 
 def test_lives_in_whole_days_give_the_chance_of_outlasting_each():
     days, times = np.ceil(6 * np.random.default_rng(0).weibull(2, 3000)), np.arange(1.0, 9)
     life = td.survival(table(days, 1e9, np.ones(3000)), history=False)
     assert_within_errors(life, [1], times, np.exp(-((times / 6) ** 2)), 0.08)
-    fixed = td.survival(table(np.full(50, 30.0), 1e9, np.ones(50)), history=False)
-    np.testing.assert_allclose(fixed([1], [25, 35]), [[1, 0]], atol=0.02)
+
+
+def test_a_term_that_many_lives_share_is_a_drop_at_that_time():
+    rng = np.random.default_rng(0)
+    lives = 12 + rng.exponential(12, 1000) * (rng.random(1000) < 0.4)
+    life, times = td.survival(table(lives, 1e9, np.ones(1000)), history=False), [6, 11.9, 12, 24]
+    np.testing.assert_allclose(life([1], times)[0], (lives[:, None] > times).mean(0), atol=0.01)
+
+
+def test_short_lives_keep_their_curves_beside_far_longer_ones():
+    rng, states, times = np.random.default_rng(0), np.array([[0], [1], [2]]), np.array([0.1, 0.5])
+    x = rng.normal(size=4000)
+    life = td.survival(table(rng.exponential(10 * np.exp(-2 * x)), 30, x), history=False)
+    assert_within_errors(life, states, times, np.exp(-times * np.exp(2 * states) / 10), 0.2)
+
+
+def test_causes_that_act_at_different_times_are_told_apart():
+    rng = np.random.default_rng(0)
+    early = rng.random(2000) < 0.3
+    lives = np.where(early, rng.exponential(2, 2000), rng.normal(50, 5, 2000))
+    life = td.survival(table(lives, 1e9, np.ones(2000), 2.0 - early), history=False)
+    assert life.ended([1], 10, cause=1) == pytest.approx(0.3, abs=0.03)
+    assert life.ended([1], 10, cause=2) < 0.02
 
 
 def test_an_unusual_unit_gets_the_doubt_about_its_mean_life():

@@ -9,6 +9,8 @@ from ..errors import LogError
 from .combine import OnColumns, SideBySide
 from .features import Features
 
+_CROWDING = 1.5
+
 
 @dataclass(frozen=True)
 class Hats(Features):
@@ -46,6 +48,12 @@ def along_value(values: Floats, count: int, crowding: float = 1.0) -> Hats:
     if not np.all(np.diff(knots) > 1e-9 * np.abs(knots).max()):
         knots = knots[0] + np.array([0, 1 + abs(knots[0])])
     return Hats(knots)
+
+
+def along_life(values: Floats, count: int, offset: float) -> Hats:
+    """Likewise on a log scale, and closest at the low end, where curves change fastest."""
+    knots = along_value(np.log(values + offset), count, _CROWDING).knots
+    return Hats(np.exp(knots) - offset)
 
 
 def beside_value(of_state: Features, of_value: Features) -> Features:

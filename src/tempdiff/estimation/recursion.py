@@ -52,8 +52,10 @@ class Recursion:
 
         whole, _, weights = _hats(jumps, times)
         lags = np.unique(whole[weights > 0])
-        if not len(lags):
-            return cls(gram, outcomes, len(times), lags, np.empty((*gram.shape[:2], 0, size)), None)
+        if not (len(lags) and jumping.goes_on):
+            return cls(
+                gram, outcomes, len(times), lags[:0], np.empty((*gram.shape[:2], 0, size)), None
+            )
         basis = shapes = None
         if len(lags) > _MANY_LAGS and len(lags) * size**2 > _MANY_NUMBERS and size > _TAIL_SHAPES:
             basis, shapes = _tail_shapes(jumping, starts, workers)
@@ -106,6 +108,7 @@ class Jumping(Equation):
     times: Floats
     length: float
     lagged: bool = False
+    goes_on: bool = True  # or else what is `shown` already allows for the time after a cut
 
     def jumps(self, steps: Steps) -> Jumps:
         return self.paths.jumps(self._step_at[steps.first_row], self.length)

@@ -276,7 +276,7 @@ class Log:
         """Text, which is empty where no run ends or the cause is not known."""
         given = self._per_row(np.asarray(cause, dtype=object), "cause")[self.terminal]
         labels = np.full(len(self), "", dtype=object)
-        labels[self.terminal] = ["" if is_missing(each) else str(each).strip() for each in given]
+        labels[self.terminal] = list(map(_as_cause, given))
         require_distinct_spellings("cause", sorted(set(labels[self.terminal])))
         return labels
 
@@ -362,6 +362,13 @@ class Log:
                 "the rows, tell runs apart with episode (--episode), or start a new run there by "
                 f"reading with restarts='split' (--restarts split){clocks}"
             )
+
+
+def _as_cause(label: Any) -> str:
+    """A column of codes turns to floats if it has blanks."""
+    if is_missing(label):
+        return ""
+    return f"{label:.16g}" if isinstance(label, float) else str(label).strip()
 
 
 def labelled_row(state: Any, names: Sequence[str] | None = None) -> Any:

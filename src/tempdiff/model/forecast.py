@@ -79,7 +79,11 @@ class ForecastModel(ByTime):
 
     def rate(self, states: Any, times: Any = None) -> Floats:
         """The expected reward at each time ahead. It is 0 once a run has ended."""
-        return self._answer(states, self._question(states, times, "rate"))
+        question = self._question(states, times, "rate")
+        rates, now = self._answer(states, question), question(self.value).times == 0
+        if now.any() and (column := self.earnings.rate.reward_column) is not None:
+            rates[:, now] = self.value.read(states)[:, [column]]  # which a past may smooth over
+        return rates
 
     def total(self, states: Any, times: Any = None) -> Floats:
         """The expected total up to each time, with payoffs and with no discount."""
@@ -126,7 +130,9 @@ class _Expected(Heights):
 
     @cached_property
     def weights(self) -> Floats:
-        return interpolation(self.curves.times, self.times, 4)
+        """A cubic would overshoot beside a payoff that comes at a set time."""
+        is_lumpy = self.output == TOTAL and any(self.earnings.lumps)
+        return interpolation(self.curves.times, self.times, 2 if is_lumpy else 4)
 
     @cached_property
     def certain(self) -> tuple[Floats, Floats]:

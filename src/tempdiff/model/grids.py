@@ -1,6 +1,6 @@
 """The times or the levels that are asked of some states, and how many are too many."""
 
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ def checked_levels(levels: Any, states: Any) -> Floats:
 
 def count_rows(states: Any) -> int:
     """About how many, before they are read."""
+    if isinstance(states, Mapping):
+        return max(map(count_rows, states.values()), default=1)
     return len(states) if _is_several(states) else 1
 
 

@@ -13,6 +13,7 @@ from .curves.watch import Watch
 from .curves.wide import with_forecast
 from .fold_sums import FoldSums
 from .past.forecaster import Forecaster
+from .past.trial import Trial
 from .select import select
 from .spread.fit import with_spread
 
@@ -31,7 +32,7 @@ class Aim:
         """The `model` of the reading alone, which is a plain one if it could not be validated."""
         return with_spread(model, validation)
 
-    def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
+    def extend(self, model: ValueModel, fit: Forecaster, trial: Trial) -> ValueModel:
         """The `model` of a forecaster that has won."""
         return model
 
@@ -46,8 +47,8 @@ class Forecasting(Aim):
     def finish(self, model: ValueModel, feed: Feed, validation: CrossValidation) -> ValueModel:
         return model
 
-    def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
-        return with_forecast(model, fit, threads)
+    def extend(self, model: ValueModel, fit: Forecaster, trial: Trial) -> ValueModel:
+        return with_forecast(model, fit, trial)
 
 
 class Surviving(Aim):
@@ -61,8 +62,8 @@ class Surviving(Aim):
             return model
         return with_hazard(model, Watch.of(model, feed, validation, None))
 
-    def extend(self, model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
-        return with_hazard(model, Watch.of_forecaster(fit, threads))
+    def extend(self, model: ValueModel, fit: Forecaster, trial: Trial) -> ValueModel:
+        return with_hazard(model, Watch.of_forecaster(fit, trial.validation.workers.threads))
 
 
 VALUE = Aim()

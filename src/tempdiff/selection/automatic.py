@@ -69,7 +69,7 @@ def fit_automatically(
         sums = fold_sums(feed, validation, basis)
         model = aim.fit(feed, sums, bounds)
         model = aim.finish(replace(model, margins=margins_of(validation, model)), feed, validation)
-    if history is False or not (history or past_may_help(sums, model)):
+    if history is False or not (history or past_may_help(sums, model) or trial.cycles_within):
         return model
     return with_past(model, trial, read, aim, forced=bool(history))
 

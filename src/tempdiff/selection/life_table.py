@@ -18,22 +18,35 @@ from .log_link import LogLink
 from .tuning import CENSORED, FEW_EVENTS
 
 _ROUNDS, _LAST_ENDINGS = 5, 0.2  # the share of the endings whose hazard goes on beyond them all
+LEAST_WATCHED = 0.2  # a smaller chance gives too much weight to the few that are left
 _LEAST_SEEN = 0.25
 _FEWEST_LIVES = 8  # distinct ones, to show the hazard's shape
 _AGEING = 2.5  # standard errors
 
 
-def is_life_table(validation: CrossValidation) -> bool:
+def has_cut_spans(validation: CrossValidation) -> bool:
+    """Whether each run is one span in one state, and enough end to show the hazard's shape."""
     steps = validation.steps
     return bool(
-        validation.target.endless
-        and validation.share_unseen > CENSORED
-        and steps.fresh.all()
-        and steps.ended.sum() >= FEW_EVENTS
+        steps.fresh.all()
+        and FEW_EVENTS <= steps.ended.sum() < len(steps)
         and len(np.unique(steps.duration[steps.ended])) >= _FEWEST_LIVES
-        and not (np.ptp(steps.rows.reward) or steps.rows.payoff.any())
         and np.array_equal(steps.state, steps.next_state)
     )
+
+
+def is_life_table(validation: CrossValidation) -> bool:
+    rows = validation.steps.rows
+    is_a_life = validation.target.endless and not (np.ptp(rows.reward) or rows.payoff.any())
+    return is_a_life and validation.share_unseen > CENSORED and has_cut_spans(validation)
+
+
+def still_watched(watched: Floats, ended: Bools, times: Floats) -> Floats:
+    """For each time, the chance of no cut by the one before it, by Kaplan and Meier."""
+    knot = np.searchsorted(times, watched)
+    leaving, cut = (np.bincount(knot, each, len(times) + 1) for each in (None, ~ended))
+    kept = np.cumprod(1 - cut / np.maximum(leaving[::-1].cumsum()[::-1], 1))
+    return np.append(1.0, kept[: len(times) - 1])
 
 
 def shows_ageing(ages: Floats, ended: Bools) -> bool:

@@ -22,9 +22,14 @@ def probes_of(times: Floats) -> Ints:
 
 
 def _by_time(losses: Floats, times: Floats) -> Floats:
-    """(candidates, outputs × times), from losses that are (outputs, probes, folds, candidates)."""
-    probes = probes_of(times)
-    shares = np.array([[winning_shares(each) for each in output] for output in losses])
+    """(candidates, outputs × times), from (outputs, probes, folds, candidates) losses on one scale.
+
+    A probe's neighbours have a say, since a curve may be flat at one time and not just before it.
+    """
+    probes, smooth = probes_of(times), losses.copy()
+    smooth[:, 1:] += losses[:, :-1] / 2
+    smooth[:, :-1] += losses[:, 1:] / 2
+    shares = np.array([[winning_shares(each) for each in output] for output in smooth])
     shares *= shares >= np.minimum(_LEAST_SHARE, shares.max(axis=2, keepdims=True))
     shares /= shares.sum(axis=2, keepdims=True)
     hats = np.array([np.interp(times, times[probes], each) for each in np.eye(len(probes))])
@@ -44,7 +49,7 @@ def blend_projections(
     `totals` is Σ φ × those curves, as (fits, features, curves, outputs, times). The `reference`
     curves judge them all. Solutions are (features, outputs × times).
     """
-    threads, probes = validation.workers.threads, probes_of(times)
+    threads, probes, metric = validation.workers.threads, probes_of(times), metrics.sum(axis=0)
     probed = totals[..., probes]
     fits = np.array(list(ordered_map(lambda project: project(probed), projections, threads)))
     fits = fits.transpose(4, 5, 0, 3, 1, 2)
@@ -52,7 +57,8 @@ def blend_projections(
 
     def losses_at(place: tuple[int, int]) -> Floats:
         judge = Estimate(reference[:, :, place[0], probes[place[1]]])
-        return held_out_losses(fits[place], judge, metrics, validation.caution)
+        losses = held_out_losses(fits[place], judge, metrics, validation.caution)
+        return np.asarray(losses / (judge.variance(metric) + 1e-14 * judge.size(metric) + 1e-300))
 
     places = product(range(len(fits)), range(len(probes)))
     losses = np.array(list(ordered_map(losses_at, places, threads)))

@@ -30,8 +30,8 @@ def knots(steps: Steps, span: float, most: int = MOST_KNOTS) -> Floats:
         steps.duration[steps.ended],
     )
     period = float(np.median(durations)) if len(durations) else math.inf
-    fewest = _FEWEST_WITH_ENDINGS if len(last) and not _are_about(last, period) else _FEWEST
-    if _are_about(durations, period) and period < _FEWEST * span:
+    fewest = _FEWEST_WITH_ENDINGS if len(last) and not are_about(last, period) else _FEWEST
+    if are_about(durations, period) and period < _FEWEST * span:
         spacing = period * math.ceil(span / period / most - 1e-6)
         spacing /= math.ceil(fewest * spacing / span) if fewest > _FEWEST else 1
         return spacing * np.arange(max(math.ceil(span / spacing - 1e-6), _FEWEST) + 1.0)
@@ -39,7 +39,7 @@ def knots(steps: Steps, span: float, most: int = MOST_KNOTS) -> Floats:
     return np.linspace(0, span, int(count) + 1)
 
 
-def _are_about(durations: Floats, period: float) -> bool:
+def are_about(durations: Floats, period: float) -> bool:
     return bool(2 * np.count_nonzero(np.abs(durations / period - 1) < 1e-3) > len(durations))
 
 

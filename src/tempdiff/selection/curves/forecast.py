@@ -1,5 +1,6 @@
 """The expected reward and total by time, given a narrow state."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -18,10 +19,13 @@ from ...model.curves import Curves, interpolation
 from ...model.forecast import TOTAL, Earnings
 from ...model.skill import Validation
 from ...steps import Feed
+from ...steps.kernels import SLACK
+from ...steps.paths import Jumps
 from ..candidates import all_candidates, candidate_of
 from ..fold_sums import FoldSums
 from ..held_out import with_held_out_scores
 from ..instrument import weigh_instruments
+from ..life_table import LEAST_WATCHED, has_cut_spans, still_watched
 from ..select import unused_columns
 from ..tuning import DRIFT_BIAS
 from .blend import blend_projections
@@ -74,11 +78,31 @@ def _flow(sums: FoldSums, times: Floats) -> Flow:
     validation, features, paths = sums.validation, sums.dictionary.features, sums.validation.paths
     spacing, rows = float(times[1]), validation.steps.rows
     jumping = Jumping(features, paths, partial(paths.earnings, spacing=spacing), times, spacing)
+    if has_cut_spans(validation):
+        jumping = _reweighted(jumping)
     pull = np.zeros(features.size)
     used, pull[used] = sums.solver.pull_on_regression(sums.flexible(_PENALTY))
     probes = features(validation.steps.state[sample_indices(len(validation.steps), _STATES_PROBED)])
     limits = np.clip(Earnings.of(rows).limits(times[-1:]), -1e150, 1e150)[..., 0]
     return Flow(jumping, validation, pull, probes, limits)
+
+
+def _reweighted(jumping: Jumping) -> Jumping:
+    """A cut span has aged, though its state has not. So those still watched stand in for it."""
+    steps, times = jumping.paths.steps, jumping.times
+    kept = still_watched(steps.duration, steps.ended, np.append(times, math.inf))
+    if kept[-1] < LEAST_WATCHED:
+        return jumping
+    chances = np.array([kept[1:], (kept[1:] + kept[:-1]) / 2])
+
+    def shown(jumps: Jumps, times: Floats) -> Floats:
+        outcomes = jumping.paths.earnings(jumps, times, SLACK * times[1])
+        outcomes[:, TOTAL] = np.diff(outcomes[:, TOTAL], prepend=0.0)
+        outcomes /= chances[:, : len(times)]
+        outcomes[:, TOTAL] = outcomes[:, TOTAL].cumsum(axis=1)
+        return outcomes
+
+    return replace(jumping, shown=shown, goes_on=False)
 
 
 def _sources(

@@ -10,16 +10,18 @@ from itertools import product
 import numpy as np
 
 from ...arrays import Floats, Ints, sample_indices
+from ...bases.hats import along_value
 from ...estimation import Estimate
 from ...estimation.hazard import Hazard, Lives
 from ...model import ValueModel
-from ...steps.kernels import SLACK
+from ..life_table import LEAST_WATCHED
 from ..past.shrinking import OFF, Shrinking
 from .blend import blend_ridges
 from .watch import FEW_STARTS, Watch
 
 _PENALTIES = np.array(list(product((OFF, 1.0, 0.03), (OFF, 0.1))))  # on the state, and on the hats
-_CAUSE_PENALTIES = np.array([[10.0], [0.3], [0.03], [0.003]])
+_CAUSE_PENALTIES = np.array(list(product((10.0, 0.3, 0.01), (10.0, 0.3, 0.01))))  # state, and time
+_STAGES = 16  # the most knots along the time of ending
 
 
 def with_hazard(model: ValueModel, watch: Watch) -> ValueModel:
@@ -37,14 +39,15 @@ def by_hazard(watch: Watch) -> Estimate:
 
     # V's own part of each feature stands apart, since the hazard should have explained it.
     phi, size = watch.features(watch.inputs[watch.few]), watch.of_state.size
-    hats, mixing = phi[:, size:], np.eye(phi.shape[1])[:, 1:]
+    hats, mixing = phi[:, size:], np.eye(phi.shape[1])
     explained, *_ = np.linalg.lstsq(hats.T @ hats, hats.T @ phi[:, 1:size], 1e-10)
-    mixing[size:, : size - 1] = -explained
-    penalties = _PENALTIES.repeat([size - 1, hats.shape[1]], axis=1)
-    table = phi @ mixing
+    mixing[size:, 1:size] = -explained
+    # A smooth hazard has no drops, so with ties the mean of its errors is made up in full.
+    penalties = np.insert(_PENALTIES, 0, 0.0 if len(watch.ties) else OFF, axis=1)
+    penalties, table = penalties.repeat([1, size - 1, hats.shape[1]], axis=1), phi @ mixing
     sums = _sums(watch, watch.few, table, _surprises(watch, hazard, lives))
     # Without a fold, what is added starts from that fold's own hazard.
-    sums = replace(sums, prior=np.pad(chances - chances[-1], ((0, 0), (size - 1, 0), (0, 0))))
+    sums = replace(sums, prior=np.array([watch.on_hats(each) for each in chances - chances[-1]]))
     added = blend_ridges(sums, _pulls(table, penalties), watch.times, watch.threads)
     return added.map(lambda fits: watch.on_hats(chances[-1]) + mixing @ fits)
 
@@ -61,14 +64,20 @@ def by_cause(watch: Watch, ended: Estimate) -> Estimate | None:
     phi = watch.features(watch.inputs[some])
     center = np.average(phi, 0, watch.weights[some])
     usual = np.maximum.accumulate(np.clip(center @ ended.value, 0, 1))
-    lateness, center[0] = usual - usual[-1] / 2, 0.0
-    when = np.interp(watch.jumps.duration[some], watch.times, lateness)
-    table, kinds = np.column_stack([phi - center, when]), watch.cause(watch.jumps.last[some])
-    penalties = _CAUSE_PENALTIES * (np.arange(table.shape[1]) > 0)
+    center[0], when = 0.0, np.interp(watch.jumps.duration[some], watch.times, usual)
+    stages = along_value(
+        when, int(np.clip(np.sqrt(len(np.unique(watch.jumps.last[some]))) / 2, 2, _STAGES))
+    )
+    table = np.hstack([phi - center, stages(when[:, None])[:, 1:]])
+    size, kinds = phi.shape[1], watch.cause(watch.jumps.last[some])
+    penalties = np.insert(_CAUSE_PENALTIES, 0, 0.0, axis=1).repeat(
+        [1, size - 1, stages.size - 1], 1
+    )
 
     def curves(fits: Floats) -> Floats:
-        shares = fits[:, :-1, :, None].repeat(len(usual), axis=3)
-        shares[:, 0] += fits[:, -1, :, None] * lateness - (center @ fits[:, :-1])[..., None]
+        shares = fits[:, :size, :, None].repeat(len(usual), axis=3)
+        shares[:, 0] += (stages(usual[:, None])[:, 1:] @ fits[:, size:]).swapaxes(1, 2)
+        shares[:, 0] -= (center @ fits[:, :size])[..., None]
         totals = (shares * np.diff(usual, prepend=0.0)).cumsum(axis=3)
         return np.reshape(totals, (*shares.shape[:2], -1))
 
@@ -77,25 +86,11 @@ def by_cause(watch: Watch, ended: Estimate) -> Estimate | None:
 
 
 def _lengths(watch: Watch) -> Floats:
-    """An ending that is seen only at the next row, or on a whole day, came at any time before."""
-    jumps, durations = watch.jumps, watch.paths.steps.duration
-    last, lengths = jumps.last[jumps.ended], jumps.duration.copy()
-    tick, going = _tick(durations[np.unique(last)]), durations[~watch.paths.steps.ended]
-    if np.allclose(durations[last], tick) and not np.isclose(going, tick).any():
-        return lengths  # one length, which is not the pace of the rows, is a fixed life
-    unit = np.minimum(durations[last], tick)
-    lengths[jumps.ended] -= unit * np.random.default_rng(0).random(len(last))
-    return np.maximum(lengths, 0.0)
-
-
-def _tick(durations: Floats) -> float:
-    """What the durations seem rounded to, or 0 if few of them are tied."""
-    ordered = np.sort(np.append(0.0, durations))
-    gaps = np.diff(ordered)
-    apart = gaps > SLACK * ordered[1:]
-    if not apart.any() or 2 * np.count_nonzero(apart) > len(durations):
-        return 0.0
-    return float(np.median(gaps[apart][: max(np.count_nonzero(apart) // 2, 1)]))
+    """An ending that is seen only at the next regular row may have come at any time before."""
+    jumps = watch.jumps
+    unseen = np.minimum(watch.paths.steps.duration[jumps.last], watch.period) * jumps.ended
+    earlier = unseen * np.random.default_rng(0).random(len(unseen))
+    return np.asarray(np.maximum(jumps.duration - earlier, 0.0))
 
 
 def _surprises(watch: Watch, hazard: Hazard, lives: Lives) -> Floats:
@@ -111,7 +106,8 @@ def _surprises(watch: Watch, hazard: Hazard, lives: Lives) -> Floats:
     )
     going = ~lives.ended[watch.few, None] | (lengths[:, None] > watch.times) | (watch.times == 0)
     moves = np.diff(-np.exp(np.minimum(by_then, at_end)) * going, axis=1, prepend=-1.0)
-    return np.asarray(np.exp(-by_then) * (moves / watch.still_watched).cumsum(axis=1))
+    watched = watch.still_watched.clip(LEAST_WATCHED)
+    return np.asarray(np.exp(-by_then) * (moves / watched).cumsum(axis=1))
 
 
 def _sums(watch: Watch, some: Ints, table: Floats, outcomes: Floats) -> Shrinking:

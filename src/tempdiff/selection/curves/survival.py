@@ -14,6 +14,7 @@ from ...bases import Features
 from ...bases.combine import OnColumns
 from ...cluster import Workers
 from ...estimation import PLAIN, Estimate, FoldedSteps, Regression, accumulate
+from ...estimation.estimate import ramp
 from ...estimation.recursion import Jumping, applied, solved
 from ...model import ValueModel
 from ...model.curves import interpolation
@@ -23,6 +24,7 @@ from ...steps.past.means import RunningMeans
 from ...steps.paths import Jumps, Paths
 from ...threads import ordered_map
 from ..fold_sums import FoldSums
+from ..life_table import LEAST_WATCHED
 from ..series import Series
 from .blend import blend_projections, probes_of
 from .flow import MOST_KNOTS, Early, Flow, knots
@@ -34,6 +36,7 @@ _PROJECTIONS = (1e-5, 1e-3, 3e-2, 1.0, 1e6)
 _MEMORIES, _MEMORIES_PER_JUMP = 2.0 ** np.arange(-1, 6), 5.0  # the first are in steps
 _STATES_COMPARED, _STEPS_PROJECTED, _STEPS_SMOOTHED = 300, 8000, 3
 _MOST_KNOTS, _STEPS_PER_KNOT = {True: 4 * MOST_KNOTS, False: MOST_KNOTS}, 2.5
+_NOISIER = (1.5, 3.0)  # ratios of variances
 _NEGLIGIBLE = 0.015  # a gap between two curves
 _MARGINS = {True: 7.0, False: 2.0}  # standard deviations, by whether the state seems complete
 
@@ -41,32 +44,43 @@ _MARGINS = {True: 7.0, False: 2.0}  # standard deviations, by whether the state 
 def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
     validation, steps = sums.validation, sums.validation.steps
     watch = Watch.of(model, feed, validation, sums.dictionary.features)
-    is_complete = model.facts.instrument == PLAIN
-    can_be_smoothed = len(steps) >= _STEPS_SMOOTHED * len(np.unique(validation.paths.final))
-    if (steps.next_state == steps.state).all() or not (is_complete or can_be_smoothed):
+    if np.array_equal(steps.next_state, steps.state):
         return with_hazard(model, watch)
 
-    jobs = partial(_by_recursion, model, sums, watch, is_complete), partial(by_hazard, watch)
+    is_complete = model.facts.instrument == PLAIN
+    as_it_is = is_complete or len(steps) < _STEPS_SMOOTHED * len(np.unique(validation.paths.final))
+    jobs = partial(_by_recursion, model, sums, watch, as_it_is), partial(by_hazard, watch)
     flowed, whole = ordered_map(lambda job: job(), jobs, validation.workers.threads)
     count = len(watch.times)
     ended = flowed.map(lambda fits: fits[..., :count])
     doubt = _doubt(watch, ended, whole, _MARGINS[is_complete])
     ended = Estimate.blended([ended, whole], np.array([1 - doubt, doubt]))
-    if doubt > 0.5 or len(watch.causes.names) < 2:
+    if doubt.mean() > 0.5 or len(watch.causes.names) < 2:
         causes = by_cause(watch, whole)
     else:
         causes = flowed.map(lambda fits: fits[..., count:])
     return replace(model, curves=watch.curves(model, ended, causes))
 
 
-def _doubt(watch: Watch, flowed: Estimate, whole: Estimate, margin: float) -> float:
-    """The evidence of a gap between the two, where fates were seen."""
+def _doubt(watch: Watch, flowed: Estimate, whole: Estimate, margin: float) -> Floats:
+    """For each time, the share of the `whole` lives.
+
+    They prevail if the two differ where fates were seen, or at such times if they are the steadier.
+    But a hazard is smooth, and so may fit worse even the lives that it was made from.
+    """
     some, probes = sample_indices(len(watch.starts), _STATES_COMPARED), probes_of(watch.times)
-    phi, weights = watch.features(watch.inputs[some]), watch.known(some)[:, probes] ** 2
-    gap = (flowed - whole).map(
-        lambda fits: (phi @ fits[..., probes] * weights).reshape(len(fits), -1)
+    phi, known = watch.features(watch.inputs[some]), watch.known(some)
+    seen = np.minimum(watch.still_watched / LEAST_WATCHED, 1.0)
+    weights = (known**2 * seen)[:, probes]
+    fits_better = watch.brier_score(flowed.value) <= watch.brier_score(whole.value)
+    flowed, whole = (
+        each.map(lambda fits: (phi @ fits[..., probes] * weights).reshape(len(fits), -1))
+        for each in (flowed, whole)
     )
-    return gap.evidence(None, _NEGLIGIBLE**2 * float(np.sum(weights**2)), margin)
+    negligible = _NEGLIGIBLE**2 * float(np.sum(weights**2))
+    noisier = ramp(flowed.variance(), *(each * whole.variance() for each in _NOISIER))
+    differ = (flowed - whole).evidence(None, negligible, margin)
+    return np.asarray(np.maximum(differ, noisier * seen) * (not fits_better))
 
 
 def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: bool) -> Estimate:

@@ -9,24 +9,25 @@ import numpy as np
 from ...arrays import Floats, Ints, sample_indices
 from ...bases import Features
 from ...bases.combine import Constant
-from ...bases.hats import Hats, along_value, beside_value
+from ...bases.hats import Hats, along_life, beside_value
 from ...estimation import Estimate
 from ...model import ValueModel
 from ...model.survival import LifeCurves
 from ...steps import Feed
 from ...steps.causes import Causes
+from ...steps.kernels import SLACK
 from ...steps.paths import Jumps, Paths
 from ..cross_validation import CrossValidation
+from ..life_table import LEAST_WATCHED, still_watched
 from ..past.forecaster import Forecaster
-from .flow import Early, knots
+from .flow import Early, are_about, knots
 
 _MOST_STARTS, FEW_STARTS = 1_000_000, 5000
-_HATS, _HATS_ALONE, _CROWDING = 24, 48, 1.5  # there are more where no recursion pays for each
-_OFFSET = 0.05  # of the mean V: it is added to V, whose smallest values are the least exact
+_HATS, _HATS_ALONE = 24, 48  # there are more where no recursion pays for each
 _SPAN = 2.0  # the knots reach this multiple of a long mean life, if no run was watched so long
 _STEPS_PER_KNOT = 1.5
 _LEVELS = np.append([0.002, 0.005, 0.01, 0.02], np.arange(1, 25) / 25)  # of the lives
-_LEAST_WATCHED = 0.2
+_TIED, _FEWEST_TIED = 0.015, 3  # of the endings, and in number
 _ALIKE = 1.5  # mean lives within this ratio
 
 
@@ -62,7 +63,7 @@ class Watch:
             validation.weights[starts],
             Causes.of(feed),
             validation.confined(features or Constant(states.shape[1])),
-            along_value(values, _HATS, _CROWDING),
+            along_life(values, _HATS, _offset(values)),
             validation.workers.threads,
         )
 
@@ -78,7 +79,7 @@ class Watch:
             cases.weights,
             Causes.of(cases.feed),
             fit.regression.design.features,
-            along_value(values, _HATS_ALONE, _CROWDING),
+            along_life(values, _HATS_ALONE, _offset(values)),
             threads,
         )
 
@@ -98,7 +99,11 @@ class Watch:
 
     def scale(self, values: Floats) -> Floats:
         """From V to the unit in which the time ahead is measured."""
-        return np.asarray(values + _OFFSET * self.inputs[:, -1].mean() + 1e-9 * self.span)
+        return values + self._offset
+
+    @cached_property
+    def _offset(self) -> float:
+        return _offset(self.inputs[:, -1])
 
     def cause(self, last: Ints) -> Ints:
         """Of the runs of these steps."""
@@ -116,20 +121,48 @@ class Watch:
         times = knots(self.paths.steps, self.span)
         if early := Early.of(self.paths.steps, times, _STEPS_PER_KNOT):
             times = early.joined(early.times, times)
-        lives = self.jumps.duration[self.jumps.ended]
-        extra = np.unique(np.quantile(lives, _LEVELS, method="lower") if len(lives) else lives)
+        lives = self.jumps.duration[self.jumps.ended & (self.jumps.duration > 0)]
+        extra = np.quantile(lives, _LEVELS) if len(lives) else lives
+        extra = np.unique([float(f"{each:.2g}") for each in extra])  # so that no life is given away
         after = np.searchsorted(times, extra).clip(1, len(times) - 1)
         crowded = (np.bincount(after)[after] > 1) | (after == 1)
-        gaps = extra - times[after - 1], times[after] - extra, np.diff(extra, prepend=0)
-        return np.union1d(times, extra[crowded & (np.min(gaps, axis=0) > 0.01 * extra)])
+        apart = np.minimum(extra - times[after - 1], times[after] - extra) > 0.01 * extra
+        drops = np.outer(self.ties, [1 - SLACK, 1]).ravel()
+        return np.union1d(times, np.append(extra[crowded & apart], drops))
+
+    @cached_property
+    def period(self) -> float:
+        """Of the rows, if runs have several and most endings are seen only at those. Or else 0."""
+        steps = self.paths.steps
+        if len(steps) <= np.count_nonzero(self.paths.final == np.arange(len(steps))) * 1.1:
+            return 0.0
+        period = float(np.median(steps.duration))
+        return period * (period > 0 and are_about(steps.duration[steps.ended], period))
+
+    @cached_property
+    def ties(self) -> Floats:
+        """Other lives that many share, such as a contract's term. The curve drops at each."""
+        lives = self.jumps.duration[self.jumps.ended & (self.jumps.duration > 0)]
+        if self.period or not len(lives):
+            return np.empty(0)
+        ticks = np.round(np.log(lives) / SLACK**2)
+        _, which, counts = np.unique(ticks, return_inverse=True, return_counts=True)
+        longest = np.zeros(len(counts))
+        np.maximum.at(longest, which, lives)
+        return longest[counts >= max(_TIED * len(lives), _FEWEST_TIED)]
 
     @cached_property
     def still_watched(self) -> Floats:
-        """For each knot, the chance of no cut before the one before it, by Kaplan and Meier."""
-        knot, count = np.searchsorted(self.times, self.jumps.duration), len(self.times)
-        leaving, cut = (np.bincount(knot, each, count + 1) for each in (None, ~self.jumps.ended))
-        kept = np.cumprod(1 - cut / np.maximum(leaving[::-1].cumsum()[::-1], 1))
-        return np.append(1.0, kept[: count - 1]).clip(min=_LEAST_WATCHED)
+        return still_watched(self.jumps.duration, self.jumps.ended, self.times)
+
+    def brier_score(self, coefficients: Floats) -> float:
+        """With more weight on starts whose fates were less likely to be seen."""
+        lengths, times = self.jumps.duration[self.few, None], self.times
+        ended = self.jumps.ended[self.few, None] & (lengths <= times * (1 + SLACK))
+        when = np.minimum(np.searchsorted(times, lengths), np.arange(len(times)))
+        weights = self.weights[self.few, None] * (ended | (lengths > times))
+        errors = np.clip(self.features.combine(self.inputs[self.few], coefficients), 0, 1) - ended
+        return float(np.sum(errors**2 * weights / self.still_watched[when].clip(LEAST_WATCHED)))
 
     def known(self, some: Ints) -> Floats:
         """For each of some starts and each time, the share of like starts whose fate was seen."""
@@ -175,3 +208,9 @@ class Watch:
         inputs = self.inputs[self.few[:: len(self.few) // 2000 + 1]]
         errors = model.combine(inputs[:, :-1], model.deviations)
         return np.asarray(np.linalg.lstsq(self.hats(inputs[:, -1:])[:, 1:], errors, 1e-6)[0])
+
+
+def _offset(values: Floats) -> float:
+    """It is added to V, whose smallest values are the least exact."""
+    low, median = np.quantile(values, [0.05, 0.5])
+    return float(np.clip(low / 2, median / 100, values.mean() / 20) or values.mean() / 20 or 1.0)

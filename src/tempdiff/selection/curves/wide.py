@@ -11,20 +11,22 @@ from ...bases.hats import along_value, beside_value
 from ...bases.polynomial import Monomials
 from ...model import ValueModel
 from ...model.curves import Curves, interpolation
+from ...steps import Steps
 from ..past.forecaster import Forecaster
 from ..past.shrinking import OFF, Shrinking
+from ..past.trial import Trial
 from .blend import blend_ridges
-from .flow import knots
+from .flow import MOST_KNOTS, Early, knots
 
 _PENALTIES = (1e-6, 1e-4, 1e-2, 0.3, OFF)
-_KNOTS_ALONG_V = 6
+_KNOTS_ALONG_V, _KNOTS_PER_CYCLE, _MOST_FOR_CYCLES = 6, 12, 256
 
 
-def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> ValueModel:
+def with_forecast(model: ValueModel, fit: Forecaster, trial: Trial) -> ValueModel:
     """The model's V is the total within its horizon, which the last total stays equal to."""
     regression, within = fit.regression, model.horizon
     cases, design = regression.cases, regression.design
-    times = knots(cases.paths.steps, within)
+    times = _knots(cases.paths.steps, within, trial.cycles_within)
     inputs = np.column_stack([fit.rows.state[cases.returns.rows], fit.held_out])
     linear = _with_leads(design.features, inputs[:, :-1], fit.leads)
     features, value = _features(linear, inputs, is_curved=regression.power > 0)
@@ -45,7 +47,7 @@ def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> Va
         for penalty in _PENALTIES
         for pull in regression.pulls((penalty,))[0]
     ]
-    estimate = blend_ridges(sums, np.array(pulls), times, threads)
+    estimate = blend_ridges(sums, np.array(pulls), times, trial.validation.workers.threads)
     estimate = estimate.map(lambda each: (mixing @ each + anchor[:, None]) * scale)
 
     # What the last total lacks of V is made up late, since early forecasts are the sharpest.
@@ -53,6 +55,13 @@ def with_forecast(model: ValueModel, fit: Forecaster, threads: int | None) -> Va
     shortfall = np.outer(value - last, np.append(2 * times, times**2) / within**2)
     estimate = estimate.map(lambda each: (each + shortfall).reshape(len(each), -1))
     return replace(model, curves=Curves.of(features, times, estimate))
+
+
+def _knots(steps: Steps, within: float, periods: list[float]) -> Floats:
+    wanted = _KNOTS_PER_CYCLE * within / min(periods, default=within)
+    times = knots(steps, within, int(np.clip(wanted, MOST_KNOTS, _MOST_FOR_CYCLES)))
+    early = Early.of(steps, times, 1.5)
+    return early.joined(early.times, times) if early else times
 
 
 def _with_leads(design: Features, states: Floats, leads: list[int]) -> Features:

@@ -80,6 +80,8 @@ class _Contest:
         """A narrow state was chosen for foretelling the next row, a finer test than returns are."""
         if rival.is_narrow:
             return self.is_relative or self.share(self.reading, rival) < 0.5
+        if self.trial.cycles_within:
+            return True
         choices = self.alone.validation
         expected = choices is not None and choices.state_looks_incomplete
         return self.share(rival, self.reading) > (0.5 if expected else _SURER)
@@ -125,7 +127,7 @@ class _Contest:
         model = replace(winner.model, trust=trust, spread=spread)
         if winner.forecaster is None:
             return model
-        return self.aim.extend(model, winner.forecaster, self.trial.validation.workers.threads)
+        return self.aim.extend(model, winner.forecaster, self.trial)
 
     def _supported(self, rival: Contender) -> float:
         outcomes, _ = self._outcomes(rival, self.reading)

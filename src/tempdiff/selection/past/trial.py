@@ -38,6 +38,13 @@ class Trial:
         log = self.feed.opened_on().sample.log
         return bool(log.payoff[~log.terminal].any())
 
+    @property
+    def cycles_within(self) -> list[float]:
+        """The periods that a forecast's curve must follow, even where its last total does not."""
+        if not self.validation.target.within:
+            return []
+        return [cycle.period for cycle in self.cycles if cycle.is_clear]
+
     def forecaster(self, earnings: bool) -> Forecaster | None:
         """None if there is nothing to filter, or no return to fit."""
         if self.validation.target.average:

@@ -14,6 +14,7 @@ from ...model.spread import SCORES, Scale, Shape, Spread
 from ...model.trust import OCTAVES, Trust
 from ...steps.returns import NEGLIGIBLE, Returns
 from ..cross_validation import CrossValidation
+from ..life_table import is_life_table
 from ..past.cases import Cases
 from ..past.contenders import Contender
 from .residuals import Residuals
@@ -26,7 +27,7 @@ _MOST_CROSSED, _MOST_JOINT, _KERNELS = 6, 3, 10  # columns with products, and wi
 _MOST_LABELS, _MOST_OUTCOMES = 40, 12
 _ROWS_INSPECTED = 1000
 _MOST_ROUNDS, _FORGOTTEN = 16, 0.02
-_WIDEST = 3.0
+_WIDEST, _LEVELS = 3.0, (np.arange(64) + 0.5) / 64
 _GAUSSIAN = Shape(np.zeros(1), SCORES[None], 0.0, np.zeros(1))
 
 
@@ -38,7 +39,7 @@ def with_spread(model: ValueModel, validation: CrossValidation) -> ValueModel:
     residuals = Residuals.of(model, validation, _drawn(validation.weights, model, horizons))
     if not len(residuals):
         return model
-    spread = _fit(model, residuals, horizons)
+    spread = _fit(model, residuals, horizons, is_life_table(validation))
     return replace(model, spread=replace(spread, outcomes=_few_outcomes(validation.watched)))
 
 
@@ -75,14 +76,14 @@ def _drawn(weights: Floats, model: ValueModel, horizons: float) -> Ints:
     return np.searchsorted(totals, np.arange(min(gap, totals[-1]) / 2, totals[-1], gap))
 
 
-def _fit(model: ValueModel, residuals: Residuals, horizons: float) -> Spread:
+def _fit(model: ValueModel, residuals: Residuals, horizons: float, aged: bool = False) -> Spread:
     choices = model.validation
     is_complete = choices is not None and not choices.state_looks_incomplete
     variances = residuals.variances(is_complete and not isinstance(model.features, Forecasts))
     walls = np.unique([each for each in model.certain if math.isfinite(each)])
     scale, scales = fit_scale(residuals, variances, _features(model, residuals), walls)
     cells = Cells.of(residuals.at_start, scales, residuals.folds, horizons)
-    shape = _shape(model, residuals, scale, cells, [0.0, *walls])
+    shape = _shape(model, residuals, scale, cells, [0.0, *walls], aged)
     # A short log understates its scatter, and more so about a V that was fitted to these rows.
     fitted = 1 if choices else model.features.size
     wider = min(math.sqrt((horizons + fitted) / max(horizons - fitted, 1e-9)), _WIDEST)
@@ -91,11 +92,17 @@ def _fit(model: ValueModel, residuals: Residuals, horizons: float) -> Spread:
 
 
 def _shape(
-    model: ValueModel, residuals: Residuals, scale: Scale, cells: Cells, atoms: list[float]
+    model: ValueModel,
+    residuals: Residuals,
+    scale: Scale,
+    cells: Cells,
+    atoms: list[float],
+    aged: bool,
 ) -> Shape:
     """A cut return is completed by a draw from the law at its cut, round after round.
 
     Leaving it out would favour short lives, and V in the draw's place would narrow the range.
+    If units have `aged` in one state, the draw is a whole life that is longer than what was seen.
     """
     returns, shape = residuals.returns, _GAUSSIAN
     outcomes = returns.seen + returns.unseen * residuals.at_cut * (returns.seen != 0)
@@ -107,6 +114,11 @@ def _shape(
     for done in range(1, _MOST_ROUNDS + 1):
         tails = model.bounds.clip(shape.returns(values, scales, levels), states)
         outcomes[cut] = returns.seen[cut] + returns.unseen[cut] * tails
+        if aged:
+            lives = shape.returns(values, scales, _LEVELS[:, None])
+            passed = np.mean(lives <= returns.seen[cut], axis=0).clip(max=_LEVELS[-1])
+            longer = shape.returns(values, scales, passed + levels * (1 - passed))
+            outcomes[cut] = np.maximum(longer, returns.seen[cut])
         shape = cells.shape(outcomes, atoms)
         if carried**done < _FORGOTTEN:
             break
