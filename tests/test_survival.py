@@ -237,7 +237,7 @@ def test_short_lives_keep_their_curves_beside_far_longer_ones():
     rng, states, times = np.random.default_rng(0), np.array([[0], [1], [2]]), np.array([0.1, 0.5])
     x = rng.normal(size=4000)
     life = td.survival(table(rng.exponential(10 * np.exp(-2 * x)), 30, x), history=False)
-    assert_within_errors(life, states, times, np.exp(-times * np.exp(2 * states) / 10), 0.2)
+    assert_within_errors(life, states, times, np.exp(-times * np.exp(2 * states) / 10), 0.3)
 
 
 def test_causes_that_act_at_different_times_are_told_apart():

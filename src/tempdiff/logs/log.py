@@ -1,5 +1,6 @@
 """A checked, time-stamped log."""
 
+import re
 from collections.abc import Sequence
 from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
@@ -366,9 +367,7 @@ class Log:
 
 def _as_cause(label: Any) -> str:
     """A column of codes turns to floats if it has blanks."""
-    if is_missing(label):
-        return ""
-    return f"{label:.16g}" if isinstance(label, float) else str(label).strip()
+    return "" if is_missing(label) else re.sub(r"^(-?\d+)\.0$", r"\1", str(label).strip())
 
 
 def labelled_row(state: Any, names: Sequence[str] | None = None) -> Any:
