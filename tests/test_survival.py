@@ -107,6 +107,11 @@ def test_an_incomplete_state_is_smoothed_or_else_not_trusted(name, limit):
     assert case.error(td.survival(case.log, history=False)(case.states, case.times)) < limit
 
 
+def test_a_state_that_is_incomplete_but_not_noisy_gets_the_hazard():
+    case = wear.REPORT["hidden rate"](310)  # where the gap between the two is within chance
+    assert case.error(td.survival(case.log, history=False)(case.states, case.times)) < 0.07
+
+
 def test_groups_with_the_same_mean_lives_keep_their_own_shapes():
     rng = np.random.default_rng(0)
     size, group = rng.uniform(-1, 1, 4000), rng.integers(0, 2, 4000)

@@ -35,7 +35,7 @@ _PENALTY, _PULL_ON_HATS = 1e-3, 1e-6
 _PROJECTIONS = (1e-5, 1e-3, 3e-2, 1.0, 1e6)
 _MEMORIES, _MEMORIES_PER_JUMP = 2.0 ** np.arange(-1, 6), 5.0  # the first are in steps
 _STATES_COMPARED, _STEPS_PROJECTED, _STEPS_SMOOTHED = 300, 8000, 3
-_MOST_KNOTS, _STEPS_PER_KNOT = {True: 4 * MOST_KNOTS, False: MOST_KNOTS}, 2.5
+_MOST_FINE_KNOTS, _STEPS_PER_KNOT = 256, 2.5
 _NOISIER = (1.5, 3.0)  # ratios of variances
 _NEGLIGIBLE = 0.015  # a gap between two curves
 _MARGINS = {True: 7.0, False: 2.0}  # standard deviations, by whether the state seems complete
@@ -48,18 +48,29 @@ def with_survival(model: ValueModel, feed: Feed, sums: FoldSums) -> ValueModel:
         return with_hazard(model, watch)
 
     is_complete = model.facts.instrument == PLAIN
-    as_it_is = is_complete or len(steps) < _STEPS_SMOOTHED * len(np.unique(validation.paths.final))
-    jobs = partial(_by_recursion, model, sums, watch, as_it_is), partial(by_hazard, watch)
+    values = smooth = model.at(steps.states)
+    memory, runs = 0.0, len(np.unique(validation.paths.final))
+    if not is_complete and len(steps) >= _STEPS_SMOOTHED * runs:
+        smooth, memory = _smoothed(validation.paths, values)
+    states = np.column_stack([steps.states, values, smooth])
+    jobs = partial(_by_recursion, sums, watch, states, memory), partial(by_hazard, watch)
     flowed, whole = ordered_map(lambda job: job(), jobs, validation.workers.threads)
     count = len(watch.times)
     ended = flowed.map(lambda fits: fits[..., :count])
     doubt = _doubt(watch, ended, whole, _MARGINS[is_complete])
+    if 0 < memory < steps.duration.mean():  # with no noise to smooth, something lasting is hidden
+        doubt = np.maximum(doubt, _seen(watch))
     ended = Estimate.blended([ended, whole], np.array([1 - doubt, doubt]))
     if doubt.mean() > 0.5 or len(watch.causes.names) < 2:
         causes = by_cause(watch, whole)
     else:
         causes = flowed.map(lambda fits: fits[..., count:])
     return replace(model, curves=watch.curves(model, ended, causes))
+
+
+def _seen(watch: Watch) -> Floats:
+    """From 0 to 1: whether enough runs were watched for each time."""
+    return np.minimum(watch.still_watched / LEAST_WATCHED, 1.0)
 
 
 def _doubt(watch: Watch, flowed: Estimate, whole: Estimate, margin: float) -> Floats:
@@ -70,7 +81,7 @@ def _doubt(watch: Watch, flowed: Estimate, whole: Estimate, margin: float) -> Fl
     """
     some, probes = sample_indices(len(watch.starts), _STATES_COMPARED), probes_of(watch.times)
     phi, known = watch.features(watch.inputs[some]), watch.known(some)
-    seen = np.minimum(watch.still_watched / LEAST_WATCHED, 1.0)
+    seen = _seen(watch)
     weights = (known**2 * seen)[:, probes]
     fits_better = watch.brier_score(flowed.value) <= watch.brier_score(whole.value)
     flowed, whole = (
@@ -83,17 +94,18 @@ def _doubt(watch: Watch, flowed: Estimate, whole: Estimate, margin: float) -> Fl
     return np.asarray(np.maximum(differ, noisier * seen) * (not fits_better))
 
 
-def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: bool) -> Estimate:
-    """Solutions are (features, outputs × times)."""
-    validation, steps, width = sums.validation, sums.validation.steps, watch.features.dimension
-    values = model.at(steps.states)
-    smooth, memory = (values, 0.0) if is_complete else _smoothed(validation.paths, values)
-    steps = replace(steps, states=np.column_stack([steps.states, values, smooth]))
+def _by_recursion(sums: FoldSums, watch: Watch, states: Floats, memory: float) -> Estimate:
+    """The steps' `states` end with V, and with V smoothed over the `memory`.
+
+    Solutions are (features, outputs × times).
+    """
+    validation, width = sums.validation, watch.features.dimension
+    steps = replace(validation.steps, states=states)
     folded = replace(validation.folded, steps=steps)
     read = OnColumns(watch.features, tuple(range(width)), width + 1)
     true: Features = OnColumns(watch.features, (*range(width - 1), width), width + 1)
     pull: Floats = _pull(sums, true, _PENALTY)
-    if not is_complete and len(watch.causes.names) < 2:  # noisy readings add little to a smooth V
+    if memory and len(watch.causes.names) < 2:  # noisy readings add little to a smooth V
         true = OnColumns(watch.hats, (width,), width + 1)
         pull = np.append(0.0, np.full(true.size - 1, _PULL_ON_HATS))
     probes = true(steps.state[sample_indices(len(steps), _STATES_COMPARED)])
@@ -104,7 +116,7 @@ def _by_recursion(model: ValueModel, sums: FoldSums, watch: Watch, is_complete: 
         jumping, limits = Jumping(true, paths, shown, times, length), np.array([[0.0], [1.0]])
         return Flow(jumping, replace(validation, folded=folded), pull, probes, limits).curves
 
-    times = knots(steps, watch.span, _MOST_KNOTS[is_complete])
+    times = knots(steps, watch.span, MOST_KNOTS if memory else _MOST_FINE_KNOTS)
     curves = flowed(times)
     if early := Early.of(steps, times, _STEPS_PER_KNOT):
         curves, times = early.joined(flowed(early.times), curves), early.joined(early.times, times)
