@@ -6,7 +6,6 @@ the spread of the truth among states, pooled over times and seeds.
 
 import argparse
 import json
-import math
 import time
 from functools import partial
 from pathlib import Path
@@ -17,17 +16,6 @@ import problems
 from peers import FOLDS, MOST_ROWS, PENALTIES, WIDTHS, kernel_features
 
 import tempdiff as td
-
-SHARES = np.array([0.1, 0.25, 0.5, 1.0])
-
-
-def times_for(case):
-    """On a regular log they fall on rows, so that a peer need not interpolate."""
-    times, gaps = (
-        SHARES * (2 * case.horizon if case.horizon < math.inf else 2),
-        np.diff(case.log.time),
-    )
-    return np.ceil(times / gaps[0] - 1e-6) * gaps[0] if np.ptp(gaps) < 1e-6 else times
 
 
 def realised(log, times, events):
@@ -98,7 +86,7 @@ def timed(function):
 
 def measure(case, peers, known):
     """Our errors, coverages and time over `fit`'s. `known` keeps the peers' errors."""
-    times = times_for(case)
+    times = problems.times_for(case)
     truth = case.ahead(times)
     ahead, seconds = timed(partial(td.forecast, case.log, times[-1]))
     ours = np.array([ahead.rate(case.states, times), ahead.total(case.states, times)])
@@ -111,23 +99,6 @@ def measure(case, peers, known):
     return [squared_errors(ours, truth), *(known[name] for name in peers)], covered, slower
 
 
-def european_call(seed):
-    """RMS errors of Black and Scholes' prices, at the money and for spots from 0.8 to 1.2."""
-    rng, rate, sigma, times = np.random.default_rng(seed), 0.05, 0.3, np.arange(101) / 100
-    shocks = rng.normal(size=(2000, 100))
-    moves = (rate - sigma**2 / 2) / 100 + sigma / 10 * shocks
-    spot = np.exp(np.pad(moves.cumsum(axis=1), ((0, 0), (1, 0)))).ravel()
-    log = td.Log(np.tile(times, 2000), spot, np.maximum(spot - 1, 0), np.arange(2000).repeat(101))
-    spots, times = np.linspace(0.8, 1.2, 9)[:, None], times[10::10]
-    prices = np.exp(-rate * times) * td.forecast(log, 1.0).rate(spots, times)
-    d = (np.log(spots) + (rate + sigma**2 / 2) * times) / (sigma * np.sqrt(times))
-    hedge, normal = spots * problems.norm.cdf(d), problems.norm.cdf(d - sigma * np.sqrt(times))
-    errors = prices - hedge + np.exp(-rate * times) * normal
-    # What the paths' own mean drift would do, were all else known.
-    floor = (moves.sum(axis=1).mean() - rate + sigma**2 / 2) * times * hedge
-    return np.mean(errors[4] ** 2), np.mean(errors**2), np.mean(floor[4] ** 2)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", choices=["report", "development", "call"], default="report")
@@ -137,7 +108,7 @@ def main():
     arguments = parser.parse_args()
     seeds, cache, peers = range(*arguments.seeds), arguments.cache, arguments.peers
     if arguments.problems == "call":
-        errors = np.sqrt(np.mean([european_call(seed) for seed in seeds], axis=0))
+        errors = np.sqrt(np.mean([problems.european_call(seed) for seed in seeds], axis=0))
         print("| At the money | From 0.8 to 1.2 | The drift alone, at the money |\n|---|---|---|")
         print("|", " | ".join(f"{e:.4f}" for e in errors), "|")
         return

@@ -60,6 +60,32 @@ def flowing(flow, start, count):
     return np.transpose(list(accumulate(range(count - 1), lambda v, _: flow(v), initial=start)))
 
 
+def times_for(case):
+    """At which curves are scored. On a regular log they fall on rows, which suits the peers."""
+    times, gaps = (
+        np.array([0.1, 0.25, 0.5, 1.0]) * (2 * case.horizon if case.horizon < math.inf else 2),
+        np.diff(case.log.time),
+    )
+    return np.ceil(times / gaps[0] - 1e-6) * gaps[0] if np.ptp(gaps) < 1e-6 else times
+
+
+def european_call(seed):
+    """RMS errors of Black and Scholes' prices, at the money and for spots from 0.8 to 1.2."""
+    rng, rate, sigma, times = np.random.default_rng(seed), 0.05, 0.3, np.arange(101) / 100
+    shocks = rng.normal(size=(2000, 100))
+    moves = (rate - sigma**2 / 2) / 100 + sigma / 10 * shocks
+    spot = np.exp(np.pad(moves.cumsum(axis=1), ((0, 0), (1, 0)))).ravel()
+    log = td.Log(np.tile(times, 2000), spot, np.maximum(spot - 1, 0), np.arange(2000).repeat(101))
+    spots, times = np.linspace(0.8, 1.2, 9)[:, None], times[10::10]
+    prices = np.exp(-rate * times) * td.forecast(log, 1.0).rate(spots, times)
+    d = (np.log(spots) + (rate + sigma**2 / 2) * times) / (sigma * np.sqrt(times))
+    hedge, normal = spots * norm.cdf(d), norm.cdf(d - sigma * np.sqrt(times))
+    errors = prices - hedge + np.exp(-rate * times) * normal
+    # What the paths' own mean drift would do, were all else known.
+    floor = (moves.sum(axis=1).mean() - rate + sigma**2 / 2) * times * hedge
+    return np.mean(errors[4] ** 2), np.mean(errors**2), np.mean(floor[4] ** 2)
+
+
 # Rewards of u = a·x, each as its mean when u is Gaussian with mean m and variance v.
 def line(m, v):
     return m

@@ -1,6 +1,5 @@
 import math
 
-import curves as bench
 import numpy as np
 import pandas as pd
 import problems
@@ -144,7 +143,7 @@ def test_a_window_within_one_gap_follows_the_reward():
 def test_other_kinds_of_log_match_their_exact_totals(name, limit):
     """The limits are about twice the usual error."""
     case = problems.DEVELOPMENT[name](7)
-    times = bench.times_for(case)
+    times = problems.times_for(case)
     found = td.forecast(case.log, times[-1], history=False).total(case.states, times)
     truth = case.ahead(times)[1]
     assert np.mean((found - truth) ** 2) < limit**2 * truth.var(axis=0).mean()
@@ -155,7 +154,7 @@ def test_other_kinds_of_log_match_their_exact_totals(name, limit):
 
 
 def test_a_call_is_priced_as_well_as_its_paths_show_the_drift():
-    at_the_money, _, floor = np.mean([bench.european_call(seed) for seed in (0, 1)], axis=0)
+    at_the_money, _, floor = np.mean([problems.european_call(seed) for seed in (0, 1)], axis=0)
     assert at_the_money < floor + 0.002**2
 
 
