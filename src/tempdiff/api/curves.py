@@ -11,7 +11,7 @@ from ..logs.times import Duration
 from ..model import ValueModel
 from ..model.forecast import Earnings
 from ..selection.aim import Forecasting, Surviving
-from ..steps import Rows, Target
+from ..steps import Rows
 from .learners import make_learner
 from .results import Forecast, Survival
 
@@ -35,7 +35,9 @@ def forecast(
     source = Chunks.of(log)
     _require_known(options, "forecast")
     sample = source.sample.log.with_settings(None, options.get("time_unit"), None)
-    span = Target.by_time(sample.timebase, within).within
+    span = sample.timebase.span(within, "within")
+    if not 0 < span < math.inf:
+        raise LogError(f"within must be positive and finite, not {within!r}")
     learner = make_learner("ctlstd", horizon=within, **options)
     value = fit_like(learner, source, history, None, scheduler, Forecasting())
     return Forecast(value, span, Earnings.of(Rows.of(sample), sample.columns.reward == "payoff"))

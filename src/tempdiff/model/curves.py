@@ -35,16 +35,6 @@ class Curves:
         deviations = estimate.deviations.reshape(*coefficients.shape, -1).copy()
         return cls(features, times, coefficients, deviations)
 
-    def heights(self, inputs: Floats, mixtures: Floats) -> Floats:
-        """(rows, k), where `mixtures` gives each of k heights as (outputs, times) weights."""
-        return self.features.combine(
-            inputs, np.tensordot(self.coefficients, mixtures, ((1, 2), (1, 2)))
-        )
-
-    def moves(self, mixtures: Floats) -> Floats:
-        """The deviations of those heights' coefficients, as (features, k, deviations)."""
-        return np.tensordot(self.deviations, mixtures, ((1, 2), (1, 2))).swapaxes(1, 2)
-
 
 def interpolation(knots: Floats, times: Floats, points: int) -> Floats:
     """(times, knots): the weights of the polynomial through the nearest few knots."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..arrays import Floats, Ints, sample_indices
 from ..errors import LogError
-from ..logs.categories import code_of
 from ..logs.log import Log
 from ..steps import Steps
 from ..steps.outcomes import FEWEST_HORIZONS, Outcomes
@@ -79,9 +78,7 @@ class Comparison:
 def _values(model: ValueModel, log: Log, rows: Ints) -> Floats:
     filled = model.filled(log).take(rows)
     states, values = filled.states, model(log)[rows] if model.pasts else expected(model.at, filled)
-    for k in model.columns.labelled:
-        known = list(map(code_of, model.columns.categories[model.columns.state[k]]))
-        values[~np.isin(states[:, k], known)] = np.nan
+    values[~model.columns.knows(states)] = np.nan
     return values
 
 

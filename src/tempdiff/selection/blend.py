@@ -86,7 +86,7 @@ def blend_candidates(
         simplest = Estimate(fits[best], blend.estimate.bias_terms)
         simplest = simplest.allowing_for(blend.estimate.value - simplest.value)
         blend = Blend(simplest, {labels[best][1]: 1.0}, labels[best][0])
-    return replace(blend, estimate=blend.estimate.allowing_for(quadrature_bias(sums)))
+    return replace(blend, estimate=blend.estimate.allowing_for(_quadrature_bias(sums)))
 
 
 def with_control_variate(sums: FoldSums, blend: Blend) -> Blend:
@@ -115,7 +115,7 @@ def trust_in_drift(sums: FoldSums, variate: Estimate, spread: Floats) -> float:
     return max(1 - 2 * excess, 0.0)
 
 
-def quadrature_bias(sums: FoldSums) -> Floats:
+def _quadrature_bias(sums: FoldSums) -> Floats:
     """What the curvature in R does to V, times the share of it that may be wrong."""
     solver, candidate = sums.solver, sums.polynomial(2)
     bent = solver.with_rewards_shifted(solver.rest.curvatures).solve(PLAIN, candidate)

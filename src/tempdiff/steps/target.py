@@ -23,13 +23,6 @@ class Target:
     within: float = 0.0
 
     @classmethod
-    def by_time(cls, timebase: Timebase, within: Duration) -> "Target":
-        span = timebase.span(within, "within")
-        if not 0 < span < math.inf:
-            raise LogError(f"within must be positive and finite, not {within!r}")
-        return cls(1 / span, within=span)
-
-    @classmethod
     def parse(
         cls,
         timebase: Timebase,
